@@ -1,0 +1,9 @@
+add_executable(spool-bench main.cpp workloads.cpp)
+target_link_libraries(spool-bench PRIVATE spool_example_support)
+set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O1)
+
+add_executable(spool-devices devices.cpp)
+target_link_libraries(spool-devices PRIVATE spool)
+
+add_dependencies(spool-bench spool_libraries)
+add_dependencies(spool-devices spool_libraries)

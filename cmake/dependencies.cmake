@@ -1,0 +1,48 @@
+# OpenMP is linked by flag, not by path, so that the process gets the one runtime that oneDNN and OpenBLAS came with.
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+add_library(spool_openmp INTERFACE IMPORTED)
+target_compile_options(spool_openmp INTERFACE ${OpenMP_CXX_FLAGS})
+target_link_options(spool_openmp INTERFACE ${OpenMP_CXX_FLAGS})
+
+find_package(fmt 9 REQUIRED)
+find_package(hwy 1.0 REQUIRED)
+
+find_package(dnnl 3 CONFIG QUIET)
+if(NOT dnnl_FOUND)
+  message(STATUS "oneDNN 3 was not found, so products and convolutions run on OpenBLAS. "
+                 "With micromamba, mamba or conda on PATH, ./dev makes the faster build.")
+endif()
+
+# The OpenMP build of OpenBLAS shares Spool's threads; the pthreads build would fight them. Debian keeps it in a folder
+# of its own.
+find_library(SPOOL_OPENBLAS_LIBRARY openblas PATH_SUFFIXES openblas-openmp REQUIRED)
+find_path(SPOOL_OPENBLAS_INCLUDE_DIR openblas_config.h PATH_SUFFIXES openblas-openmp openblas REQUIRED)
+add_library(spool_openblas INTERFACE IMPORTED)
+target_link_libraries(spool_openblas INTERFACE ${SPOOL_OPENBLAS_LIBRARY})
+target_include_directories(spool_openblas INTERFACE ${SPOOL_OPENBLAS_INCLUDE_DIR})
+
+# Recent protobuf needs its own package file, to bring in Abseil; older releases have none.
+find_package(Protobuf CONFIG QUIET)
+if(NOT Protobuf_FOUND)
+  find_package(Protobuf REQUIRED)
+endif()
+find_package(ONNX REQUIRED)
+add_library(spool_onnx INTERFACE IMPORTED)
+target_link_libraries(spool_onnx INTERFACE $<TARGET_NAME_IF_EXISTS:ONNX::onnx> $<TARGET_NAME_IF_EXISTS:onnx>
+                                           protobuf::libprotobuf)
+
+# Libraries from conda-forge need the C++ runtime that they came with, which may be newer than the compiler's. A program
+# loads its runtime before Spool's dependencies, so it must be given that one too.
+find_file(SPOOL_CXX_RUNTIME libstdc++.so.6 PATHS ${CMAKE_PREFIX_PATH} PATH_SUFFIXES lib NO_DEFAULT_PATH)
+
+find_package(CUDAToolkit 12.8 QUIET)
+if(CUDAToolkit_FOUND)
+  find_library(SPOOL_CUDNN_LIBRARY cudnn HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDAToolkit_BIN_DIR}/../lib64)
+  find_path(SPOOL_CUDNN_INCLUDE_DIR cudnn_graph.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+include(CMakeDependentOption)
+cmake_dependent_option(SPOOL_WITH_CUDA "Build the CUDA back end" ON
+                       "CUDAToolkit_FOUND;SPOOL_CUDNN_LIBRARY;SPOOL_CUDNN_INCLUDE_DIR" OFF)
+if(NOT SPOOL_WITH_CUDA)
+  message(STATUS "The CUDA back end is left out. It needs CUDA 12.8 or later, and cuDNN 9.")
+endif()

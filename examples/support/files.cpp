@@ -1,0 +1,49 @@
+#include "examples/support/files.h"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <fstream>
+#include <iterator>
+#include <set>
+#include <system_error>
+
+namespace support {
+namespace {
+
+namespace fs = std::filesystem;
+
+[[noreturn]] void throw_file_error(const std::string& action, const fs::path& path, int code) {
+  throw std::system_error(code, std::generic_category(), "cannot " + action + " " + path.string());
+}
+
+}  // namespace
+
+std::vector<std::uint8_t> read_bytes(const fs::path& path) {
+  if (fs::is_directory(path)) throw_file_error("read", path, EISDIR);
+  std::ifstream file(path, std::ios::binary);
+  if (!file) throw_file_error("read", path, errno);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+std::vector<std::uint8_t> read_sources(const std::vector<fs::path>& folders) {
+  std::set<fs::path> paths;
+  for (const fs::path& folder : folders) {
+    for (const fs::directory_entry& entry : fs::recursive_directory_iterator(folder)) {
+      if (entry.path().extension() == ".h" || entry.path().extension() == ".cpp") paths.insert(entry);
+    }
+  }
+  std::vector<std::uint8_t> text;
+  for (const fs::path& path : paths) {
+    const std::vector<std::uint8_t> bytes = read_bytes(path);
+    text.insert(text.end(), bytes.begin(), bytes.end());
+  }
+  return text;
+}
+
+void require_writable(const fs::path& path) {
+  if (path.filename().empty() || fs::is_directory(path)) throw_file_error("write", path, EISDIR);
+  if (access((fs::absolute(path).parent_path() / ".").c_str(), W_OK) != 0) throw_file_error("write", path, errno);
+}
+
+}  // namespace support

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <vector>
+
+namespace support {
+
+// Errors name the file and the cause.
+
+std::vector<std::uint8_t> read_bytes(const std::filesystem::path& path);
+
+/// All .h and .cpp files under the folders, in the order of their names.
+std::vector<std::uint8_t> read_sources(const std::vector<std::filesystem::path>& folders);
+
+/// Throws if the file could not be written, so that a mistyped path does not cost a whole training run.
+void require_writable(const std::filesystem::path& path);
+
+}  // namespace support

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+
+#pragma GCC visibility push(default)
+namespace spool {
+
+/// Where a tensor lives and its ops run. Naming a device costs nothing; its first use throws if it is unusable.
+class Device {
+ public:
+  enum class Kind : std::uint8_t { cpu, cuda };
+
+  /// The CPU.
+  constexpr Device() = default;
+  static constexpr Device cpu() { return {}; }
+  static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
+
+  /// CUDA if it is usable, else the CPU. If a GPU is present but unusable, says why on standard error, once.
+  static Device best();
+
+  /// Reads "auto" (the best device), "cpu", "cuda" or "cuda:N".
+  static Device parse(std::string_view name);
+
+  constexpr Kind kind() const { return kind_; }
+  constexpr int index() const { return index_; }
+  friend constexpr bool operator==(Device, Device) = default;
+
+ private:
+  constexpr Device(Kind kind, int index) : kind_(kind), index_(index) {}
+
+  Kind kind_ = Kind::cpu;
+  int index_ = 0;
+};
+
+std::string to_string(Device device);
+std::ostream& operator<<(std::ostream& stream, Device device);
+
+/// Whether tensors can be made on the device.
+bool is_available(Device device);
+
+/// The hardware and libraries behind the device, or the reason why it is unusable.
+std::string describe(Device device);
+
+/// Waits for the device's queued work, and throws any error that the work met.
+void synchronize(Device device);
+
+struct MemoryStats {
+  std::size_t used_bytes = 0;           ///< Held by tensors now.
+  std::size_t peak_bytes = 0;           ///< The most that `used_bytes` has been.
+  std::size_t reserved_bytes = 0;       ///< Taken from the system: used, or cached for reuse.
+  std::int64_t system_allocations = 0;  ///< How often the system was asked for memory.
+};
+
+MemoryStats memory_stats(Device device);
+
+/// Gives the device's cached, unused memory back to the system.
+void empty_cache(Device device);
+
+/// The number of threads that CPU ops use. It starts as `OMP_NUM_THREADS` or the number of usable cores, and no
+/// higher than the container's CPU quota.
+int get_num_threads();
+void set_num_threads(int count);
+
+/// Whether f32 matrix products, convolutions and recurrent layers on CUDA may round their inputs to TF32 (10 bits of
+/// mantissa). On by default. The CPU always computes in true float32.
+bool allow_tf32();
+void set_allow_tf32(bool allow);
+
+}  // namespace spool
+#pragma GCC visibility pop

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <stdexcept>
+
+#pragma GCC visibility push(default)
+namespace spool {
+
+/// Every failure in Spool. The message names the op, the rule that was broken and the values that broke it.
+class Error : public std::runtime_error {
+ public:
+  using std::runtime_error::runtime_error;
+};
+
+}  // namespace spool
+#pragma GCC visibility pop

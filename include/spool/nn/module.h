@@ -1,0 +1,87 @@
+#pragma once
+
+#include <concepts>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "spool/tensor.h"
+
+#pragma GCC visibility push(default)
+namespace spool::nn {
+
+struct NamedTensor {
+  std::string name;  ///< Dotted, as in PyTorch: "layer1.0.conv1.weight".
+  Tensor tensor;
+};
+
+/// A layer or a model: a tree of named parameters, buffers and children. Derive from it, declare members with `child`,
+/// `param` and `buffer`, and give it an `operator()`. Those members live on the heap, so a module can move; it cannot
+/// be copied.
+class Module {
+ public:
+  Module() = default;
+  Module(Module&&) noexcept = default;
+  Module& operator=(Module&&) = delete;
+  virtual ~Module() = default;
+
+  // These cover the whole tree, in the order of declaration. A tensor that is shared appears once.
+
+  std::vector<Tensor> parameters() const;
+  std::vector<NamedTensor> named_parameters() const;
+  std::vector<NamedTensor> named_buffers() const;
+  /// This module and all below it.
+  std::vector<Module*> modules();
+
+  /// Modules start in training mode. The mode decides what dropout and batch norm do.
+  void train(bool training = true);
+  void eval() { train(false); }
+  bool is_training() const { return training_; }
+
+  /// A frozen module gets no gradients and keeps its running statistics, even in training mode.
+  void freeze() { set_frozen(true); }
+  void unfreeze() { set_frozen(false); }
+  bool is_frozen() const { return frozen_; }
+
+  /// Moves or converts the whole tree. Parameters keep their identity, so an optimizer made earlier still works.
+  void to(Device device);
+  /// Leaves integer buffers as they are.
+  void to(DType dtype);
+
+ protected:
+  // Each throws if the name is empty, has a dot in it, or is taken.
+
+  template <std::derived_from<Module> Layer>
+  Layer& child(const std::string& name, Layer layer) {
+    return static_cast<Layer&>(adopt(name, std::make_unique<Layer>(std::move(layer))));
+  }
+
+  /// Declares a parameter with these initial values. A tensor that already is a parameter is shared, as is one that is
+  /// assigned to the result later; an undefined one is left out.
+  Tensor& param(const std::string& name, const Tensor& initial);
+
+  /// Declares state that is not trained, such as a running mean.
+  Tensor& buffer(const std::string& name, const Tensor& initial);
+
+ private:
+  struct Member {
+    std::string name;
+    std::unique_ptr<Module> child = nullptr;
+    std::unique_ptr<Tensor> tensor = nullptr;
+    bool is_buffer = false;
+  };
+
+  Member& add(Member member);
+  Module& adopt(const std::string& name, std::unique_ptr<Module> module);
+  void collect(const std::string& prefix, bool buffers, std::vector<NamedTensor>& found) const;
+  std::vector<NamedTensor> distinct_tensors(bool buffers) const;
+  void set_frozen(bool frozen);
+
+  std::vector<Member> members_;
+  bool training_ = true;
+  bool frozen_ = false;
+};
+
+}  // namespace spool::nn
+#pragma GCC visibility pop

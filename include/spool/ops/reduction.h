@@ -1,0 +1,40 @@
+#pragma once
+
+#include "spool/tensor.h"
+
+// Each reduction comes in two forms: over all elements, and over the axes given. An empty list reduces nothing.
+
+#pragma GCC visibility push(default)
+namespace spool {
+
+struct ReduceOptions {
+  bool keepdim = false;  ///< Keep the reduced axes, with size 1.
+};
+
+/// Integers and booleans sum to i64. Long sums stay accurate in every dtype.
+Tensor sum(const Tensor& x);
+Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});
+
+/// Needs a floating-point tensor. The mean of nothing is NaN.
+Tensor mean(const Tensor& x);
+Tensor mean(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});
+
+/// The extreme value, or NaN if there is one. Ties share the gradient equally. Throws if there is no element to pick.
+Tensor max(const Tensor& x);
+Tensor max(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});
+Tensor min(const Tensor& x);
+Tensor min(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});
+
+/// The first position of the maximum along an axis, as i64.
+Tensor argmax(const Tensor& x, int axis, const ReduceOptions& options = {});
+
+struct VarianceOptions {
+  int correction = 1;  ///< Subtracted from the count: 1 is unbiased, 0 is the mean squared deviation.
+  bool keepdim = false;
+};
+
+Tensor var(const Tensor& x);
+Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options = {});
+
+}  // namespace spool
+#pragma GCC visibility pop

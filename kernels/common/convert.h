@@ -1,0 +1,85 @@
+#pragma once
+
+// How the dtypes that C++ lacks are stored, and conversion between any two. This header is also compiled by NVRTC, so
+// it includes nothing.
+
+namespace spool {
+
+struct Boolean {
+  unsigned char bits;
+};
+
+struct Float16 {
+  unsigned short bits;
+};
+
+struct BFloat16 {
+  unsigned short bits;
+};
+
+template <class A, class B>
+inline constexpr bool kIsSame = false;
+template <class A>
+inline constexpr bool kIsSame<A, A> = true;
+
+template <class To, class From>
+To bits_as(From from) {
+  To to;
+#ifdef __CUDACC_RTC__
+  memcpy(&to, &from, sizeof(to));
+#else
+  __builtin_memcpy(&to, &from, sizeof(to));
+#endif
+  return to;
+}
+
+#ifdef __CUDACC_RTC__
+inline float widen(Float16 value) {
+  float wide;
+  asm("cvt.f32.f16 %0, %1;" : "=f"(wide) : "h"(value.bits));
+  return wide;
+}
+
+inline Float16 to_float16(float value) {
+  Float16 narrow;
+  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
+  return narrow;
+}
+#else
+// Forced inline, so that they take on the caller's instruction set.
+[[gnu::always_inline]] inline float widen(Float16 value) { return static_cast<float>(bits_as<_Float16>(value)); }
+[[gnu::always_inline]] inline Float16 to_float16(float value) { return bits_as<Float16>(static_cast<_Float16>(value)); }
+#endif
+
+/// Rounds to the nearest, ties to even.
+inline unsigned short bfloat16_bits(float value) {
+  const auto bits = bits_as<unsigned>(value);
+  const bool is_nan = (bits & 0x7FFFFFFFU) > 0x7F800000U;
+  return static_cast<unsigned short>((is_nan ? 0x7FC00000U : bits + 0x7FFFU + ((bits >> 16) & 1U)) >> 16);
+}
+
+template <class To, class From>
+inline To convert(From value) {
+  if constexpr (kIsSame<To, From>) {
+    return value;
+  } else if constexpr (kIsSame<From, Boolean>) {
+    return convert<To>(value.bits);
+  } else if constexpr (kIsSame<From, Float16>) {
+    return convert<To>(widen(value));
+  } else if constexpr (kIsSame<From, BFloat16>) {
+    return convert<To>(bits_as<float>(static_cast<unsigned>(value.bits) << 16));
+  } else if constexpr (kIsSame<To, Boolean>) {
+    return {static_cast<unsigned char>(value != 0)};
+  } else if constexpr (kIsSame<To, Float16>) {
+    return to_float16(static_cast<float>(value));
+  } else if constexpr (kIsSame<To, BFloat16>) {
+    return {bfloat16_bits(static_cast<float>(value))};
+  } else if constexpr (sizeof(To) < 4) {
+    // Through a wider integer, so that reals wrap around alike on every device.
+    return static_cast<To>(static_cast<long long>(value));
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+}  // namespace spool

@@ -1,0 +1,15 @@
+#include "kernels/common/fault.h"
+
+#include "src/core/error.h"
+
+namespace spool {
+
+void throw_fault(Fault fault, long long value, long long limit) {
+  if (fault == Fault::division_by_zero) fail("floor_divide or remainder", "the integer {} was divided by zero", value);
+  if (fault == Fault::class_out_of_range) {
+    fail("cross_entropy", "target {} is out of range for {} classes", value, limit);
+  }
+  fail("gather, index_select or embedding", "index {} is out of range for size {}", value, limit);
+}
+
+}  // namespace spool

@@ -1,0 +1,74 @@
+#include "kernels/common/loops.h"
+
+#include <algorithm>
+
+namespace spool {
+namespace {
+
+int64_t broadcast_stride(const View& view, const Shape& shape, int axis) {
+  const int own_axis = axis - (shape.size() - view.shape.size());
+  return own_axis < 0 || view.shape[own_axis] == 1 ? 0 : view.strides[own_axis];
+}
+
+int64_t distinct_elements(const View& view) {
+  int64_t count = 1;
+  for (int axis = 0; axis < view.shape.size(); ++axis) count *= view.strides[axis] == 0 ? 1 : view.shape[axis];
+  return count;
+}
+
+}  // namespace
+
+int64_t Loops::count(int first) const {
+  int64_t product = 1;
+  for (int loop = first; loop < rank; ++loop) product *= sizes[loop];
+  return product;
+}
+
+Loops::PerOperand Loops::offsets(int64_t iteration, int first) const {
+  PerOperand result{};
+  for (int loop = first; loop < rank; ++loop) {
+    const int64_t index = iteration % sizes[loop];
+    iteration /= sizes[loop];
+    for (int operand = 0; operand < operand_count; ++operand) result[operand] += index * strides[loop][operand];
+  }
+  return result;
+}
+
+Loops plan_loops(const Shape& shape, std::span<const View> operands, int leader) {
+  Strides leading;
+  for (int axis = 0; axis < shape.size(); ++axis) leading.push_back(broadcast_stride(operands[leader], shape, axis));
+  const Axes order = memory_order(shape, leading);
+
+  Loops loops;
+  loops.operand_count = static_cast<int>(operands.size());
+  for (int position = shape.size() - 1; position >= 0; --position) {
+    const int axis = static_cast<int>(order[position]);
+    if (shape[axis] == 1) continue;
+    Loops::PerOperand& strides = loops.strides[loops.rank];
+    const int inner = loops.rank - 1;
+    bool continues_inner = inner >= 0;
+    for (int operand = 0; operand < loops.operand_count; ++operand) {
+      strides[operand] = broadcast_stride(operands[operand], shape, axis);
+      continues_inner = continues_inner && strides[operand] == loops.strides[inner][operand] * loops.sizes[inner];
+    }
+    if (continues_inner) {
+      loops.sizes[inner] *= shape[axis];
+      strides = {};
+    } else {
+      loops.sizes[loops.rank++] = shape[axis];
+    }
+  }
+  return loops;
+}
+
+Loops plan_reduction_loops(const ProgramCall& call) {
+  const auto inputs = call.inputs();
+  const auto largest = std::ranges::max_element(inputs, {}, distinct_elements);
+  return plan_loops(call.shape, call.operands, static_cast<int>(largest - inputs.begin()));
+}
+
+Loops plan_indexed_loops(const View& table, int axis, const View& index, const View& values) {
+  return plan_loops(values.shape, std::array{values, index, table.narrow(axis, 0, 1)}, kIndexedValues);
+}
+
+}  // namespace spool

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <array>
+#include <span>
+
+#include "src/core/backend.h"
+
+namespace spool {
+
+/// Nested loops that visit every element of a shape, with the step that each operand takes in each. Loop 0 is the
+/// innermost. Axes of size 1 are dropped, and neighbours that every operand crosses evenly are merged. The loops past
+/// `rank` have size 1.
+struct Loops {
+  using PerOperand = std::array<int64_t, Program::kMaxOperands>;
+
+  int rank = 0;
+  int operand_count = 0;
+  std::array<int64_t, kMaxRank> sizes{1, 1, 1, 1, 1, 1, 1, 1};
+  std::array<PerOperand, kMaxRank> strides{};  ///< In elements; 0 where an operand is broadcast.
+
+  /// The number of iterations of the loops from `first` outwards.
+  int64_t count(int first = 0) const;
+
+  /// Each operand's offset at one iteration of the loops from `first` outwards.
+  PerOperand offsets(int64_t iteration, int first) const;
+};
+
+/// Loops over `shape`, in the order in which the operand `leader` lies in memory.
+Loops plan_loops(const Shape& shape, std::span<const View> operands, int leader);
+
+/// For a reduction: loops in the memory order of the input that has the most elements.
+Loops plan_reduction_loops(const ProgramCall& call);
+
+/// The positions of the operands in the loops of a gather or a scatter.
+enum IndexedOperand : std::uint8_t { kIndexedValues, kIndexedIndex, kIndexedTable };
+
+/// For a gather or a scatter: loops over the values, in which the table stands still along the indexed axis.
+Loops plan_indexed_loops(const View& table, int axis, const View& index, const View& values);
+
+}  // namespace spool

@@ -1,0 +1,58 @@
+#pragma once
+
+// Scalar arithmetic that both devices use. This header is also compiled by NVRTC, so it includes nothing: the includer
+// declares `fmod` and `floor`.
+
+namespace spool {
+
+/// An error in the data, which only a kernel can notice.
+enum class Fault : unsigned char { none, division_by_zero, index_out_of_range, class_out_of_range };
+
+/// Defined by each device. The CPU throws; CUDA notes the fault for the next read, and returns.
+void report_fault(Fault fault, long long value, long long limit);
+
+template <class T>
+inline constexpr bool kIsReal = static_cast<T>(0.5) != 0;
+
+/// Python's `a % b`.
+template <class T>
+T scalar_remainder(T a, T b) {
+  T rest = 0;
+  if constexpr (kIsReal<T>) {
+    rest = static_cast<T>(fmod(a, b));
+  } else if (b == 0) {
+    report_fault(Fault::division_by_zero, a, 0);
+  } else if (b != -1) {  // The most negative integer divided by -1 would trap.
+    rest = a % b;
+  }
+  return rest != 0 && (rest < 0) != (b < 0) ? rest + b : rest;
+}
+
+/// Python's `a // b`.
+template <class T>
+T scalar_quotient(T a, T b) {
+  if constexpr (kIsReal<T>) {
+    // The division is exact but for rounding, so the nearest integer is the answer.
+    return b == 0 ? a / b : static_cast<T>(floor((a - scalar_remainder(a, b)) / b + static_cast<T>(0.5)));
+  } else {
+    if (scalar_remainder(a, b) == 0) return b == 0 || b == -1 ? a * b : a / b;
+    return a / b - ((a < 0) != (b < 0) ? 1 : 0);
+  }
+}
+
+/// Whether `index` is from 0 to below `size`. If not, reports the fault.
+inline bool check_index(long long index, long long size, Fault fault) {
+  if (index >= 0 && index < size) return true;
+  report_fault(fault, index, size);
+  return false;
+}
+
+/// A row's cross entropy, from the target's logit and the mean logit, both less the row's maximum.
+template <class T>
+T smoothed_loss(T target_logit, T mean_logit, T log_total, T smoothing) {
+  // Without smoothing the mean takes no part, and may be -inf.
+  return smoothing == 0 ? log_total - target_logit
+                        : log_total - (1 - smoothing) * target_logit - smoothing * mean_logit;
+}
+
+}  // namespace spool

@@ -1,0 +1,45 @@
+#include "kernels/cpu/blas.h"
+
+#include <cblas.h>
+
+#include <limits>
+
+#include "kernels/common/matrix.h"
+#include "kernels/cpu/threads.h"
+#include "src/core/error.h"
+
+namespace spool::cpu::blas {
+namespace {
+
+blasint narrow(int64_t size) {
+  if (size > std::numeric_limits<blasint>::max()) fail("matmul", "OpenBLAS cannot take a size or stride of {}", size);
+  return static_cast<blasint>(size);
+}
+
+template <class T, class Gemm>
+void call(Gemm gemm, const Matrix& a, const Matrix& b, const Matrix& out, T keep) {
+  const auto order = [](const Matrix& matrix) { return matrix.column_major() ? CblasTrans : CblasNoTrans; };
+  const Shape& shape = out.view().shape;
+  gemm(CblasRowMajor, order(a), order(b), narrow(shape[0]), narrow(shape[1]), narrow(a.view().shape[1]), T{1},
+       a.view().as<T>(), narrow(a.leading()), b.view().as<T>(), narrow(b.leading()), keep, out.view().as<T>(),
+       narrow(out.leading()));
+}
+
+}  // namespace
+
+std::string description() {
+  const std::string configuration = openblas_get_config();
+  return configuration.substr(0, configuration.find(' ', configuration.find(' ') + 1)) + " for " +
+         openblas_get_corename();
+}
+
+void multiply(const View& a, const View& b, const View& out, bool accumulate) {
+  const Matrix left(cpu_backend(), a, out.dtype);
+  const Matrix right(cpu_backend(), b, out.dtype);
+  const Matrix result(cpu_backend(), out, out.dtype);
+  const LibraryCall scope;
+  if (out.dtype == DType::f32) return call(cblas_sgemm, left, right, result, accumulate ? 1.0F : 0.0F);
+  call(cblas_dgemm, left, right, result, accumulate ? 1.0 : 0.0);
+}
+
+}  // namespace spool::cpu::blas

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <string>
+
+#include "src/core/backend.h"
+
+// Products and convolutions on OpenBLAS: for f64, and for everything where oneDNN is missing. All views are f32 or all
+// f64.
+
+namespace spool::cpu::blas {
+
+std::string description();
+
+/// `out = a · b`, or with `accumulate`, `out += a · b`, for matrices. `out` is row-major, with any row stride.
+void multiply(const View& a, const View& b, const View& out, bool accumulate);
+
+/// The views are dense and channels-last.
+void convolve(const Convolution& convolution);
+
+}  // namespace spool::cpu::blas

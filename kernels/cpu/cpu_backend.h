@@ -1,0 +1,38 @@
+#pragma once
+
+#include "src/core/backend.h"
+
+namespace spool::cpu {
+
+/// Each op family is defined in a file of its own.
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend();
+
+  std::string description() const override;
+  Allocator& allocator() override { return allocator_; }
+  void upload(const void* host, void* device, std::size_t bytes) override;
+  void download(const void* device, void* host, std::size_t bytes) override;
+  void synchronize() override {}
+
+  void pointwise(const ProgramCall& call) override;
+  void reduce(const ProgramCall& call, Reducer reducer, double scale) override;
+  void iota(const View& out) override;
+  void random(std::uint64_t seed, std::uint64_t offset, const View& out) override;
+  void gather(const View& table, int axis, const View& index, const View& values) override;
+  void scatter_add(const View& table, int axis, const View& index, const View& values) override;
+  void matmul(const View& a, const View& b, const View& bias, const View& out) override;
+  void convolve(const Convolution& convolution) override;
+  void max_pool(const Window& window, const View& input, const View& output, const View& positions) override;
+  void average_pool(const Window& window, const View& input, const View& output) override;
+  void average_pool_backward(const Window& window, const View& output_grad, const View& input_grad) override;
+  void cross_entropy(const CrossEntropy& problem, const View& losses, const View& counted) override;
+  void cross_entropy_backward(const CrossEntropy& problem, const View& loss_grad, const View& logits_grad) override;
+  void recur(const Recurrence& recurrence) override;
+  void recur_backward(const Recurrence& recurrence, const RecurrenceGradients& gradients) override;
+
+ private:
+  Allocator allocator_;
+};
+
+}  // namespace spool::cpu

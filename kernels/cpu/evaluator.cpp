@@ -1,0 +1,164 @@
+#include "kernels/cpu/evaluator.h"
+
+#include <algorithm>
+#include <memory>
+
+namespace spool::cpu {
+namespace {
+
+using Kind = Program::Step::Kind;
+
+// Slots are a cache line more than a tile apart, so that they do not all fall into the same cache sets.
+constexpr int kSlotBytes = kTileBytes + 64;
+
+struct alignas(64) Slots {
+  std::array<std::byte, std::size_t{Program::kMaxSteps + 1} * kSlotBytes> bytes;  // The last one is for `result`.
+};
+
+/// A thread runs one evaluator at a time, and they all share its slots.
+std::byte* thread_slots() {
+  thread_local const auto slots = std::make_unique_for_overwrite<Slots>();
+  return slots->bytes.data();
+}
+
+bool is_flat(const Plane& plane, Extent extent) { return plane.row_stride == plane.column_stride * extent.columns; }
+
+}  // namespace
+
+Tiling::Tiling(const Loops& loops, DType arithmetic) : loops_(loops) {
+  const int64_t capacity = kTileBytes / size_of(arithmetic);
+  // Where an operand is transposed, a square tile uses all of each cache line that it touches.
+  bool transposes = false;
+  for (int operand = 0; operand < loops.operand_count; ++operand) {
+    transposes |= loops.strides[0][operand] > 1 && loops.strides[1][operand] == 1;
+  }
+  full_.columns = std::min(loops.sizes[0], transposes ? std::max<int64_t>(32, capacity / loops.sizes[1]) : capacity);
+  full_.rows = std::min(loops.sizes[1], capacity / full_.columns);
+  across_ = ceil_div(loops.sizes[0], full_.columns);
+  down_ = ceil_div(loops.sizes[1], full_.rows);
+}
+
+Tiling::Tile Tiling::operator[](int64_t index) const {
+  const int64_t column = index % across_ * full_.columns;
+  const int64_t row = index / across_ % down_ * full_.rows;
+  Tile tile{{std::min(full_.rows, loops_.sizes[1] - row), std::min(full_.columns, loops_.sizes[0] - column)},
+            loops_.offsets(index / across_ / down_, 2)};
+  for (int operand = 0; operand < loops_.operand_count; ++operand) {
+    tile.offsets[operand] += column * loops_.strides[0][operand] + row * loops_.strides[1][operand];
+  }
+  return tile;
+}
+
+Evaluator::Evaluator(const ProgramCall& call, const Loops& loops)
+    : call_(call),
+      program_(call.program),
+      loops_(loops),
+      kernels_(tile_kernels(call.arithmetic)),
+      input_count_(static_cast<int>(call.program.inputs.size())),
+      slots_(thread_slots()) {
+  direct_output_.fill(-1);
+  for (int step = 0; step < std::ssize(program_.steps); ++step) {
+    if (program_.steps[step].kind == Kind::constant) set_number(step, program_.steps[step].constant);
+  }
+  for (int input = 0; input < input_count_; ++input) {
+    if (const auto& literal = call.operands[input].literal) set_number(program_.inputs[input], *literal);
+  }
+  for (int output = 0; output < std::ssize(program_.outputs); ++output) {
+    if (can_write_directly(output))
+      direct_output_[program_.outputs[output]] = static_cast<signed char>(input_count_ + output);
+  }
+}
+
+void Evaluator::compute(const Tiling::Tile& tile) { run_steps(tile, false); }
+
+void Evaluator::compute_and_store(const Tiling::Tile& tile) {
+  run_steps(tile, true);
+  for (int operand = input_count_; const int step : program_.outputs) {
+    if (direct_output_[step] != operand) {
+      const auto store = kernels_.store[static_cast<int>(call_.operands[operand].dtype)];
+      store(planes_[step], operand_plane(operand, tile), tile.extent);
+    }
+    ++operand;
+  }
+}
+
+Plane Evaluator::result(int output, Extent extent) {
+  const int step = program_.outputs[output];
+  if (planes_[step].column_stride == 1) return planes_[step];
+  const Plane spread{slots_ + std::size_t{Program::kMaxSteps} * kSlotBytes, extent.columns, 1};
+  kernels_.load[static_cast<int>(call_.arithmetic)](planes_[step], spread, extent);
+  return spread;
+}
+
+Plane Evaluator::operand_plane(int operand, const Tiling::Tile& tile) const {
+  const View& view = call_.operands[operand];
+  return {view.data + tile.offsets[operand] * size_of(view.dtype), loops_.strides[1][operand],
+          loops_.strides[0][operand]};
+}
+
+Plane Evaluator::slot_plane(int step, Extent extent) {
+  return {slots_ + static_cast<std::ptrdiff_t>(program_.steps[step].slot) * kSlotBytes, extent.columns, 1};
+}
+
+void Evaluator::set_number(int step, Number number) {
+  std::byte* data = slot_plane(step, {}).data;
+  planes_[step] = {data, 0, 0};
+  if (call_.arithmetic == DType::f32) {
+    *reinterpret_cast<float*>(data) = number.as<float>();
+  } else if (call_.arithmetic == DType::f64) {
+    *reinterpret_cast<double*>(data) = number.as<double>();
+  } else {
+    *reinterpret_cast<int64_t*>(data) = number.as<int64_t>();
+  }
+}
+
+void Evaluator::load(int input, const Tiling::Tile& tile) {
+  const View& view = call_.operands[input];
+  if (view.literal) return;
+  const int step = program_.inputs[input];
+  const Plane source = operand_plane(input, tile);
+  if (view.dtype == call_.arithmetic && source.column_stride <= 1) {
+    planes_[step] = source;
+    return;
+  }
+  // What is broadcast is converted once, and stays broadcast.
+  const Extent distinct{source.row_stride == 0 ? 1 : tile.extent.rows,
+                        source.column_stride == 0 ? 1 : tile.extent.columns};
+  const Plane slot = slot_plane(step, distinct);
+  kernels_.load[static_cast<int>(view.dtype)](source, slot, distinct);
+  planes_[step] = {slot.data, source.row_stride == 0 ? 0 : slot.row_stride, source.column_stride == 0 ? 0 : 1};
+}
+
+// In an update in place, the output must wait until every step has read the input that it replaces.
+bool Evaluator::can_write_directly(int output) const {
+  const int operand = input_count_ + output;
+  const int step = program_.outputs[output];
+  const View& view = call_.operands[operand];
+  if (program_.steps[step].kind != Kind::formula || view.dtype != call_.arithmetic || loops_.strides[0][operand] != 1) {
+    return false;
+  }
+  for (int input = 0; input < input_count_; ++input) {
+    if (call_.operands[input].data == view.data && program_.steps[program_.inputs[input]].last_use > step) return false;
+  }
+  return true;
+}
+
+void Evaluator::run_steps(const Tiling::Tile& tile, bool write_outputs) {
+  for (int input = 0; input < input_count_; ++input) load(input, tile);
+  for (int index = 0; index < std::ssize(program_.steps); ++index) {
+    const Program::Step& step = program_.steps[index];
+    if (step.kind != Kind::formula) continue;
+    const int direct = write_outputs ? direct_output_[index] : -1;
+    planes_[index] = direct >= 0 ? operand_plane(direct, tile) : slot_plane(index, tile.extent);
+    std::array<Plane, 3> arguments{};
+    bool flat = is_flat(planes_[index], tile.extent);
+    for (int position = 0; position < arity(step.formula); ++position) {
+      arguments[position] = planes_[step.arguments[position]];
+      flat = flat && is_flat(arguments[position], tile.extent);
+    }
+    const Extent extent = flat ? Extent{1, tile.extent.rows * tile.extent.columns} : tile.extent;
+    kernels_.apply[static_cast<int>(step.formula)](arguments.data(), planes_[index], extent);
+  }
+}
+
+}  // namespace spool::cpu

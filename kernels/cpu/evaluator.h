@@ -1,0 +1,64 @@
+#pragma once
+
+#include <array>
+
+#include "kernels/common/loops.h"
+#include "kernels/cpu/tile_kernels.h"
+
+namespace spool::cpu {
+
+/// Cuts the two innermost loops into tiles.
+class Tiling {
+ public:
+  struct Tile {
+    Extent extent;
+    Loops::PerOperand offsets;
+  };
+
+  Tiling(const Loops& loops, DType arithmetic);
+
+  int64_t count() const { return across_ * down_ * loops_.count(2); }
+  int64_t elements_per_tile() const { return full_.rows * full_.columns; }
+  Tile operator[](int64_t index) const;
+
+ private:
+  const Loops& loops_;
+  Extent full_{};
+  int64_t across_;
+  int64_t down_;
+};
+
+/// Runs a program on one tile at a time: each step is one SIMD loop over the tile, and the values between steps stay
+/// in the first-level cache. Operands that are in the arithmetic type and unit-strided are used where they lie.
+class Evaluator {
+ public:
+  Evaluator(const ProgramCall& call, const Loops& loops);
+
+  /// Runs the program, and writes its outputs.
+  void compute_and_store(const Tiling::Tile& tile);
+
+  /// Runs the program, and leaves its outputs for `result`.
+  void compute(const Tiling::Tile& tile);
+
+  /// An output of the tile last computed, with a column stride of 1.
+  Plane result(int output, Extent extent);
+
+ private:
+  Plane operand_plane(int operand, const Tiling::Tile& tile) const;
+  Plane slot_plane(int step, Extent extent);
+  void set_number(int step, Number number);
+  void load(int input, const Tiling::Tile& tile);
+  bool can_write_directly(int output) const;
+  void run_steps(const Tiling::Tile& tile, bool write_outputs);
+
+  const ProgramCall& call_;
+  const Program& program_;
+  const Loops& loops_;
+  const TileKernels& kernels_;
+  int input_count_;
+  std::array<signed char, Program::kMaxSteps> direct_output_;  ///< The operand that a step computes straight into.
+  std::array<Plane, Program::kMaxSteps> planes_;               ///< Where each value of the current tile is.
+  std::byte* slots_;
+};
+
+}  // namespace spool::cpu

@@ -1,0 +1,94 @@
+#include <algorithm>
+
+#include "kernels/common/fault.h"
+#include "kernels/common/loops.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/threads.h"
+
+namespace spool::cpu {
+namespace {
+
+struct Indexed {
+  const View& table;
+  int axis;
+  const View& index;
+  const View& values;
+};
+
+/// Calls `move(table element, value)` for the part of the loops in which the loop `cut` runs from `begin` to `end`.
+template <class T, class Index, class Move>
+void move_part(const Indexed& problem, Loops loops, int cut, int64_t begin, int64_t end, Move move) {
+  const int64_t size = problem.table.shape[problem.axis];
+  const int64_t stride = problem.table.strides[problem.axis];
+  const auto position = [=](int64_t index) {
+    check_index(index, size, Fault::index_out_of_range);
+    return index * stride;
+  };
+  loops.sizes[cut] = end - begin;
+  const int64_t length = loops.sizes[0];
+  const int64_t value_step = loops.strides[0][kIndexedValues];
+  const int64_t index_step = loops.strides[0][kIndexedIndex];
+  const int64_t table_step = loops.strides[0][kIndexedTable];
+  for (int64_t row = 0; row < loops.count(1); ++row) {
+    const Loops::PerOperand offsets = loops.offsets(row, 1);
+    const auto start = [&](int operand) { return offsets[operand] + begin * loops.strides[cut][operand]; };
+    T* values = problem.values.as<T>() + start(kIndexedValues);
+    const Index* index = problem.index.as<Index>() + start(kIndexedIndex);
+    T* table = problem.table.as<T>() + start(kIndexedTable);
+    if (index_step == 0 && value_step == 1 && table_step == 1) {
+      T* table_row = table + position(*index);
+#pragma omp simd
+      for (int64_t column = 0; column < length; ++column) move(table_row[column], values[column]);
+    } else {
+      for (int64_t column = 0; column < length; ++column) {
+        move(table[column * table_step + position(index[column * index_step])], values[column * value_step]);
+      }
+    }
+  }
+}
+
+/// Threads that write to the table must differ along an axis that is not indexed.
+template <class T, class Move>
+void move_all(const Indexed& problem, bool writes_table, Move move) {
+  const Loops loops = plan_indexed_loops(problem.table, problem.axis, problem.index, problem.values);
+  const auto can_cut = [&](int loop) { return !writes_table || loops.strides[loop][kIndexedTable] != 0; };
+  int cut = std::max(loops.rank - 1, 0);
+  while (cut > 0 && !can_cut(cut)) --cut;
+  parallel_for(loops.sizes[cut], can_cut(cut) ? loops.count() / loops.sizes[cut] : 0, [&](int64_t begin, int64_t end) {
+    const auto part =
+        problem.index.dtype == DType::i64 ? move_part<T, int64_t, Move> : move_part<T, std::int32_t, Move>;
+    part(problem, loops, cut, begin, end, move);
+  });
+}
+
+template <class T>
+void gather_as(const Indexed& problem) {
+  move_all<T>(problem, false, [](const T& entry, T& value) { value = entry; });
+}
+
+template <class T>
+void scatter_add_as(const Indexed& problem) {
+  move_all<T>(problem, true, [](T& entry, const T& value) { entry += value; });
+}
+
+}  // namespace
+
+void CpuBackend::gather(const View& table, int axis, const View& index, const View& values) {
+  const Indexed problem{table, axis, index, values};
+  switch (size_of(table.dtype)) {
+    case 1:
+      return gather_as<std::uint8_t>(problem);
+    case 2:
+      return gather_as<std::uint16_t>(problem);
+    case 4:
+      return gather_as<std::uint32_t>(problem);
+    default:
+      return gather_as<std::uint64_t>(problem);
+  }
+}
+
+void CpuBackend::scatter_add(const View& table, int axis, const View& index, const View& values) {
+  (table.dtype == DType::f32 ? scatter_add_as<float> : scatter_add_as<double>)({table, axis, index, values});
+}
+
+}  // namespace spool::cpu

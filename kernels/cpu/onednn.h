@@ -1,0 +1,28 @@
+#pragma once
+
+#include <string>
+
+#include "kernels/common/stepwise.h"
+#include "src/core/backend.h"
+
+// Products and convolutions on oneDNN. In a build without it these are not defined: call them under `kIsBuilt`.
+
+namespace spool::cpu::onednn {
+
+inline constexpr bool kIsBuilt = SPOOL_WITH_ONEDNN;
+
+std::string description();
+
+/// Whether there are fast kernels for the dtype on this processor.
+bool supports(DType dtype);
+
+/// The views are as `Matrix` gives them, and `bias` is dense.
+void multiply(const View& a, const View& b, const View& bias, const View& out);
+
+/// Packs `right`, which is as `Matrix` gives it, once for many products.
+StepProduct prepare_product(int64_t rows, const View& right);
+
+/// The views are dense and channels-last.
+void convolve(const Convolution& convolution);
+
+}  // namespace spool::cpu::onednn

@@ -1,0 +1,100 @@
+#include "kernels/common/plan_cache.h"
+#include "kernels/cpu/onednn.h"
+#include "kernels/cpu/onednn/primitive.h"
+#include "kernels/cpu/threads.h"
+
+// Images stay channels-last. Only the weights are reordered, to or from the layout that the primitive chooses.
+
+namespace spool::cpu::onednn {
+namespace {
+
+struct Plan {
+  Descriptor input;
+  Descriptor output;
+  Descriptor bias;
+  Descriptor weight;
+  Descriptor packed_weight;
+  Primitive convolution;
+  Primitive reorder;
+};
+
+/// oneDNN gives groups an axis of their own.
+View grouped(View weight, int groups) {
+  if (groups == 1) return weight;
+  weight.shape[0] /= groups;
+  weight.shape.insert(0, groups);
+  weight.strides.insert(0, weight.shape[1] * weight.strides[0]);
+  return weight;
+}
+
+// Named rather than strided, since strides do not tell layouts apart when there is one channel.
+Descriptor describe_images(const View& images) {
+  return {describe(images).get_dims(), data_type(images.dtype), dnnl::memory::format_tag::nhwc};
+}
+
+Plan make_plan(const Convolution& problem) {
+  const auto& [height, width, groups, unused] = problem.window;
+  const Descriptor input = describe_images(problem.input);
+  const Descriptor output = describe_images(problem.output);
+  const Descriptor bias = describe(problem.bias);
+  const Descriptor weight = describe(grouped(problem.weight, groups));
+  const Descriptor any = any_layout(weight);
+  const dnnl::memory::dims strides{height.stride, width.stride};
+  const dnnl::memory::dims gaps{height.dilation - 1, width.dilation - 1};
+  const dnnl::memory::dims padding{height.padding, width.padding};
+  constexpr auto kDirect = dnnl::algorithm::convolution_direct;
+
+  const dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, kDirect, input,
+                                                          any, bias, output, strides, gaps, padding, padding,
+                                                          attributes());
+  const auto plan = [&](const dnnl::primitive_desc_base& description, const Descriptor& packed) -> Plan {
+    const bool unpacks = problem.pass == ConvolutionPass::weight;
+    return {input,
+            output,
+            bias,
+            weight,
+            packed,
+            Primitive(description),
+            unpacks ? Primitive::reorder(packed, weight) : Primitive::reorder(weight, packed)};
+  };
+  if (problem.pass == ConvolutionPass::output) return plan(forward, forward.weights_desc());
+  if (problem.pass == ConvolutionPass::input) {
+    const dnnl::convolution_backward_data::primitive_desc backward(engine(), kDirect, input, any, output, strides, gaps,
+                                                                   padding, padding, forward, attributes());
+    return plan(backward, backward.weights_desc());
+  }
+  const dnnl::convolution_backward_weights::primitive_desc backward(engine(), kDirect, input, any, output, strides,
+                                                                    gaps, padding, padding, forward, attributes());
+  return plan(backward, backward.diff_weights_desc());
+}
+
+void run(const Plan& plan, const Convolution& problem) {
+  const Buffer packed(cpu_backend().allocator(), plan.packed_weight.get_size());
+  if (problem.pass == ConvolutionPass::weight) {
+    plan.convolution.run({{DNNL_ARG_SRC, plan.input, problem.input.data},
+                          {DNNL_ARG_DIFF_DST, plan.output, problem.output.data},
+                          {DNNL_ARG_DIFF_WEIGHTS, plan.packed_weight, packed.data()}});
+    plan.reorder.run(
+        {{DNNL_ARG_FROM, plan.packed_weight, packed.data()}, {DNNL_ARG_TO, plan.weight, problem.weight.data}});
+    return;
+  }
+  const bool forward = problem.pass == ConvolutionPass::output;
+  plan.reorder.run(
+      {{DNNL_ARG_FROM, plan.weight, problem.weight.data}, {DNNL_ARG_TO, plan.packed_weight, packed.data()}});
+  plan.convolution.run({{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_SRC, plan.input, problem.input.data},
+                        {DNNL_ARG_WEIGHTS, plan.packed_weight, packed.data()},
+                        {DNNL_ARG_BIAS, plan.bias, problem.bias.data},
+                        {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, plan.output, problem.output.data}});
+}
+
+}  // namespace
+
+void convolve(const Convolution& convolution) {
+  static PlanCache<Plan> plans(kCachedPlans);
+  const LibraryCall scope;
+  const PlanKey key(convolution.pass, convolution.window, convolution.input, convolution.weight,
+                    convolution.bias.present(), available_threads());
+  guarded("conv2d", [&] { run(*plans.get(key, [&] { return make_plan(convolution); }), convolution); });
+}
+
+}  // namespace spool::cpu::onednn

@@ -1,0 +1,73 @@
+#include <memory>
+
+#include "kernels/common/plan_cache.h"
+#include "kernels/cpu/onednn.h"
+#include "kernels/cpu/onednn/primitive.h"
+#include "kernels/cpu/threads.h"
+
+namespace spool::cpu::onednn {
+namespace {
+
+struct Plan {
+  Descriptor left;
+  Descriptor right;
+  Descriptor bias;
+  Descriptor out;
+  Primitive primitive;
+
+  void run(void* left_data, void* right_data, void* bias_data, void* out_data) const {
+    primitive.run({{DNNL_ARG_SRC, left, left_data},
+                   {DNNL_ARG_WEIGHTS, right, right_data},
+                   {DNNL_ARG_BIAS, bias, bias_data},
+                   {DNNL_ARG_DST, out, out_data}});
+  }
+};
+
+Plan make_plan(const Descriptor& left, const Descriptor& right, const Descriptor& bias, const Descriptor& out) {
+  const dnnl::matmul::primitive_desc description(engine(), left, right, bias, out, attributes());
+  return {left, description.weights_desc(), bias, out, Primitive(description)};
+}
+
+struct PackedPlan {
+  Descriptor unpacked;
+  Plan product;
+  Primitive pack;
+};
+
+}  // namespace
+
+void multiply(const View& a, const View& b, const View& bias, const View& out) {
+  static PlanCache<Plan> plans(kCachedPlans);
+  const LibraryCall scope;
+  guarded("matmul", [&] {
+    const auto plan = plans.get(PlanKey(a, b, bias.present(), available_threads()), [&] {
+      Shape bias_shape = bias.shape;
+      while (bias_shape.size() < out.shape.size()) bias_shape.insert(0, 1);
+      return make_plan(describe(a), describe(b), describe(View::dense(bias.data, out.dtype, bias_shape)),
+                       describe(out));
+    });
+    plan->run(a.data, b.data, bias.data, out.data);
+  });
+}
+
+StepProduct prepare_product(int64_t rows, const View& right) {
+  static PlanCache<PackedPlan> plans(kCachedPlans);
+  const LibraryCall scope;
+  return guarded("recurrent layer", [&]() -> StepProduct {
+    const auto plan = plans.get(PlanKey(rows, right, available_threads()), [&]() -> PackedPlan {
+      const auto dense = [&](int64_t columns) {
+        return Descriptor({rows, columns}, data_type(right.dtype), dnnl::memory::format_tag::ab);
+      };
+      const Plan product = make_plan(dense(right.shape[0]), any_layout(describe(right)), {}, dense(right.shape[1]));
+      return {describe(right), product, Primitive::reorder(describe(right), product.right)};
+    });
+    const auto packed = std::make_shared<Buffer>(cpu_backend().allocator(), plan->product.right.get_size());
+    plan->pack.run({{DNNL_ARG_FROM, plan->unpacked, right.data}, {DNNL_ARG_TO, plan->product.right, packed->data()}});
+    return [plan, packed](const View& left, const View& out) {
+      const LibraryCall step_scope;
+      guarded("recurrent layer", [&] { plan->product.run(left.data, packed->data(), nullptr, out.data); });
+    };
+  });
+}
+
+}  // namespace spool::cpu::onednn

@@ -1,0 +1,118 @@
+#include <memory>
+
+#include "kernels/common/matrix.h"
+#include "kernels/common/staged_convolution.h"
+#include "kernels/common/stepwise.h"
+#include "kernels/cpu/blas.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/onednn.h"
+#include "kernels/cpu/threads.h"
+
+// Chooses who computes a product, a convolution or a recurrence. The rules depend only on shapes, dtypes and the number
+// of threads, so results repeat from run to run.
+
+namespace spool::cpu {
+namespace {
+
+/// Below this many multiply-adds, a call into a library costs more than the arithmetic.
+constexpr int64_t kTinyProduct = 1024;
+
+bool on_onednn(DType dtype) {
+  if constexpr (onednn::kIsBuilt) return onednn::supports(dtype);
+  return false;
+}
+
+/// 16-bit floats are computed as f32 where the processor lacks them.
+DType working_dtype(DType dtype) { return on_onednn(dtype) ? dtype : arithmetic_type(dtype); }
+
+void multiply_tiny(const View& a, const View& b, const View& bias, const View& out) {
+  const FlushSubnormals flush;
+  float* result = out.as<float>();
+  for (int64_t row = 0; row < out.shape[0]; ++row) {
+    for (int64_t column = 0; column < out.shape[1]; ++column) {
+      float total = bias.present() ? bias.as<float>()[column * bias.strides[0]] : 0;
+      const float* left = a.as<float>() + row * a.strides[0];
+      const float* right = b.as<float>() + column * b.strides[1];
+      for (int64_t inner = 0; inner < a.shape[1]; ++inner)
+        total += left[inner * a.strides[1]] * right[inner * b.strides[0]];
+      *result++ = total;
+    }
+  }
+}
+
+void multiply_on_blas(const View& a, const View& b, const View& bias, const View& out) {
+  if (bias.present()) cpu_backend().copy(bias, out);
+  if (out.shape.size() == 2) return blas::multiply(a, b, out, bias.present());
+  // With fewer matrices than threads, the threads serve better within each product.
+  const int64_t cost = out.shape[0] < available_threads() ? 0 : out.shape[1] * out.shape[2] * a.shape[2] / 8;
+  parallel_for(out.shape[0], cost, [&](int64_t begin, int64_t end) {
+    for (int64_t index = begin; index < end; ++index) {
+      blas::multiply(a.select(0, index), b.select(0, index), out.select(0, index), bias.present());
+    }
+  });
+}
+
+StepProduct prepare_product(int64_t rows, const View& right) {
+  if constexpr (onednn::kIsBuilt) {
+    if (on_onednn(right.dtype)) return onednn::prepare_product(rows, Matrix(cpu_backend(), right, right.dtype).view());
+  }
+  const auto ready = std::make_shared<Matrix>(cpu_backend(), right, working_dtype(right.dtype));
+  return [ready](const View& left, const View& out) { cpu_backend().matmul(left, ready->view(), {}, out); };
+}
+
+/// Calls `body(first, count)` on parts of a recurrence's batch. Sequences are independent, so if each thread can take
+/// enough of them and keep the weights in its cache, it runs all their steps without ever waiting for another.
+/// Otherwise the threads share each step.
+template <class Body>
+void for_each_batch_part(const Recurrence& recurrence, Body body) {
+  constexpr int64_t kFewestRows = 4;
+  constexpr std::size_t kMostWeightBytes = std::size_t{2} << 20;
+  const int64_t batch = recurrence.hidden.shape[1];
+  if (batch < kFewestRows * available_threads() || recurrence.weight.dense_bytes() > kMostWeightBytes) {
+    const FlushSubnormals flush;
+    return body(0, batch);
+  }
+  parallel_for(batch, recurrence.hidden.shape[0] * recurrence.weight.shape.numel() / 8,
+               [&](int64_t begin, int64_t end) { body(begin, end - begin); });
+}
+
+}  // namespace
+
+void CpuBackend::matmul(const View& a, const View& b, const View& bias, const View& out) {
+  if (out.shape.size() == 2 && out.shape.numel() * a.shape[1] <= kTinyProduct && out.dtype == DType::f32) {
+    return multiply_tiny(a, b, bias, out);
+  }
+  const DType dtype = working_dtype(out.dtype);
+  const Matrix left(*this, a, dtype);
+  const Matrix right(*this, b, dtype);
+  const Staged offset = Staged::input(*this, bias, dtype, {0});
+  const Staged result = Staged::output(*this, out, dtype, all_axes(out.shape.size()));
+  auto multiply = multiply_on_blas;
+  if constexpr (onednn::kIsBuilt) multiply = on_onednn(dtype) ? onednn::multiply : multiply;
+  multiply(left.view(), right.view(), offset.view(), result.view());
+  result.write_back();
+}
+
+void CpuBackend::convolve(const Convolution& convolution) {
+  const DType dtype = working_dtype(convolution.input.dtype);
+  const StagedConvolution staged(*this, convolution, dtype, channels_last());
+  auto run = blas::convolve;
+  if constexpr (onednn::kIsBuilt) run = on_onednn(dtype) ? onednn::convolve : run;
+  run(staged.problem());
+  staged.write_back();
+}
+
+void CpuBackend::recur(const Recurrence& recurrence) {
+  for_each_batch_part(recurrence, [&](int64_t first, int64_t count) {
+    recur_stepwise(*this, narrow_batch(recurrence, first, count), prepare_product);
+  });
+}
+
+void CpuBackend::recur_backward(const Recurrence& recurrence, const RecurrenceGradients& gradients) {
+  for_each_batch_part(recurrence, [&](int64_t first, int64_t count) {
+    recur_backward_stepwise(*this, narrow_batch(recurrence, first, count), narrow_batch(gradients, first, count),
+                            prepare_product);
+  });
+}
+
+}  // namespace spool::cpu

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <cstdint>
+
+#include "src/core/layout.h"
+
+namespace spool::cpu {
+
+/// While it lives, this thread flushes subnormal results to zero: values that decay, as in an LSTM or in Adam, would
+/// otherwise slow some processors a hundredfold.
+class FlushSubnormals {
+ public:
+  FlushSubnormals();
+  ~FlushSubnormals();
+  FlushSubnormals(const FlushSubnormals&) = delete;
+  FlushSubnormals& operator=(const FlushSubnormals&) = delete;
+
+ private:
+  std::uint64_t previous_;
+};
+
+/// How many threads a kernel that starts here may use: one inside `parallel_for`.
+int available_threads();
+
+/// While it lives, a library that uses OpenMP does so with `available_threads()`, and flushes subnormals.
+class LibraryCall {
+ public:
+  LibraryCall();
+  ~LibraryCall();
+  LibraryCall(const LibraryCall&) = delete;
+  LibraryCall& operator=(const LibraryCall&) = delete;
+
+ private:
+  int previous_threads_;
+  FlushSubnormals flush_;
+};
+
+/// The number of simple operations that is worth waking a thread for.
+inline constexpr int64_t kWorkPerThread = 1 << 15;
+
+void run_in_parallel(int64_t count, int threads, const void* body, void (*call)(const void*, int64_t, int64_t));
+
+/// Calls `body(begin, end)` on consecutive ranges that cover 0 to `count`, at most one for each thread, with subnormals
+/// flushed. `cost` is roughly the number of simple operations for one item. An exception is passed on to the caller.
+template <class Body>
+void parallel_for(int64_t count, int64_t cost, const Body& body) {
+  const int64_t worthwhile = cost >= kWorkPerThread ? count : count * cost / kWorkPerThread;
+  if (const int threads = worthwhile > 1 ? available_threads() : 1; threads > 1) {
+    run_in_parallel(
+        count, worthwhile < threads ? static_cast<int>(worthwhile) : threads, &body,
+        [](const void* erased, int64_t begin, int64_t end) { (*static_cast<const Body*>(erased))(begin, end); });
+  } else {
+    const FlushSubnormals flush;
+    body(int64_t{0}, count);
+  }
+}
+
+}  // namespace spool::cpu

@@ -1,0 +1,190 @@
+#include "kernels/cpu/tile_kernels.h"
+
+#include <type_traits>
+
+#include "kernels/common/convert.h"
+#include "kernels/common/reducer.h"
+#include "kernels/cpu/simd_targets.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/tile_kernels.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/cpu/vector-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::cpu::HWY_NAMESPACE {
+namespace {
+
+/// The formulas, evaluated in the scope of the functions that they are written in.
+template <class T>
+struct Formulas : Simd<T> {
+  using Base = Simd<T>;
+  using Base::choose, Base::either, Base::is_nan, Base::negated, Base::magnitude, Base::round_down, Base::exp,
+      Base::log, Base::sqrt, Base::sin, Base::cos, Base::tanh, Base::pow, Base::floored_quotient,
+      Base::floored_remainder;
+  using typename Base::Vector;
+
+  template <Formula kFormula>
+  static HWY_INLINE Vector evaluate(Vector a, [[maybe_unused]] Vector b, [[maybe_unused]] Vector c) {
+    [[maybe_unused]] const Vector zero = Base::splat(0);
+    [[maybe_unused]] const Vector one = Base::splat(1);
+    constexpr bool any = true;
+    constexpr bool real = kIsReal<T>;
+#define SPOOL_CASE(name, arity, domain, expression) \
+  if constexpr (kFormula == Formula::name && (domain)) return expression;
+    SPOOL_FORMULAS(SPOOL_CASE)
+#undef SPOOL_CASE
+    return zero;
+  }
+};
+
+/// Reads one row of a tile, which may be a single value repeated.
+template <class T>
+struct RowReader {
+  HWY_INLINE auto operator()(int64_t column, int count, T padding) const {
+    return repeated ? Simd<T>::splat(*row) : Simd<T>::load(row + column, count, padding);
+  }
+
+  const T* row;
+  bool repeated;
+};
+
+template <class T, Formula kFormula>
+void apply(const Plane* arguments, const Plane& result, Extent extent) {
+  // Copies, since the stores could alias the originals.
+  const Plane first = arguments[0];
+  const Plane second = arguments[arity(kFormula) > 1 ? 1 : 0];
+  const Plane third = arguments[arity(kFormula) - 1];
+  const Plane out = result;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const RowReader<T> a{first.row<T>(row), first.column_stride == 0};
+    const RowReader<T> b{second.row<T>(row), second.column_stride == 0};
+    const RowReader<T> c{third.row<T>(row), third.column_stride == 0};
+    T* destination = out.row<T>(row);
+    // Unused lanes hold 1, which no formula objects to.
+    Simd<T>::for_each_vector(extent.columns, [=](int64_t column, int count) HWY_ATTR __attribute__((always_inline)) {
+      const auto value =
+          Formulas<T>::template evaluate<kFormula>(a(column, count, 1), b(column, count, 1), c(column, count, 1));
+      Simd<T>::store(value, destination + column, count);
+    });
+  }
+}
+
+template <class From, class To>
+void move(const Plane& from, const Plane& to, Extent extent) {
+  const int64_t from_step = from.column_stride;
+  const int64_t to_step = to.column_stride;
+  for (int64_t row = 0; row < extent.rows; ++row) {
+    const From* source = from.row<From>(row);
+    To* destination = to.row<To>(row);
+    if (from_step == 1 && to_step == 1) {
+#pragma omp simd
+      for (int64_t column = 0; column < extent.columns; ++column) destination[column] = convert<To>(source[column]);
+    } else if (from_step == 0 && to_step == 1) {
+      const To value = convert<To>(*source);
+#pragma omp simd
+      for (int64_t column = 0; column < extent.columns; ++column) destination[column] = value;
+    } else {
+      for (int64_t column = 0; column < extent.columns; ++column) {
+        destination[column * to_step] = convert<To>(source[column * from_step]);
+      }
+    }
+  }
+}
+
+/// Within a tile, values are folded in their own type; across tiles, in a wider one.
+template <class T, Reducer kReducer>
+struct Accumulator {
+  using S = Simd<T>;
+  using Vector = typename S::Vector;
+  using Total = std::conditional_t<kIsReal<T>, double, T>;
+  static constexpr T kIdentity = reduction_identity<T>(kReducer);
+
+  static HWY_INLINE Vector fold(Vector a, Vector b) {
+    return Formulas<T>::template evaluate<formula_of(kReducer)>(a, b, b);
+  }
+
+  static HWY_INLINE Total fold(Total a, Total b) {
+    if (kReducer == Reducer::sum) return a + b;
+    return a != a || (kReducer == Reducer::max ? b < a : a < b) ? a : b;
+  }
+
+  static HWY_INLINE T fold_lanes(Vector vector) {
+    const typename S::Tag tag;
+    if (kReducer == Reducer::sum || !hn::AllFalse(tag, S::is_nan(vector))) return S::sum_of_lanes(vector);
+    return hn::GetLane(kReducer == Reducer::max ? hn::MaxOfLanes(tag, vector) : hn::MinOfLanes(tag, vector));
+  }
+
+  static void along_rows(const Plane& values, const Plane& totals, Extent extent) {
+    for (int64_t row = 0; row < extent.rows; ++row) {
+      Vector partial = S::splat(kIdentity);
+      const T* source = values.row<T>(row);
+      S::for_each_vector(extent.columns, [&](int64_t column, int count) HWY_ATTR {
+        partial = fold(partial, S::load(source + column, count, kIdentity));
+      });
+      Total& total = *totals.row<Total>(row);
+      total = fold(total, fold_lanes(partial));
+    }
+  }
+
+  static HWY_INLINE void into_row(const T* values, Total* totals, int64_t columns) {
+#pragma omp simd
+    for (int64_t column = 0; column < columns; ++column) totals[column] = fold(totals[column], values[column]);
+  }
+
+  static void across_rows(const Plane& values, const Plane& totals, Extent extent) {
+    alignas(64) std::array<T, kTileBytes / sizeof(T)> partials;
+    S::for_each_vector(extent.columns, [&](int64_t column, int count) HWY_ATTR {
+      Vector partial = S::splat(kIdentity);
+      for (int64_t row = 0; row < extent.rows; ++row) {
+        partial = fold(partial, S::load(values.row<T>(row) + column, count, kIdentity));
+      }
+      S::store(partial, &partials[column], S::kLanes);
+    });
+    into_row(partials.data(), totals.row<Total>(0), extent.columns);
+  }
+
+  static void run(const Plane& values, const Plane& totals, Extent extent) {
+    if (totals.column_stride == 0) return along_rows(values, totals, extent);
+    if (totals.row_stride == 0 && extent.rows > 1) return across_rows(values, totals, extent);
+    for (int64_t row = 0; row < extent.rows; ++row)
+      into_row(values.row<T>(row), totals.row<Total>(row), extent.columns);
+  }
+};
+
+template <class T, class... Stored>
+constexpr TileKernels make_kernels() {
+  return {
+#define SPOOL_ENTRY(name, arity, domain, expression) apply<T, Formula::name>,
+      {SPOOL_FORMULAS(SPOOL_ENTRY)},
+#undef SPOOL_ENTRY
+      {move<Stored, T>...},
+      {move<T, Stored>...},
+      {Accumulator<T, Reducer::sum>::run, Accumulator<T, Reducer::max>::run, Accumulator<T, Reducer::min>::run},
+  };
+}
+
+template <class T>
+constexpr TileKernels kKernels = make_kernels<T, Boolean, std::uint8_t, std::int8_t, std::int16_t, std::int32_t,
+                                              std::int64_t, Float16, BFloat16, float, double>();
+
+}  // namespace
+
+const TileKernels* select_kernels(DType arithmetic) {
+  if (arithmetic == DType::f32) return &kKernels<float>;
+  return arithmetic == DType::f64 ? &kKernels<double> : &kKernels<std::int64_t>;
+}
+
+}  // namespace spool::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace spool::cpu {
+
+HWY_EXPORT(select_kernels);
+
+const TileKernels& tile_kernels(DType arithmetic) { return *HWY_DYNAMIC_DISPATCH(select_kernels)(arithmetic); }
+
+}  // namespace spool::cpu
+#endif

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "src/core/backend.h"
+
+// The SIMD loops from which pointwise programs and reductions are put together. Each works on one tile: a few rows of
+// a few elements, small enough to stay in the first-level cache.
+
+namespace spool::cpu {
+
+inline constexpr int kTileBytes = 4096;
+
+struct Extent {
+  int64_t rows;
+  int64_t columns;
+};
+
+/// Where the elements of a tile are. The strides are in elements.
+struct Plane {
+  std::byte* data;
+  int64_t row_stride;
+  int64_t column_stride;
+
+  template <class T>
+  T* row(int64_t index) const {
+    return reinterpret_cast<T*>(data) + index * row_stride;
+  }
+};
+
+/// The kernels for one arithmetic type.
+struct TileKernels {
+  /// The arguments' column strides are 0 or 1, and the result's is 1.
+  using Apply = void (*)(const Plane* arguments, const Plane& result, Extent extent);
+  using Move = void (*)(const Plane& from, const Plane& to, Extent extent);
+
+  std::array<Apply, kFormulaCount> apply;
+
+  /// Conversions to and from the arithmetic type, by dtype, with any strides.
+  std::array<Move, 10> load;
+  std::array<Move, 10> store;
+
+  /// By Reducer: folds a tile into totals, which are doubles or, for integers, i64. The tile's column
+  /// stride is 1, and the totals' 0 or 1.
+  std::array<Move, 3> accumulate;
+};
+
+const TileKernels& tile_kernels(DType arithmetic);
+
+}  // namespace spool::cpu

@@ -1,0 +1,132 @@
+// What Spool's kernels need of Highway's vectors: the functions that formulas are written in, made exact at the edges
+// of their range, and rows that end within a vector. Highway includes this file once for each instruction set.
+
+#if defined(SPOOL_VECTOR_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPOOL_VECTOR_INL_H
+#undef SPOOL_VECTOR_INL_H
+#else
+#define SPOOL_VECTOR_INL_H
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "kernels/common/fault.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::cpu::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+template <class T>
+struct Simd {
+  using Tag = hn::ScalableTag<T>;
+  using Vector = hn::Vec<Tag>;
+  using Mask = decltype(hn::FirstN(Tag(), 0));
+  static constexpr int kLanes = hn::MaxLanes(Tag());
+  static constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+  static HWY_INLINE Vector splat(T value) { return hn::Set(Tag(), value); }
+
+  /// Loads `count` elements, at most a vector's worth. The other lanes get `padding`.
+  static HWY_INLINE Vector load(const T* source, int count, T padding) {
+    if (count == kLanes) return hn::LoadU(Tag(), source);
+#if HWY_MEM_OPS_MIGHT_FAULT
+    std::array<T, kLanes> lanes;
+    for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = lane < count ? source[lane] : padding;
+    return hn::LoadU(Tag(), lanes.data());
+#else
+    const Mask used = hn::FirstN(Tag(), count);
+    return choose(used, hn::MaskedLoad(used, Tag(), source), splat(padding));
+#endif
+  }
+
+  static HWY_INLINE void store(Vector vector, T* destination, int count) {
+    if (count == kLanes) return hn::StoreU(vector, Tag(), destination);
+#if HWY_MEM_OPS_MIGHT_FAULT
+    std::array<T, kLanes> lanes;
+    hn::StoreU(vector, Tag(), lanes.data());
+    std::copy_n(lanes.begin(), count, destination);
+#else
+    hn::BlendedStore(vector, hn::FirstN(Tag(), count), Tag(), destination);
+#endif
+  }
+
+  /// Calls `body(position, count)` for each vector's worth of a row.
+  template <class Body>
+  static HWY_INLINE void for_each_vector(int64_t length, Body body) {
+    int64_t position = 0;
+    for (; position + kLanes <= length; position += kLanes) body(position, kLanes);
+    if (position < length) body(position, static_cast<int>(length - position));
+  }
+
+  static HWY_INLINE T sum_of_lanes(Vector a) { return hn::GetLane(hn::SumOfLanes(Tag(), a)); }
+
+  static HWY_INLINE Vector choose(Mask mask, Vector a, Vector b) { return hn::IfThenElse(mask, a, b); }
+  static HWY_INLINE Mask either(Mask a, Mask b) { return hn::Or(a, b); }
+  static HWY_INLINE Mask is_nan(Vector a) { return hn::Not(hn::Eq(a, a)); }
+  static HWY_INLINE Vector negated(Vector a) { return hn::Neg(a); }
+  static HWY_INLINE Vector magnitude(Vector a) { return hn::Abs(a); }
+  static HWY_INLINE Vector sqrt(Vector a) { return hn::Sqrt(a); }
+
+  static HWY_INLINE Vector round_down(Vector a) {
+    if constexpr (kIsReal<T>) return hn::Floor(a);
+    return a;
+  }
+
+  static HWY_INLINE Vector exp(Vector a) {
+    // Highway's result is right up to where it overflows; far beyond that, and for NaN, it is arbitrary.
+    constexpr T kOverflowed = sizeof(T) == 4 ? 89 : 710;
+    return choose(a < splat(kOverflowed), hn::Exp(Tag(), a), a * splat(kInfinity));
+  }
+
+  static HWY_INLINE Vector tanh(Vector a) {
+    const Vector saturated = splat(20);
+    return choose(is_nan(a), a, hn::Tanh(Tag(), hn::Min(hn::Max(a, negated(saturated)), saturated)));
+  }
+
+  static HWY_INLINE Vector log(Vector a) {
+    const Mask usual = hn::And(splat(std::numeric_limits<T>::min()) < a, a < splat(kInfinity));
+    if (hn::AllTrue(Tag(), usual)) return hn::Log(Tag(), a);
+    return choose(usual, hn::Log(Tag(), a), each_lane(a, a, [](T x, T) { return std::log(x); }));
+  }
+
+  static HWY_INLINE Vector sin(Vector a) {
+    const Mask usual = is_small_angle(a);
+    if (hn::AllTrue(Tag(), usual)) return hn::Sin(Tag(), a);
+    return choose(usual, hn::Sin(Tag(), a), each_lane(a, a, [](T x, T) { return std::sin(x); }));
+  }
+
+  static HWY_INLINE Vector cos(Vector a) {
+    const Mask usual = is_small_angle(a);
+    if (hn::AllTrue(Tag(), usual)) return hn::Cos(Tag(), a);
+    return choose(usual, hn::Cos(Tag(), a), each_lane(a, a, [](T x, T) { return std::cos(x); }));
+  }
+
+  static Vector pow(Vector a, Vector b) {
+    return each_lane(a, b, [](T x, T y) { return std::pow(x, y); });
+  }
+  static Vector floored_quotient(Vector a, Vector b) { return each_lane(a, b, scalar_quotient<T>); }
+  static Vector floored_remainder(Vector a, Vector b) { return each_lane(a, b, scalar_remainder<T>); }
+
+  static HWY_INLINE Mask is_small_angle(Vector a) { return magnitude(a) < splat(39000); }
+
+  static HWY_NOINLINE Vector each_lane(Vector a, Vector b, T (*function)(T, T)) {
+    std::array<T, kLanes> first;
+    std::array<T, kLanes> second;
+    hn::StoreU(a, Tag(), first.data());
+    hn::StoreU(b, Tag(), second.data());
+    for (int lane = 0; lane < kLanes; ++lane) first[lane] = function(first[lane], second[lane]);
+    return hn::LoadU(Tag(), first.data());
+  }
+};
+
+}  // namespace spool::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <span>
+#include <string>
+
+namespace spool::cuda {
+
+struct EmbeddedHeader {
+  const char* name;
+  const char* text;
+};
+
+/// The headers that kernels include. They are part of the library, so that it needs none on the user's machine.
+std::span<const EmbeddedHeader> embedded_headers();
+
+/// Compiles a kernel with NVRTC to machine code for an architecture such as 90. It needs no GPU.
+std::string compile_kernel(const std::string& source, int architecture);
+
+/// The same, through a cache in `$XDG_CACHE_HOME/spool/kernels` or `~/.cache/spool/kernels`.
+std::string cached_kernel(const std::string& source, int architecture);
+
+}  // namespace spool::cuda

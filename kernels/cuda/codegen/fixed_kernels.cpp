@@ -1,0 +1,76 @@
+#include <fmt/format.h>
+
+#include "kernels/cuda/codegen/source.h"
+#include "src/core/philox.h"
+
+// Launches of the kernels that are written out under device/, and only instantiated here.
+
+namespace spool::cuda {
+namespace {
+
+KernelLaunch instantiate(std::string_view header, std::string argument_type, std::string function, int64_t threads) {
+  PlanKey key;
+  key.add_text(function);
+  return {std::move(key),
+          [header, argument_type = std::move(argument_type), function = std::move(function)] {
+            return kernel_source(header, "", argument_type, function);
+          },
+          ceil_div(threads, kBlockThreads)};
+}
+
+}  // namespace
+
+KernelLaunch plan_iota(const View& out) {
+  KernelLaunch launch = instantiate("generators.cuh", "FillArguments", "iota", out.shape.numel());
+  launch.append_argument(FillArguments{out.data, out.shape.numel(), 0, 0});
+  return launch;
+}
+
+KernelLaunch plan_random(std::uint64_t seed, std::uint64_t offset, const View& out) {
+  KernelLaunch launch =
+      instantiate("generators.cuh", "FillArguments", fmt::format("fill_random<{}>", stored_type(out.dtype)),
+                  ceil_div(static_cast<int64_t>(out.dense_bytes()), sizeof(PhiloxBlock)));
+  launch.append_argument(FillArguments{out.data, out.shape.numel(), seed, offset});
+  return launch;
+}
+
+KernelLaunch plan_indexed(std::string_view function, const View& table, int axis, const View& index,
+                          const View& values) {
+  const Loops loops = plan_indexed_loops(table, axis, index, values);
+  const std::vector<int> order = natural_order(loops);
+  const std::string type = fmt::format("Indexed<{}, {}, {}, {}>", stored_type(table.dtype), stored_type(index.dtype),
+                                       index_type(needs_wide_index(loops)), order.size());
+  KernelLaunch launch =
+      instantiate("indexing.cuh", type + "::Input", fmt::format("{}::{}", type, function), loops.count());
+  append_loops(launch, loops, order, std::array{values, index, table}, table.dtype);
+  launch.append_argument(IndexedTail{loops.count(), table.shape[axis], table.strides[axis]});
+  return launch;
+}
+
+KernelLaunch plan_pool(std::string_view function, const Window& window, const View& from, const View& to,
+                       const View& positions) {
+  const int64_t count = to.shape.numel();
+  KernelLaunch launch =
+      instantiate("pooling.cuh", "PoolArguments",
+                  fmt::format("Pool<{}, {}, {}>::{}", stored_type(to.dtype), stored_type(arithmetic_type(to.dtype)),
+                              index_type(count >= int64_t{1} << 31), function),
+                  count);
+  launch.append_argument(PoolArguments{window, from.data, to.data, positions.as<int>(), to.shape[1], count});
+  return launch;
+}
+
+KernelLaunch plan_cross_entropy(std::string_view function, const CrossEntropy& problem, const View& per_row,
+                                const View& out) {
+  const int64_t rows = problem.logits.shape[0];
+  const int64_t classes = problem.logits.shape[1];
+  const int threads = classes > 512 ? kBlockThreads : 32;
+  KernelLaunch launch = instantiate(
+      "cross_entropy.cuh", "CrossEntropyArguments",
+      fmt::format("CrossEntropyRow<{}, {}>::{}", stored_type(out.dtype), threads, function), rows * threads);
+  launch.append_argument(CrossEntropyArguments{problem.logits.data, problem.targets.as<long long>(),
+                                               problem.statistics.data, rows, classes, problem.ignore_index,
+                                               problem.smoothing, per_row.data, per_row.strides[0], out.data});
+  return launch;
+}
+
+}  // namespace spool::cuda

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cstring>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "kernels/common/plan_cache.h"
+#include "kernels/cuda/device/arguments.h"
+#include "src/core/backend.h"
+
+// Everything about a launch that can be worked out without a GPU: which kernel, its source, its grid and its arguments.
+
+namespace spool::cuda {
+
+struct KernelLaunch {
+  PlanKey key;                          ///< Equal for launches of the same source.
+  std::function<std::string()> source;  ///< Defines `extern "C" __global__ void kernel`. Valid while the call is.
+  int64_t blocks = 1;                   ///< Of `kBlockThreads` threads each.
+  int64_t grid_rows = 1;
+  std::vector<int64_t> arguments = {};
+
+  template <class Part>
+  void append_argument(const Part& part) {
+    static_assert(sizeof(Part) % sizeof(int64_t) == 0);
+    arguments.resize(arguments.size() + sizeof(Part) / sizeof(int64_t));
+    std::memcpy(&*(arguments.end() - sizeof(Part) / sizeof(int64_t)), &part, sizeof(Part));
+  }
+};
+
+/// How many columns the grid of a split reduction can have.
+inline constexpr int kReductionCounters = 1024;
+
+/// What a reduction needs of its device.
+struct ReductionResources {
+  int multiprocessors;
+  unsigned* counters;                              ///< `kReductionCounters` zeros.
+  std::function<void*(std::size_t)> make_scratch;  ///< Called at most once.
+};
+
+KernelLaunch plan_pointwise(const ProgramCall& call);
+KernelLaunch plan_reduce(const ProgramCall& call, Reducer reducer, double scale, const ReductionResources& resources);
+
+KernelLaunch plan_iota(const View& out);
+KernelLaunch plan_random(std::uint64_t seed, std::uint64_t offset, const View& out);
+
+/// `function` is "gather" or "scatter_add".
+KernelLaunch plan_indexed(std::string_view function, const View& table, int axis, const View& index,
+                          const View& values);
+
+/// `function` is "max", "average" or "average_backward". The images are dense and channels-last.
+KernelLaunch plan_pool(std::string_view function, const Window& window, const View& from, const View& to,
+                       const View& positions);
+
+/// `function` is "forward" or "backward"; see CrossEntropyArguments for the two views.
+KernelLaunch plan_cross_entropy(std::string_view function, const CrossEntropy& problem, const View& per_row,
+                                const View& out);
+
+}  // namespace spool::cuda

@@ -1,0 +1,57 @@
+#include "kernels/cuda/codegen/source.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <numeric>
+
+namespace spool::cuda {
+
+std::string_view stored_type(DType dtype) {
+  constexpr std::array kNames{"Boolean",   "unsigned char", "signed char", "short", "int",
+                              "long long", "Float16",       "BFloat16",    "float", "double"};
+  return kNames.at(static_cast<int>(dtype));
+}
+
+bool needs_wide_index(const Loops& loops) {
+  const Loops::PerOperand last = loops.offsets(loops.count() - 1, 0);
+  return std::max(loops.count(), std::ranges::max(last)) >= int64_t{1} << 31;
+}
+
+std::string kernel_source(std::string_view header, std::string_view definitions, std::string_view argument_type,
+                          std::string_view function) {
+  return fmt::format(
+      "#include \"kernels/cuda/device/{}\"\n"
+      "namespace spool::cuda {{\n"
+      "{}\n"
+      "extern \"C\" __global__ void __launch_bounds__(kBlockThreads) kernel(const {} arguments) {{ {}(arguments); }}\n"
+      "}}\n",
+      header, definitions, argument_type, function);
+}
+
+NumberBits number_bits(Number number, DType arithmetic) {
+  if (arithmetic == DType::f32) return std::bit_cast<std::uint32_t>(number.as<float>());
+  return arithmetic == DType::f64 ? std::bit_cast<int64_t>(number.as<double>()) : number.as<int64_t>();
+}
+
+void append_loops(KernelLaunch& launch, const Loops& loops, std::span<const int> order, std::span<const View> operands,
+                  DType arithmetic) {
+  std::vector<int64_t>& words = launch.arguments;
+  words.reserve((order.size() + 1) * (operands.size() + 1) + sizeof(ReduceTail) / sizeof(int64_t));
+  for (const int loop : order) words.push_back(loops.sizes[loop]);
+  for (int operand = 0; const View& view : operands) {
+    words.push_back(view.literal ? number_bits(*view.literal, arithmetic) : std::bit_cast<int64_t>(view.data));
+    for (const int loop : order) words.push_back(loops.strides[loop][operand]);
+    ++operand;
+  }
+}
+
+std::vector<int> natural_order(const Loops& loops) {
+  std::vector<int> order(std::max(loops.rank, 1));
+  std::iota(order.begin(), order.end(), 0);
+  return order;
+}
+
+}  // namespace spool::cuda

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <span>
+#include <string>
+#include <string_view>
+
+#include "kernels/common/loops.h"
+#include "kernels/cuda/codegen/launch.h"
+
+// Pieces of kernel source and of arguments that several plans share.
+
+namespace spool::cuda {
+
+/// The C++ type that stores a dtype in a kernel.
+std::string_view stored_type(DType dtype);
+
+/// The type for positions: 32 bits where they are enough, since 64-bit division is slow.
+inline std::string_view index_type(bool wide) { return wide ? "long long" : "unsigned"; }
+
+/// Whether an iteration or an offset may pass 31 bits.
+bool needs_wide_index(const Loops& loops);
+
+/// A whole kernel: the header under device/, the definitions, and an entry point that passes its arguments to
+/// `function`.
+std::string kernel_source(std::string_view header, std::string_view definitions, std::string_view argument_type,
+                          std::string_view function);
+
+NumberBits number_bits(Number number, DType arithmetic);
+
+/// Appends a LoopArguments with the loops in the order given.
+void append_loops(KernelLaunch& launch, const Loops& loops, std::span<const int> order, std::span<const View> operands,
+                  DType arithmetic);
+
+/// 0, 1, ... for every loop, and at least one.
+std::vector<int> natural_order(const Loops& loops);
+
+}  // namespace spool::cuda

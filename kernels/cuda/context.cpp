@@ -1,0 +1,80 @@
+#include "kernels/cuda/context.h"
+
+#include <utility>
+
+#include "kernels/common/fault.h"
+#include "kernels/cuda/codegen/compiler.h"
+
+namespace spool::cuda {
+namespace {
+
+constexpr std::size_t kCachedKernels = 4096;
+
+Allocator::System device_memory(int device) {
+  const auto allocate = [device](std::size_t bytes) -> void* {
+    const OnDevice current(device);
+    void* block = nullptr;
+    const cudaError_t status = cudaMalloc(&block, bytes);
+    if (status != cudaErrorMemoryAllocation) {
+      check(status);
+      return block;
+    }
+    cudaGetLastError();
+    return nullptr;
+  };
+  // cudaFree waits for the work that may still use the block.
+  return {fmt::format("cuda:{}", device), allocate, cudaFree};
+}
+
+}  // namespace
+
+Context::Context(int device)
+    : device_(device),
+      stream_([](cudaStream_t* stream) { check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking)); }),
+      faults_([](FaultRecord** record) {
+        check(cudaHostAlloc(reinterpret_cast<void**>(record), sizeof(FaultRecord), cudaHostAllocMapped));
+        **record = {};
+      }),
+      allocator_(device_memory(device)),
+      kernels_(kCachedKernels) {
+  check(cudaGetDeviceProperties(&properties_, device));
+}
+
+void Context::launch(const KernelLaunch& launch) {
+  const OnDevice current(device_);
+  const auto kernel = kernels_.get(launch.key, [&] { return load(launch.source()); });
+  if (launch.blocks > properties_.maxGridSize[0]) fail("CUDA", "a grid of {} blocks is too large", launch.blocks);
+  const dim3 grid(launch.blocks, launch.grid_rows);
+  void* arguments = const_cast<int64_t*>(launch.arguments.data());
+  check(cudaLaunchKernel(kernel->function, grid, dim3(kBlockThreads), &arguments, 0, stream()));
+}
+
+void Context::synchronize() {
+  check(cudaStreamSynchronize(stream()));
+  if (faults_.get()->fault == 0) return;
+  const auto [fault, value, limit] = std::exchange(*faults_.get(), {});
+  throw_fault(static_cast<Fault>(fault), value, limit);
+}
+
+// A launch of it may still be queued.
+void Context::unload(cudaLibrary_t library) {
+  cudaDeviceSynchronize();
+  cudaLibraryUnload(library);
+}
+
+Context::Kernel Context::load(const std::string& source) {
+  const std::string code = cached_kernel(source, 10 * properties_.major + properties_.minor);
+  Kernel kernel{decltype(Kernel::library)([&](cudaLibrary_t* library) {
+                  check(cudaLibraryLoadData(library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
+                }),
+                nullptr};
+  check(cudaLibraryGetKernel(&kernel.function, kernel.library.get(), "kernel"));
+  void* variable = nullptr;
+  void* record = nullptr;
+  check(cudaLibraryGetGlobal(&variable, nullptr, kernel.library.get(), "fault_record"));
+  check(cudaHostGetDevicePointer(&record, faults_.get(), 0));
+  check(cudaMemcpyAsync(variable, static_cast<const void*>(&record), sizeof(record), cudaMemcpyHostToDevice, stream()));
+  return kernel;
+}
+
+}  // namespace spool::cuda

@@ -1,0 +1,129 @@
+#include "kernels/cuda/cublas.h"
+
+// cuBLAS is column-major, so it is asked for the transpose of the product, with the factors swapped.
+
+namespace spool::cuda {
+namespace {
+
+using Layout = Handle<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
+using Operation = Handle<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
+using Preference = Handle<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>;
+
+constexpr std::size_t kCachedPlans = 1024;
+constexpr std::uint64_t kMostWorkspaceBytes = std::uint64_t{32} << 20;
+
+void check(cublasStatus_t status) {
+  if (status != CUBLAS_STATUS_SUCCESS) fail("matmul", "cuBLAS failed: {}", cublasLtGetStatusString(status));
+}
+
+template <class Setter, class Owner, class Attribute, class T>
+void set(Setter setter, const Owner& owner, Attribute attribute, T value) {
+  check(setter(owner.get(), attribute, static_cast<const void*>(&value), sizeof(T)));
+}
+
+cudaDataType data_type(DType dtype) {
+  if (dtype == DType::f64) return CUDA_R_64F;
+  if (dtype == DType::f32) return CUDA_R_32F;
+  return dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_16F;
+}
+
+cublasComputeType_t compute_type(DType dtype, bool tf32) {
+  if (dtype == DType::f64) return CUBLAS_COMPUTE_64F;
+  return dtype == DType::f32 && tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F;
+}
+
+/// Describes the memory of a matrix as a column-major one.
+Layout describe(const View& matrix, bool column_major) {
+  const View stored = column_major ? matrix : matrix.transposed();
+  const int rank = stored.shape.size();
+  Layout layout([&](cublasLtMatrixLayout_t* created) {
+    check(cublasLtMatrixLayoutCreate(created, data_type(stored.dtype), stored.shape[rank - 2], stored.shape[rank - 1],
+                                     stored.strides[rank - 1]));
+  });
+  if (rank == 3) {
+    if (stored.shape[0] > INT32_MAX) fail("matmul", "cuBLAS cannot take a batch of {} matrices", stored.shape[0]);
+    set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+        static_cast<std::int32_t>(stored.shape[0]));
+    set(cublasLtMatrixLayoutSetAttribute, layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stored.strides[0]);
+  }
+  return layout;
+}
+
+}  // namespace
+
+struct Cublas::Plan {
+  Operation operation;
+  Layout first;
+  Layout second;
+  Layout out;
+  cublasLtMatmulHeuristicResult_t choice = {};
+};
+
+Cublas::Cublas(Context& context)
+    : context_(context),
+      handle_([](cublasLtHandle_t* handle) { check(cublasLtCreate(handle)); }),
+      plans_(kCachedPlans) {}
+
+Cublas::~Cublas() = default;
+
+void Cublas::multiply(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool accumulate, bool tf32) {
+  const OnDevice current(context_.device());
+  std::uint32_t alignment = 256;
+  for (const View* view : {&a.view(), &b.view(), &bias, &out}) alignment = alignment_of(view->data, alignment);
+  const auto plan = plans_.get(PlanKey(a.view(), b.view(), bias.present(), tf32, alignment),
+                               [&] { return make_plan(a, b, bias, out, tf32, alignment); });
+  const std::size_t workspace_bytes = plan->choice.workspaceSize;
+  const Buffer workspace = workspace_bytes > 0 ? Buffer(context_.allocator(), workspace_bytes) : Buffer();
+  static constexpr std::array kFloats{0.0F, 1.0F};
+  static constexpr std::array kDoubles{0.0, 1.0};
+  const auto factor = [&](bool one) -> const void* {
+    if (out.dtype == DType::f64) return &kDoubles[one ? 1 : 0];
+    return &kFloats[one ? 1 : 0];
+  };
+  // The bias's address is part of the shared descriptor.
+  const std::scoped_lock lock(mutex_);
+  if (bias.present())
+    set(cublasLtMatmulDescSetAttribute, plan->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.data);
+  check(cublasLtMatmul(handle_.get(), plan->operation.get(), factor(true), b.view().data, plan->first.get(),
+                       a.view().data, plan->second.get(), factor(accumulate), out.data, plan->out.get(), out.data,
+                       plan->out.get(), &plan->choice.algo, workspace.data(), workspace_bytes, context_.stream()));
+}
+
+Cublas::Plan Cublas::make_plan(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool tf32,
+                               std::uint32_t alignment) {
+  Plan plan{
+      Operation([&](cublasLtMatmulDesc_t* created) {
+        check(cublasLtMatmulDescCreate(created, compute_type(out.dtype, tf32), data_type(arithmetic_type(out.dtype))));
+      }),
+      describe(b.view(), b.column_major()), describe(a.view(), a.column_major()), describe(out, false)};
+  const auto set_operation = [&](auto attribute, auto value) {
+    set(cublasLtMatmulDescSetAttribute, plan.operation, attribute, value);
+  };
+  set_operation(CUBLASLT_MATMUL_DESC_TRANSA, b.column_major() ? CUBLAS_OP_T : CUBLAS_OP_N);
+  set_operation(CUBLASLT_MATMUL_DESC_TRANSB, a.column_major() ? CUBLAS_OP_T : CUBLAS_OP_N);
+  if (bias.present()) {
+    set_operation(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set_operation(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.data);
+  }
+
+  const Preference preference(
+      [](cublasLtMatmulPreference_t* created) { check(cublasLtMatmulPreferenceCreate(created)); });
+  const auto prefer = [&](auto attribute, auto value) {
+    set(cublasLtMatmulPreferenceSetAttribute, preference, attribute, value);
+  };
+  prefer(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, kMostWorkspaceBytes);
+  // Partial sums must not be rounded to a 16-bit output type.
+  if (size_of(out.dtype) == 2)
+    prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK, CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+  for (const auto operand : {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+                             CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+    prefer(operand, alignment);
+  }
+  int found = 0;
+  check(cublasLtMatmulAlgoGetHeuristic(handle_.get(), plan.operation.get(), plan.first.get(), plan.second.get(),
+                                       plan.out.get(), plan.out.get(), preference.get(), 1, &plan.choice, &found));
+  if (found == 0) fail("matmul", "cuBLAS has no kernel for {} {} and {}", out.dtype, a.view().shape, b.view().shape);
+  return plan;
+}
+
+}  // namespace spool::cuda

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cublasLt.h>
+
+#include "kernels/common/matrix.h"
+#include "kernels/cuda/context.h"
+
+namespace spool::cuda {
+
+/// Matrix products on cuBLASLt.
+class Cublas {
+ public:
+  explicit Cublas(Context& context);
+  ~Cublas();
+
+  /// `out = a · b + bias`, or with `accumulate`, `out += a · b`. `bias` is optional, and `bias` and `out` are dense.
+  void multiply(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool accumulate, bool tf32);
+
+ private:
+  struct Plan;
+
+  Plan make_plan(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool tf32,
+                 std::uint32_t alignment);
+
+  Context& context_;
+  Handle<cublasLtHandle_t, cublasLtDestroy> handle_;
+  PlanCache<Plan> plans_;
+  std::mutex mutex_;
+};
+
+}  // namespace spool::cuda

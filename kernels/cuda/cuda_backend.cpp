@@ -1,0 +1,149 @@
+#include <memory>
+
+#include "kernels/common/staged_convolution.h"
+#include "kernels/common/stepwise.h"
+#include "kernels/cuda/context.h"
+#include "kernels/cuda/cublas.h"
+#include "kernels/cuda/cudnn.h"
+
+namespace spool::cuda {
+namespace {
+
+class CudaBackend final : public Backend {
+ public:
+  CudaBackend(int device, const Settings& settings)
+      : settings_(settings), context_(device), cublas_(context_), cudnn_(context_) {
+    counters_ = Scratch(*this, DType::i32, {kReductionCounters});
+    fill(counters_.view(), 0);
+  }
+
+  std::string description() const override {
+    const cudaDeviceProp& properties = context_.properties();
+    return fmt::format("{} (sm_{}{}, {} MiB), CUDA {}.{}, cuDNN {}.{}", properties.name, properties.major,
+                       properties.minor, properties.totalGlobalMem >> 20, CUDART_VERSION / 1000,
+                       CUDART_VERSION % 1000 / 10, cudnnGetVersion() / 10000, cudnnGetVersion() % 10000 / 100);
+  }
+
+  Allocator& allocator() override { return context_.allocator(); }
+  void synchronize() override { context_.synchronize(); }
+
+  void upload(const void* host, void* device, std::size_t bytes) override {
+    const OnDevice current(context_.device());
+    check(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, context_.stream()));
+    // Pageable memory has been read when that call returns; pinned memory has not.
+    cudaPointerAttributes attributes{};
+    check(cudaPointerGetAttributes(&attributes, host));
+    if (attributes.type != cudaMemoryTypeUnregistered) check(cudaStreamSynchronize(context_.stream()));
+  }
+
+  void download(const void* device, void* host, std::size_t bytes) override {
+    const OnDevice current(context_.device());
+    check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, context_.stream()));
+    context_.synchronize();
+  }
+
+  void pointwise(const ProgramCall& call) override {
+    if (call.shape.numel() > 0) context_.launch(plan_pointwise(call));
+  }
+
+  void reduce(const ProgramCall& call, Reducer reducer, double scale) override {
+    Buffer partials;
+    const auto make_scratch = [&](std::size_t bytes) { return (partials = Buffer(allocator(), bytes)).data(); };
+    const int multiprocessors = context_.properties().multiProcessorCount;
+    context_.launch(
+        plan_reduce(call, reducer, scale, {multiprocessors, counters_.view().as<unsigned>(), make_scratch}));
+  }
+
+  void iota(const View& out) override { context_.launch(plan_iota(out)); }
+
+  void random(std::uint64_t seed, std::uint64_t offset, const View& out) override {
+    context_.launch(plan_random(seed, offset, out));
+  }
+
+  void gather(const View& table, int axis, const View& index, const View& values) override {
+    context_.launch(plan_indexed("gather", table, axis, index, values));
+  }
+
+  void scatter_add(const View& table, int axis, const View& index, const View& values) override {
+    context_.launch(plan_indexed("scatter_add", table, axis, index, values));
+  }
+
+  void matmul(const View& a, const View& b, const View& bias, const View& out) override {
+    // cuBLASLt's bias epilogue covers neither f64 nor every misaligned vector.
+    const bool fuses = out.dtype != DType::f64 && bias.strides[0] == 1 && alignment_of(bias.data, 16) == 16;
+    const bool accumulate = bias.present() && !fuses;
+    if (accumulate) copy(bias, out);
+    cublas_.multiply(Matrix(*this, a, out.dtype), Matrix(*this, b, out.dtype), accumulate ? View() : bias, out,
+                     accumulate, settings_.allow_tf32());
+  }
+
+  void convolve(const Convolution& convolution) override {
+    // cuDNN's f64 engines are channels-first.
+    const DType dtype = convolution.input.dtype;
+    const StagedConvolution staged(*this, convolution, dtype, dtype == DType::f64 ? all_axes(4) : channels_last());
+    cudnn_.convolve(staged.problem(), settings_.allow_tf32());
+    staged.write_back();
+    if (convolution.bias.present()) {
+      map(Program::of(Formula::add),
+          {convolution.output, convolution.bias.unsqueeze(1).unsqueeze(2), convolution.output});
+    }
+  }
+
+  void max_pool(const Window& window, const View& input, const View& output, const View& positions) override {
+    pool("max", window, input, output, positions);
+  }
+
+  void average_pool(const Window& window, const View& input, const View& output) override {
+    pool("average", window, input, output, {});
+  }
+
+  void average_pool_backward(const Window& window, const View& output_grad, const View& input_grad) override {
+    pool("average_backward", window, output_grad, input_grad, {});
+  }
+
+  void cross_entropy(const CrossEntropy& problem, const View& losses, const View& counted) override {
+    context_.launch(plan_cross_entropy("forward", problem, losses, counted));
+  }
+
+  void cross_entropy_backward(const CrossEntropy& problem, const View& loss_grad, const View& logits_grad) override {
+    context_.launch(plan_cross_entropy("backward", problem, loss_grad, logits_grad));
+  }
+
+  void recur(const Recurrence& recurrence) override { recur_stepwise(*this, recurrence, step_products()); }
+
+  void recur_backward(const Recurrence& recurrence, const RecurrenceGradients& gradients) override {
+    recur_backward_stepwise(*this, recurrence, gradients, step_products());
+  }
+
+ private:
+  void pool(std::string_view function, const Window& window, const View& from, const View& to, const View& positions) {
+    const Staged source = Staged::input(*this, from, from.dtype, channels_last());
+    context_.launch(plan_pool(function, window, source.view(), to, positions));
+  }
+
+  PrepareProduct step_products() {
+    return [this](int64_t /*rows*/, const View& right) -> StepProduct {
+      const auto ready = std::make_shared<Matrix>(*this, right, right.dtype);
+      return [this, ready](const View& left, const View& out) { matmul(left, ready->view(), {}, out); };
+    };
+  }
+
+  const Settings& settings_;
+  Context context_;
+  Cublas cublas_;
+  Cudnn cudnn_;
+  Scratch counters_;
+};
+
+}  // namespace
+}  // namespace spool::cuda
+
+extern "C" [[gnu::visibility("default")]] spool::Backend* spool_make_cuda_backend_v1(int index,
+                                                                                     const spool::Settings& settings) {
+  using namespace spool;
+  int count = 0;
+  cuda::check(cudaGetDeviceCount(&count));
+  if (index >= count) fail("CUDA", "there is no device {}; {} are visible", index, count);
+  const cuda::OnDevice current(index);
+  return new cuda::CudaBackend(index, settings);
+}

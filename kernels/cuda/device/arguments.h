@@ -1,0 +1,88 @@
+#pragma once
+
+// The kernels' arguments, which the host fills in. This header is also compiled by NVRTC.
+
+#include "src/core/window.h"
+
+namespace spool::cuda {
+
+inline constexpr int kBlockThreads = 256;
+
+/// Where kernels note an error in the data. It is host memory that the device can write.
+struct FaultRecord {
+  long long fault;
+  long long value;
+  long long limit;
+};
+
+/// A number as its arithmetic type's bits, in the low bytes.
+using NumberBits = long long;
+
+/// The host writes this as a list of 64-bit words, since its size differs from kernel to kernel.
+template <int kRank, int kOperands>
+struct LoopArguments {
+  struct Operand {
+    long long data;  ///< An address, or a literal's NumberBits.
+    long long strides[kRank];
+  };
+
+  long long sizes[kRank];  ///< The innermost first.
+  Operand operands[kOperands];
+};
+
+struct PointwiseTail {
+  long long count;
+};
+
+struct IndexedTail {
+  long long count;
+  long long table_size;  ///< Along the indexed axis.
+  long long table_stride;
+};
+
+struct ReduceTail {
+  long long kept_count;
+  long long reduced_count;
+  long long reducing_threads;  ///< How many threads of a block share a result; a power of two.
+  NumberBits identity;
+  NumberBits scale;
+  void* partials;      ///< If the grid has several rows: [rows, kept_count] of a thread's totals.
+  unsigned* finished;  ///< For each column of the grid, how many of its blocks are done. Zero between launches.
+};
+
+template <class Loops, class Tail>
+struct Arguments {
+  Loops loops;
+  Tail tail;
+};
+
+struct FillArguments {
+  void* out;
+  long long count;
+  unsigned long long seed;
+  unsigned long long offset;
+};
+
+struct PoolArguments {
+  Window window;
+  const void* from;
+  void* to;
+  int* positions;
+  long long channels;
+  long long count;  ///< The elements of `to`.
+};
+
+struct CrossEntropyArguments {
+  const void* logits;
+  const long long* targets;
+  void* statistics;
+  long long rows;
+  long long classes;
+  long long ignore_index;
+  double smoothing;
+  void* per_row;  ///< The losses, or their gradients.
+  long long per_row_stride;
+  void* out;  ///< Whether each row counts, or the logits' gradient.
+};
+
+}  // namespace spool::cuda

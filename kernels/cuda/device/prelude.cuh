@@ -1,0 +1,65 @@
+#pragma once
+
+// What every kernel starts with. Kernels are compiled at run time by NVRTC, for which a function without annotations is
+// a device function. Those that use neither shared memory nor barriers also compile as host C++, for the tests.
+
+#include "kernels/common/convert.h"
+#include "kernels/common/scalar.h"
+#include "kernels/cuda/device/arguments.h"
+
+#ifdef __CUDACC_RTC__
+extern "C" {
+__device__ spool::cuda::FaultRecord* fault_record;
+}
+
+inline void spool::report_fault(Fault fault, long long value, long long limit) {
+  *fault_record = {static_cast<long long>(fault), value, limit};
+}
+#endif
+
+namespace spool::cuda {
+
+inline long long thread_number() { return static_cast<long long>(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+// The functions that formulas are written in, beyond CUDA's own.
+
+template <class T>
+T choose(bool condition, T a, T b) {
+  return condition ? a : b;
+}
+
+inline bool either(bool a, bool b) { return a || b; }
+
+template <class T>
+bool is_nan(T a) {
+  return a != a;
+}
+
+template <class T>
+T negated(T a) {
+  return -a;
+}
+
+template <class T>
+T magnitude(T a) {
+  if constexpr (kIsReal<T>) return fabs(a);
+  return a < 0 ? -a : a;
+}
+
+template <class T>
+T round_down(T a) {
+  if constexpr (kIsReal<T>) return floor(a);
+  return a;
+}
+
+template <class T>
+T floored_quotient(T a, T b) {
+  return scalar_quotient(a, b);
+}
+
+template <class T>
+T floored_remainder(T a, T b) {
+  return scalar_remainder(a, b);
+}
+
+}  // namespace spool::cuda

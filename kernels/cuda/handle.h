@@ -1,0 +1,60 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <memory>
+#include <type_traits>
+
+#include "src/core/error.h"
+
+namespace spool::cuda {
+
+/// Owns a vendor's handle, which is a pointer, and destroys it with `kDestroy`.
+template <class Raw, auto kDestroy>
+class Handle {
+ public:
+  /// `create` is given the address to fill in, and checks the vendor's status.
+  template <class Create>
+  explicit Handle(Create create) {
+    Raw raw = nullptr;
+    create(&raw);
+    owner_.reset(raw);
+  }
+
+  Raw get() const { return owner_.get(); }
+
+ private:
+  struct Deleter {
+    void operator()(Raw raw) const { kDestroy(raw); }
+  };
+
+  std::unique_ptr<std::remove_pointer_t<Raw>, Deleter> owner_;
+};
+
+inline void check(cudaError_t status) {
+  if (status == cudaSuccess) return;
+  // Otherwise the next library to ask would be handed this error too.
+  cudaGetLastError();
+  fail("CUDA", "{}", cudaGetErrorString(status));
+}
+
+/// Makes a device the thread's current one while it lives.
+class OnDevice {
+ public:
+  explicit OnDevice(int device) : device_(device) {
+    check(cudaGetDevice(&previous_));
+    // Even for the same device: this is what gives a new thread its context.
+    check(cudaSetDevice(device));
+  }
+  ~OnDevice() {
+    if (previous_ != device_) cudaSetDevice(previous_);
+  }
+  OnDevice(const OnDevice&) = delete;
+  OnDevice& operator=(const OnDevice&) = delete;
+
+ private:
+  int device_;
+  int previous_ = 0;
+};
+
+}  // namespace spool::cuda

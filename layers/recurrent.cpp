@@ -1,0 +1,123 @@
+#include "spool/nn/recurrent.h"
+
+#include <utility>
+
+#include "layers/initial_values.h"
+#include "spool/grad_mode.h"
+#include "spool/ops/joining.h"
+#include "src/ops/checks.h"
+#include "src/ops/recurrent.h"
+
+namespace spool::nn {
+
+Recurrent::Recurrent(std::string name, Cell cell, int64_t input_size, int64_t hidden_size,
+                     const RecurrentOptions& options)
+    : name_(std::move(name)),
+      cell_(cell),
+      input_size_(positive(name_, "input_size", input_size)),
+      hidden_size_(positive(name_, "hidden_size", hidden_size)),
+      options_(options) {
+  positive(name_, "num_layers", options.num_layers);
+  if (!(options.dropout >= 0 && options.dropout <= 1))
+    fail(name_, "dropout must be from 0 to 1, not {}", options.dropout);
+  if (options.dropout > 0 && options.num_layers == 1) fail(name_, "dropout acts between layers, but there is only one");
+  const int directions = options.bidirectional ? 2 : 1;
+  const int64_t rows = gate_count(cell) * hidden_size;
+  for (int layer = 0; layer < options.num_layers; ++layer) {
+    for (int direction = 0; direction < directions; ++direction) {
+      const auto declare = [&](std::string_view stem, const Shape& shape) {
+        const Tensor initial = shape.size() == 2 || options.bias ? uniform_for_fan(shape, hidden_size) : Tensor();
+        return &param(fmt::format("{}_l{}{}", stem, layer, direction == 1 ? "_reverse" : ""), initial);
+      };
+      weights_.push_back({declare("weight_ih", {rows, layer == 0 ? input_size : directions * hidden_size}),
+                          declare("weight_hh", {rows, hidden_size}), declare("bias_ih", {rows}),
+                          declare("bias_hh", {rows})});
+    }
+  }
+}
+
+Tensor Recurrent::broadcast_state(const Tensor& state, const Tensor& sequence) const {
+  if (!state.defined()) return state;
+  const Shape shape{std::ssize(weights_), sequence.size(1 - time_axis()), hidden_size_};
+  if (!broadcasts_to(state.shape(), shape)) {
+    fail(name_, "the state {} does not broadcast to {}, which is [layers * directions, batch, hidden]", state.shape(),
+         shape);
+  }
+  require_same_dtype(name_, sequence, state);
+  return state.expand(shape);
+}
+
+std::array<Tensor, 3> Recurrent::run(const Tensor& sequence, const Tensor& h, const Tensor& c,
+                                     const Tensor& lengths) const {
+  if (sequence.dim() != 3 || sequence.size(2) != input_size_ || sequence.size(time_axis()) == 0) {
+    fail(name_, "the input must be [{}, {}] with at least one step, but has shape {}",
+         options_.batch_first ? "batch, time" : "time, batch", input_size_, sequence.shape());
+  }
+  require_same_dtype(name_, sequence, *weights_[0][0]);
+  common_device(name_, std::array{sequence, *weights_[0][0], h, c});
+  const std::array initial{broadcast_state(h, sequence), broadcast_state(c, sequence)};
+
+  const int directions = options_.bidirectional ? 2 : 1;
+  const bool stacked = options_.num_layers > 1;
+  Tensor x = options_.batch_first ? sequence.transpose(0, 1) : sequence;
+  Tensors last_h;
+  Tensors last_c;
+  for (int first = 0; first < std::ssize(weights_); first += directions) {
+    if (first > 0) x = dropout(x, {.p = options_.dropout, .training = is_training()});
+    std::vector<RecurrentWeights> weights;
+    for (const auto& each : std::span(weights_).subspan(first, directions)) {
+      weights.push_back({*each[0], *each[1], *each[2], *each[3]});
+    }
+    const auto part = [&](const Tensor& state) {
+      return state.defined() && stacked ? state.slice(0, first, first + directions) : state;
+    };
+    const Tensors results = recurrent_layer(cell_, x, weights, part(initial[0]), part(initial[1]), lengths);
+    x = results[0];
+    last_h.push_back(results[1]);
+    last_c.push_back(results[2]);
+  }
+  const auto joined = [&](const Tensors& states) { return stacked && states[0].defined() ? cat(states) : states[0]; };
+  return {options_.batch_first ? x.transpose(0, 1) : x, joined(last_h), joined(last_c)};
+}
+
+auto SingleStateRecurrent::operator()(const Tensor& sequence, const State& h, const SequenceOptions& options) const
+    -> Result<Tensor> {
+  const auto [output, last_h, none] = run(sequence, h, {}, options.lengths);
+  return {output, last_h};
+}
+
+auto SingleStateRecurrent::operator()(const Tensors& steps, const State& h, const SequenceOptions& options) const
+    -> Result<Tensors> {
+  const auto [output, last_h] = (*this)(stack(steps, time_axis()), h, options);
+  return {unbind(output, time_axis()), last_h};
+}
+
+RNN::RNN(int64_t input_size, int64_t hidden_size, const RNNOptions& options)
+    : SingleStateRecurrent(
+          "RNN", options.nonlinearity == Nonlinearity::tanh ? Cell::tanh : Cell::relu, input_size, hidden_size,
+          {options.num_layers, options.bias, options.batch_first, options.dropout, options.bidirectional}) {}
+
+GRU::GRU(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options)
+    : SingleStateRecurrent("GRU", Cell::gru, input_size, hidden_size, options) {}
+
+LSTM::LSTM(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options)
+    : Recurrent("LSTM", Cell::lstm, input_size, hidden_size, options) {}
+
+auto LSTM::operator()(const Tensor& sequence, const State& state, const SequenceOptions& options) const
+    -> Result<Tensor> {
+  const auto [output, h, c] = run(sequence, state.h, state.c, options.lengths);
+  return {output, h, c};
+}
+
+auto LSTM::operator()(const Tensors& steps, const State& state, const SequenceOptions& options) const
+    -> Result<Tensors> {
+  const auto [output, h, c] = (*this)(stack(steps, time_axis()), state, options);
+  return {unbind(output, time_axis()), h, c};
+}
+
+LSTMState detach(const LSTMState& state) {
+  const auto each = [](const Tensor& tensor) { return tensor.defined() ? spool::detach(tensor) : tensor; };
+  return {each(state.h), each(state.c)};
+}
+
+}  // namespace spool::nn

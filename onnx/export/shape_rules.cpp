@@ -1,0 +1,127 @@
+#include <algorithm>
+
+#include "onnx/export/tracer.h"
+#include "src/ops/attributes.h"
+
+// Ops that create, view, join and index tensors.
+
+namespace spool::onnx {
+namespace {
+
+using Entry = Recorder::Entry;
+
+Names reshape(Tracer& graph, const Tensor& x, const Shape& shape) {
+  // Without this, ONNX reads a 0 as "the input's size".
+  std::vector<Attribute> attributes;
+  if (std::ranges::count(shape, 0) > 0) attributes.push_back({"allowzero", 1});
+  return {graph.node("Reshape", {graph.value(x), graph.integers(shape)}, attributes)};
+}
+
+Names flatten(Tracer& graph, const Entry& op) {
+  const auto& merged = op.attributes.as<Axes>();
+  const Tensor& x = op.inputs[0];
+  if (merged[0] == 1 && merged[1] == x.dim() - 1) return {graph.node("Flatten", {graph.value(x)}, {{"axis", 1}})};
+  Shape shape = op.outputs[0].shape();
+  if (x.numel() > 0) shape[static_cast<int>(merged[0])] = -1;
+  return reshape(graph, x, shape);
+}
+
+Names expand(Tracer& graph, const Entry& op) {
+  Shape shape = op.attributes.as<Shape>();
+  std::ranges::replace(shape, -1, 1);
+  return {graph.node("Expand", {graph.value(op.inputs[0]), graph.integers(shape)})};
+}
+
+/// `source` broadcast to the shape and dtype of `like`.
+Names spread(Tracer& graph, const Tensor& source, const Tensor& like) {
+  return {graph.node("Expand", {graph.value(source, like.dtype()), graph.node("Shape", {graph.value(like)})})};
+}
+
+Names with_axis(Tracer& graph, const Entry& op, const char* type) {
+  return {graph.node(type, {graph.value(op.inputs[0]), graph.integers({op.attributes.as<int>()})})};
+}
+
+std::string select(Tracer& graph, const Tensor& x, int axis, int64_t index) {
+  return graph.node("Gather", {graph.value(x), graph.scalar(index, DType::i64)}, {{"axis", axis}});
+}
+
+Names slice(Tracer& graph, const Entry& op) {
+  const auto [axis, start, end, step] = op.attributes.as<SliceRange>();
+  return {graph.node("Slice", {graph.value(op.inputs[0]), graph.integers({start}), graph.integers({end}),
+                               graph.integers({axis}), graph.integers({step})})};
+}
+
+Names split(Tracer& graph, const Entry& op) {
+  const int axis = op.attributes.as<SplitSize>().axis;
+  Integers sizes;
+  for (const Tensor& part : op.outputs) sizes.push_back(part.size(axis));
+  return graph.node("Split", {graph.value(op.inputs[0]), graph.integers(sizes)}, {{"axis", axis}}, sizes.size());
+}
+
+Names unbind(Tracer& graph, const Entry& op) {
+  Names parts;
+  while (parts.size() < op.outputs.size()) {
+    parts.push_back(select(graph, op.inputs[0], op.attributes.as<int>(), std::ssize(parts)));
+  }
+  return parts;
+}
+
+Names join(Tracer& graph, const Entry& op) {
+  const int axis = op.attributes.as<int>();
+  Names parts;
+  for (const Tensor& part : op.inputs) {
+    parts.push_back(graph.value(part, op.outputs[0].dtype()));
+    if (op.name == "stack") parts.back() = graph.node("Unsqueeze", {parts.back(), graph.integers({axis})});
+  }
+  return {graph.node("Concat", parts, {{"axis", axis}})};
+}
+
+Names index(Tracer& graph, const Entry& op, const char* type) {
+  return {
+      graph.node(type, {graph.value(op.inputs[0]), graph.value(op.inputs[1])}, {{"axis", op.attributes.as<int>()}})};
+}
+
+}  // namespace
+
+Rules shape_rules() {
+  return {
+      {"full",
+       [](Tracer& graph, const Entry& op) {
+         const Tensor& out = op.outputs[0];
+         return Names{graph.node("Expand", {graph.value(op.inputs[0], out.dtype()), graph.integers(out.shape())})};
+       }},
+      {"full_like", [](Tracer& graph, const Entry& op) { return spread(graph, op.inputs[0], op.inputs[1]); }},
+      {"copy_", [](Tracer& graph, const Entry& op) { return spread(graph, op.inputs[1], op.inputs[0]); }},
+      {"arange",
+       [](Tracer& graph, const Entry& op) {
+         const auto number = [&](int64_t value) { return graph.scalar(value, DType::i64); };
+         return Names{graph.node("Range", {number(0), number(op.outputs[0].numel()), number(1)})};
+       }},
+      {"reshape",
+       [](Tracer& graph, const Entry& op) { return reshape(graph, op.inputs[0], op.attributes.as<Shape>()); }},
+      {"flatten", flatten},
+      {"permute",
+       [](Tracer& graph, const Entry& op) {
+         const auto& order = op.attributes.as<Axes>();
+         return Names{
+             graph.node("Transpose", {graph.value(op.inputs[0])}, {{"perm", Integers(order.begin(), order.end())}})};
+       }},
+      {"expand", expand},
+      {"squeeze", [](Tracer& graph, const Entry& op) { return with_axis(graph, op, "Squeeze"); }},
+      {"unsqueeze", [](Tracer& graph, const Entry& op) { return with_axis(graph, op, "Unsqueeze"); }},
+      {"slice", slice},
+      {"select",
+       [](Tracer& graph, const Entry& op) {
+         const auto& range = op.attributes.as<SliceRange>();
+         return Names{select(graph, op.inputs[0], range.axis, range.start)};
+       }},
+      {"split", split},
+      {"unbind", unbind},
+      {"cat", join},
+      {"stack", join},
+      {"index_select", [](Tracer& graph, const Entry& op) { return index(graph, op, "Gather"); }},
+      {"gather", [](Tracer& graph, const Entry& op) { return index(graph, op, "GatherElements"); }},
+  };
+}
+
+}  // namespace spool::onnx

@@ -1,0 +1,163 @@
+#include "onnx/export/writer.h"
+
+#include <onnx/defs/schema.h>
+#include <onnx/onnx_pb.h>
+#include <onnx/shape_inference/implementation.h>
+
+#include <array>
+#include <optional>
+
+#include "spool/ops/creation.h"
+#include "src/core/pending_file.h"
+#include "src/core/tensor_impl.h"
+
+namespace spool::onnx {
+namespace {
+
+namespace proto = ::ONNX_NAMESPACE;
+
+constexpr int kOldestOpset = 17;
+/// The IR version that each opset from the oldest on came with.
+constexpr std::array kIrVersions{8, 8, 9, 9, 10, 10, 11};
+
+/// Protobuf cannot pass 2 GiB, and the graph itself needs some of that.
+constexpr std::size_t kMostInlineBytes = 2'000'000'000;
+constexpr std::size_t kLeastExternalBytes = 1024;
+
+std::size_t bytes_of(const Tensor& tensor) { return tensor.numel() * size_of(tensor.dtype()); }
+
+struct AttributeSetter {
+  void operator()(int64_t value) const { typed(proto::AttributeProto::INT).set_i(value); }
+  void operator()(float value) const { typed(proto::AttributeProto::FLOAT).set_f(value); }
+  void operator()(const std::string& value) const { typed(proto::AttributeProto::STRING).set_s(value); }
+  void operator()(const Integers& values) const {
+    typed(proto::AttributeProto::INTS).mutable_ints()->Add(values.begin(), values.end());
+  }
+  void operator()(const Names& values) const {
+    typed(proto::AttributeProto::STRINGS).mutable_strings()->Add(values.begin(), values.end());
+  }
+
+  proto::AttributeProto& typed(proto::AttributeProto::AttributeType type) const {
+    attribute.set_type(type);
+    return attribute;
+  }
+
+  proto::AttributeProto& attribute;
+};
+
+void fill(proto::NodeProto& out, const Node& node) {
+  out.set_op_type(node.type);
+  out.set_name(node.outputs[0]);
+  out.mutable_input()->Add(node.inputs.begin(), node.inputs.end());
+  out.mutable_output()->Add(node.outputs.begin(), node.outputs.end());
+  for (const Attribute& attribute : node.attributes) {
+    proto::AttributeProto& each = *out.add_attribute();
+    each.set_name(attribute.name);
+    std::visit(AttributeSetter{each}, attribute.value);
+  }
+}
+
+void fill(proto::ValueInfoProto& out, const Shaped& value) {
+  out.set_name(value.name);
+  proto::TypeProto::Tensor& type = *out.mutable_type()->mutable_tensor_type();
+  type.set_elem_type(static_cast<int>(element_type(value.dtype)));
+  proto::TensorShapeProto& shape = *type.mutable_shape();
+  for (int axis = 0; axis < value.shape.size(); ++axis) {
+    if (axis < std::ssize(value.axis_names) && !value.axis_names[axis].empty()) {
+      shape.add_dim()->set_dim_param(value.axis_names[axis]);
+    } else {
+      shape.add_dim()->set_dim_value(value.shape[axis]);
+    }
+  }
+}
+
+Tensor tensor_of(const Numbers& numbers) {
+  const Shape shape = numbers.is_scalar ? Shape{} : Shape{std::ssize(numbers.values)};
+  const Tensor result = zeros({shape.numel()}, {.dtype = numbers.dtype});
+  for (int64_t index = 0; index < shape.numel(); ++index) result[index].fill_(numbers.values[index]);
+  return result.reshape(shape);
+}
+
+/// Puts the elements in `external` if that is given and they are many.
+void fill(proto::TensorProto& out, const Initializer& initializer, PendingFile* external) {
+  const Tensor dense = initializer.tensor.to(Device::cpu()).contiguous();
+  const std::string_view bytes(view_of(dense).as<char>(), bytes_of(dense));
+  out.set_name(initializer.name);
+  out.set_data_type(static_cast<int>(element_type(dense.dtype())));
+  out.mutable_dims()->Add(dense.shape().begin(), dense.shape().end());
+  if (external == nullptr || bytes.size() < kLeastExternalBytes) return out.set_raw_data(bytes.data(), bytes.size());
+
+  const auto describe = [&](const char* key, const std::string& value) {
+    proto::StringStringEntryProto& entry = *out.add_external_data();
+    entry.set_key(key);
+    entry.set_value(value);
+  };
+  out.set_data_location(proto::TensorProto::EXTERNAL);
+  // Runtimes can map data that starts on a page.
+  external->write(std::string(-external->size() % 4096, '\0'));
+  describe("location", external->path().filename().string());
+  describe("offset", std::to_string(external->size()));
+  describe("length", std::to_string(bytes.size()));
+  external->write(bytes);
+}
+
+void check_types_and_shapes(proto::ModelProto& model) {
+  // Inference rewrites what it is given.
+  const auto outputs = model.graph().output();
+  try {
+    proto::shape_inference::InferShapes(model, proto::OpSchemaRegistry::Instance(),
+                                        proto::ShapeInferenceOptions{true, 1, false});
+  } catch (const std::exception& error) {
+    refuse("ONNX does not allow the graph: {}", error.what());
+  }
+  model.mutable_graph()->clear_value_info();
+  *model.mutable_graph()->mutable_output() = outputs;
+}
+
+}  // namespace
+
+int64_t element_type(DType dtype) {
+  using Type = proto::TensorProto;
+  constexpr std::array kTypes{Type::BOOL,  Type::UINT8,   Type::INT8,     Type::INT16, Type::INT32,
+                              Type::INT64, Type::FLOAT16, Type::BFLOAT16, Type::FLOAT, Type::DOUBLE};
+  return kTypes.at(static_cast<int>(dtype));
+}
+
+void require_known_opset(int opset) {
+  const int known = proto::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at(proto::ONNX_DOMAIN).second;
+  const int newest = std::min(known, kOldestOpset + static_cast<int>(kIrVersions.size()) - 1);
+  if (opset < kOldestOpset || opset > newest)
+    refuse("the opset must be from {} to {}, not {}", kOldestOpset, newest, opset);
+}
+
+void write_model(const std::filesystem::path& path, const Graph& graph, int opset) {
+  proto::ModelProto model;
+  model.set_ir_version(kIrVersions.at(opset - kOldestOpset));
+  model.set_producer_name("spool");
+  model.set_producer_version(SPOOL_VERSION);
+  model.add_opset_import()->set_version(opset);
+  proto::GraphProto& out = *model.mutable_graph();
+  out.set_name("model");
+  for (const Shaped& input : graph.inputs) fill(*out.add_input(), input);
+  for (const Shaped& output : graph.outputs) fill(*out.add_output(), output);
+  for (const Node& node : graph.nodes) fill(*out.add_node(), node);
+  for (const Numbers& numbers : graph.numbers)
+    fill(*out.add_initializer(), {numbers.name, tensor_of(numbers)}, nullptr);
+
+  std::size_t total_bytes = 0;
+  for (const Initializer& each : graph.initializers) total_bytes += bytes_of(each.tensor);
+  std::optional<PendingFile> external;
+  if (total_bytes > kMostInlineBytes) external.emplace("onnx::save", path.string() + ".data");
+  for (const Initializer& each : graph.initializers)
+    fill(*out.add_initializer(), each, external ? &*external : nullptr);
+  check_types_and_shapes(model);
+
+  PendingFile file("onnx::save", path);
+  std::string bytes;
+  if (!model.SerializeToString(&bytes)) refuse("the graph is too large for protobuf: {} bytes", model.ByteSizeLong());
+  file.write(bytes);
+  if (external) external->commit();
+  file.commit();
+}
+
+}  // namespace spool::onnx

@@ -1,0 +1,40 @@
+#include "optim/update_rule.h"
+#include "spool/optim/optimizer.h"
+
+namespace spool::optim {
+namespace {
+
+std::unique_ptr<UpdateRule> sgd_rule(const SGDOptions& options) {
+  require_non_negative("SGD", "momentum", options.momentum);
+  require_non_negative("SGD", "dampening", options.dampening);
+  require_non_negative("SGD", "weight_decay", options.weight_decay);
+  if (options.nesterov && (options.momentum == 0 || options.dampening != 0)) {
+    fail("SGD", "nesterov needs a momentum, and no dampening");
+  }
+  if (options.dampening != 0 && options.momentum == 0) fail("SGD", "dampening needs a momentum");
+
+  // The first gradient enters the velocity undamped.
+  const auto coefficients = [dampening = options.dampening](double rate, std::int64_t update) {
+    return std::vector{rate, update == 1 ? 1 : 1 - dampening};
+  };
+  const auto update = [&](UpdateRule::Element& element) {
+    const Value rate = element.coefficients[0];
+    const Value admitted = element.coefficients[1];
+    Value direction = options.weight_decay == 0 ? element.grad : element.grad + options.weight_decay * element.weight;
+    if (options.momentum != 0) {
+      Value& velocity = element.state[0];
+      velocity = options.momentum * velocity + (options.dampening == 0 ? direction : admitted * direction);
+      direction = options.nesterov ? direction + options.momentum * velocity : velocity;
+    }
+    element.weight = element.weight - rate * direction;
+  };
+  const UpdateRule::Preparation preparation{options.rescale_grad, options.clip_norm, options.clip_value};
+  return std::make_unique<UpdateRule>("SGD", preparation, options.momentum == 0 ? 0 : 1, coefficients, update);
+}
+
+}  // namespace
+
+SGD::SGD(const std::vector<Tensor>& params, const SGDOptions& options)
+    : Optimizer(params, options.lr, sgd_rule(options)) {}
+
+}  // namespace spool::optim

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "spool/device.h"
+
+namespace spool {
+
+/// Keeps a device's freed blocks by size class and hands out the most recently freed first, which is the one most
+/// likely to be in cache. Safe to use from any thread.
+class Allocator {
+ public:
+  struct System {
+    std::string name;
+    std::function<void*(std::size_t)> allocate;  ///< Returns null when memory has run out.
+    std::function<void(void*)> free;
+  };
+
+  explicit Allocator(System system) : system_(std::move(system)) {}
+  ~Allocator() { trim(0); }
+  Allocator(const Allocator&) = delete;
+  Allocator& operator=(const Allocator&) = delete;
+
+  /// Never null. Throws if the system has no memory left even after the cache is given back.
+  void* allocate(std::size_t bytes);
+  void free(void* block, std::size_t bytes);
+
+  void empty_cache();
+  MemoryStats stats() const;
+
+ private:
+  struct SizeClass {
+    std::vector<void*> blocks;
+    std::uint64_t last_request = 0;
+  };
+
+  void* allocate_from_system(std::size_t bytes);
+  void trim(std::size_t reserved_limit);
+
+  System system_;
+  mutable std::mutex mutex_;
+  std::array<SizeClass, 448> classes_;
+  std::uint64_t requests_ = 0;
+  MemoryStats stats_;
+};
+
+/// Owns one block of an allocator.
+class Buffer {
+ public:
+  Buffer() = default;
+  Buffer(Allocator& allocator, std::size_t bytes)
+      : allocator_(&allocator), data_(static_cast<std::byte*>(allocator.allocate(bytes))), bytes_(bytes) {}
+  Buffer(Buffer&& other) noexcept { *this = std::move(other); }
+  Buffer& operator=(Buffer&& other) noexcept {
+    std::swap(allocator_, other.allocator_);
+    std::swap(data_, other.data_);
+    std::swap(bytes_, other.bytes_);
+    return *this;
+  }
+  ~Buffer() {
+    if (data_ != nullptr) allocator_->free(data_, bytes_);
+  }
+
+  std::byte* data() const { return data_; }
+
+ private:
+  Allocator* allocator_ = nullptr;
+  std::byte* data_ = nullptr;
+  std::size_t bytes_ = 0;
+};
+
+}  // namespace spool

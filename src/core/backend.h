@@ -1,0 +1,159 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+#include <span>
+#include <string>
+
+#include "spool/device.h"
+#include "src/core/allocator.h"
+#include "src/core/cell.h"
+#include "src/core/program.h"
+#include "src/core/view.h"
+#include "src/core/window.h"
+
+namespace spool {
+
+/// A program with its operands, the inputs first. The inputs broadcast to `shape`.
+struct ProgramCall {
+  const Program& program;
+  DType arithmetic;
+  const Shape& shape;
+  std::span<const View> operands;
+
+  std::span<const View> inputs() const { return operands.first(program.inputs.size()); }
+  std::span<const View> outputs() const { return operands.subspan(program.inputs.size()); }
+};
+
+enum class Reducer : std::uint8_t { sum, max, min };
+
+/// The three bilinear maps of a convolution, each named after what it computes from the other two.
+enum class ConvolutionPass : std::uint8_t { output, input, weight };
+
+struct Convolution {
+  ConvolutionPass pass;
+  Window window;
+  View input;
+  View weight;
+  View output;
+  View bias = {};  ///< Optional, and only when computing the output.
+
+  const View& result() const {
+    if (pass == ConvolutionPass::output) return output;
+    return pass == ConvolutionPass::input ? input : weight;
+  }
+};
+
+/// Cross entropy with class indices. All views are dense, and all but the targets are f32 or all f64.
+struct CrossEntropy {
+  View logits;      ///< [rows, classes].
+  View targets;     ///< [rows] of i64.
+  View statistics;  ///< [rows, 2]: each row's maximum, and the log of its sum of exponentials after subtracting that.
+  int64_t ignore_index;
+  double smoothing;
+};
+
+/// One device's memory and kernels, by op family. Shapes have been checked, and nothing is empty unless a function
+/// says so. Inputs may have any strides. Outputs are dense: images and convolution weights channels-last, and the rest
+/// row-major, except where a function takes any strides. Work may be queued; errors in data then surface at the next
+/// `download` or `synchronize`.
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual std::string description() const = 0;
+  virtual Allocator& allocator() = 0;
+  virtual void upload(const void* host, void* device, std::size_t bytes) = 0;
+  virtual void download(const void* device, void* host, std::size_t bytes) = 0;
+  virtual void synchronize() = 0;
+
+  /// Runs a program on every element. The outputs have the call's shape, which may be empty, and any strides. An
+  /// output may be an input, but must not otherwise overlap one.
+  virtual void pointwise(const ProgramCall& call) = 0;
+
+  /// Runs a program on every element, and reduces its results over the axes on which the outputs, all of one shape and
+  /// with any strides, are broadcast. Floating-point results are multiplied by `scale`.
+  virtual void reduce(const ProgramCall& call, Reducer reducer, double scale) = 0;
+
+  /// Fills an i64 vector with 0, 1, 2, ...
+  virtual void iota(const View& out) = 0;
+
+  /// Fills f32 or f64 with uniform numbers in [0, 1), or i64 with 63 random bits; see philox.h.
+  virtual void random(std::uint64_t seed, std::uint64_t offset, const View& out) = 0;
+
+  /// `values[..., i, ...] = table[..., index[..., i, ...], ...]` along an axis. Any strides.
+  virtual void gather(const View& table, int axis, const View& index, const View& values) = 0;
+
+  /// The transpose of `gather`: adds `values` into `table`, which is f32 or f64. Any strides.
+  virtual void scatter_add(const View& table, int axis, const View& index, const View& values) = 0;
+
+  /// `out = a · b + bias` for matrices, or for equal batches of them. `bias` [columns] is optional.
+  virtual void matmul(const View& a, const View& b, const View& bias, const View& out) = 0;
+
+  virtual void convolve(const Convolution& convolution) = 0;
+
+  /// Also stores, as i32, where in its image plane each maximum was found.
+  virtual void max_pool(const Window& window, const View& input, const View& output, const View& positions) = 0;
+  virtual void average_pool(const Window& window, const View& input, const View& output) = 0;
+  virtual void average_pool_backward(const Window& window, const View& output_grad, const View& input_grad) = 0;
+
+  /// Writes the statistics, and for each row its loss and whether it counts (1) or is ignored (0).
+  virtual void cross_entropy(const CrossEntropy& problem, const View& losses, const View& counted) = 0;
+  /// `loss_grad` is [rows], with any stride.
+  virtual void cross_entropy_backward(const CrossEntropy& problem, const View& loss_grad, const View& logits_grad) = 0;
+
+  virtual void recur(const Recurrence& recurrence) = 0;
+  virtual void recur_backward(const Recurrence& recurrence, const RecurrenceGradients& gradients) = 0;
+
+  // Short forms of `pointwise`.
+
+  /// Computes in the arithmetic type of the last output.
+  void map(const Program& program, std::initializer_list<View> operands) {
+    const View& out = *(operands.end() - 1);
+    pointwise({program, arithmetic_type(out.dtype), out.shape, operands});
+  }
+  void copy(const View& source, const View& destination) {
+    const DType wider = promote_types(source.literal ? DType::boolean : source.dtype, destination.dtype);
+    const bool from_real_literal = source.literal && is_floating(source.dtype) && !is_floating(wider);
+    const std::array operands{source, destination};
+    pointwise(
+        {Program::identity(), from_real_literal ? DType::f64 : arithmetic_type(wider), destination.shape, operands});
+  }
+  void fill(const View& destination, Number value) { copy(View::of(value), destination); }
+};
+
+/// Dense memory that lives for the length of a kernel.
+class Scratch {
+ public:
+  Scratch() = default;
+  Scratch(Backend& backend, DType dtype, const Shape& shape) : Scratch(backend, dtype, shape, all_axes(shape.size())) {}
+  Scratch(Backend& backend, DType dtype, const Shape& shape, const Axes& order)
+      : buffer_(backend.allocator(), shape.numel() * size_of(dtype)),
+        view_{buffer_.data(), dtype, shape, dense_strides(shape, order)} {}
+
+  const View& view() const { return view_; }
+
+ private:
+  Buffer buffer_;
+  View view_;
+};
+
+/// The settings of the process, as a back end in another library sees them.
+class Settings {
+ public:
+  virtual ~Settings() = default;
+  virtual bool allow_tf32() const = 0;
+};
+
+/// What libspool_cuda.so exports under the name `kCudaFactory`. The back end is never destroyed. Throws if the device
+/// is unusable.
+using CudaFactory = Backend*(int index, const Settings& settings);
+inline constexpr const char* kCudaFactory = "spool_make_cuda_backend_v1";
+
+/// Defined by the CPU kernels.
+Backend& cpu_backend();
+
+/// Throws if the device is unusable.
+Backend& backend_of(Device device);
+
+}  // namespace spool

@@ -1,0 +1,114 @@
+#include "spool/device.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <atomic>
+#include <charconv>
+#include <cstdio>
+#include <filesystem>
+#include <mutex>
+#include <ostream>
+
+#include "src/core/backend.h"
+#include "src/core/error.h"
+
+namespace spool {
+namespace {
+
+constexpr int kMaxCudaDevices = 64;
+
+struct ProcessSettings final : Settings {
+  bool allow_tf32() const override { return tf32; }
+  std::atomic<bool> tf32 = true;
+};
+constinit ProcessSettings settings;
+
+// The CUDA back end is a library of its own, so that this one also loads where NVIDIA's libraries are missing.
+Backend* load_cuda_backend(int index) {
+  Dl_info self{};
+  dladdr(&settings, &self);
+  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libspool_cuda.so");
+  if (!std::filesystem::exists(path)) throw Error("Spool was built without CUDA: there is no " + path.string());
+  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
+  void* factory = library != nullptr ? dlsym(library, kCudaFactory) : nullptr;
+  if (factory == nullptr) throw Error(dlerror());
+  return reinterpret_cast<CudaFactory*>(factory)(index, settings);
+}
+
+struct Probe {
+  Backend* backend = nullptr;
+  std::string problem;
+};
+
+const Probe& probe_cuda(int index) {
+  static std::array<std::once_flag, kMaxCudaDevices> once;
+  static std::array<Probe, kMaxCudaDevices> probes;
+  static const Probe out_of_range{.problem = fmt::format("indices run from 0 to {}", kMaxCudaDevices - 1)};
+  if (index < 0 || index >= kMaxCudaDevices) return out_of_range;
+  std::call_once(once[index], [index] {
+    try {
+      probes[index].backend = load_cuda_backend(index);
+    } catch (const Error& error) {
+      probes[index].problem = error.what();
+    }
+  });
+  return probes[index];
+}
+
+}  // namespace
+
+Backend& backend_of(Device device) {
+  if (device.kind() == Device::Kind::cpu) return cpu_backend();
+  const Probe& probe = probe_cuda(device.index());
+  if (probe.backend == nullptr) fail(to_string(device), "{}", describe(device));
+  return *probe.backend;
+}
+
+Device Device::best() {
+  static const Device device = [] {
+    if (is_available(cuda())) return cuda();
+    if (std::filesystem::exists("/dev/nvidiactl")) {
+      fmt::print(stderr, "spool: using the CPU, since the GPU is {}\n", describe(cuda()));
+    }
+    return cpu();
+  }();
+  return device;
+}
+
+Device Device::parse(std::string_view name) {
+  if (name == "auto") return best();
+  if (name == "cpu") return cpu();
+  if (name == "cuda") return cuda();
+  if (constexpr std::string_view kPrefix = "cuda:"; name.starts_with(kPrefix)) {
+    int index = 0;
+    const auto [end, error] = std::from_chars(name.begin() + kPrefix.size(), name.end(), index);
+    if (error == std::errc() && end == name.end() && index >= 0) return cuda(index);
+  }
+  fail("device", "\"{}\" is not auto, cpu, cuda or cuda:N", name);
+}
+
+std::string to_string(Device device) {
+  return device.kind() == Device::Kind::cpu ? "cpu" : fmt::format("cuda:{}", device.index());
+}
+
+std::ostream& operator<<(std::ostream& stream, Device device) { return stream << to_string(device); }
+
+bool is_available(Device device) {
+  return device.kind() == Device::Kind::cpu || probe_cuda(device.index()).backend != nullptr;
+}
+
+std::string describe(Device device) {
+  if (device.kind() == Device::Kind::cpu) return cpu_backend().description();
+  const Probe& probe = probe_cuda(device.index());
+  return probe.backend != nullptr ? probe.backend->description() : "unusable: " + probe.problem;
+}
+
+void synchronize(Device device) { backend_of(device).synchronize(); }
+MemoryStats memory_stats(Device device) { return backend_of(device).allocator().stats(); }
+void empty_cache(Device device) { backend_of(device).allocator().empty_cache(); }
+
+bool allow_tf32() { return settings.tf32; }
+void set_allow_tf32(bool allow) { settings.tf32 = allow; }
+
+}  // namespace spool

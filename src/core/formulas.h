@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+
+// The scalar formulas that pointwise programs are made of, written once for every device: the CPU evaluates them on
+// SIMD vectors, and CUDA pastes their text into a kernel.
+//
+// X(name, arity, domain, expression). The operands are `a`, `b` and `c`, and `zero` and `one` are in scope. A formula
+// of domain `real` is never asked of integers.
+#define SPOOL_FORMULAS(X)                                         \
+  X(negate, 1, any, negated(a))                                   \
+  X(abs, 1, any, magnitude(a))                                    \
+  X(floor, 1, any, round_down(a))                                 \
+  X(relu, 1, any, choose(a < zero, zero, a))                      \
+  X(exp, 1, real, exp(a))                                         \
+  X(log, 1, real, log(a))                                         \
+  X(sqrt, 1, real, sqrt(a))                                       \
+  X(sin, 1, real, sin(a))                                         \
+  X(cos, 1, real, cos(a))                                         \
+  X(tanh, 1, real, tanh(a))                                       \
+  X(sigmoid, 1, real, one / (one + exp(negated(a))))              \
+  X(add, 2, any, a + b)                                           \
+  X(subtract, 2, any, a - b)                                      \
+  X(multiply, 2, any, (a) * (b))                                  \
+  X(divide, 2, real, a / b)                                       \
+  X(floor_divide, 2, any, floored_quotient(a, b))                 \
+  X(remainder, 2, any, floored_remainder(a, b))                   \
+  X(pow, 2, real, pow(a, b))                                      \
+  X(maximum, 2, any, choose(either(is_nan(a), b < a), a, b))      \
+  X(minimum, 2, any, choose(either(is_nan(a), a < b), a, b))      \
+  X(equal, 2, any, choose(a == b, one, zero))                     \
+  X(not_equal, 2, any, choose(a == b, zero, one))                 \
+  X(less, 2, any, choose(a < b, one, zero))                       \
+  X(less_equal, 2, any, choose(either(a < b, a == b), one, zero)) \
+  X(where, 3, any, choose(a == zero, c, b))
+
+namespace spool {
+
+enum class Formula : std::uint8_t {
+#define SPOOL_NAME(name, arity, domain, expression) name,
+  SPOOL_FORMULAS(SPOOL_NAME)
+#undef SPOOL_NAME
+};
+
+inline constexpr int kFormulaArity[] = {
+#define SPOOL_ARITY(name, arity, domain, expression) arity,
+    SPOOL_FORMULAS(SPOOL_ARITY)
+#undef SPOOL_ARITY
+};
+
+inline constexpr int kFormulaCount = sizeof(kFormulaArity) / sizeof(int);
+
+constexpr int arity(Formula formula) { return kFormulaArity[static_cast<int>(formula)]; }
+
+}  // namespace spool

@@ -1,0 +1,125 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <new>
+#include <span>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "spool/tensor.h"
+#include "src/core/backend.h"
+#include "src/core/error.h"
+#include "src/core/tensor_impl.h"
+
+namespace spool {
+
+using Tensors = std::vector<Tensor>;
+class Saved;
+struct Op;
+
+/// An op's settings: any small, trivially copyable value, whose type the op's rules know.
+class Attributes {
+ public:
+  Attributes() = default;
+
+  template <class T>
+    requires std::is_trivially_copyable_v<T>
+  Attributes(const T& value) {
+    static_assert(sizeof(T) <= sizeof(bytes_) && alignof(T) <= 8);
+    new (bytes_.data()) T(value);
+  }
+
+  template <class T>
+  const T& as() const {
+    return *std::launder(reinterpret_cast<const T*>(bytes_.data()));
+  }
+
+ private:
+  alignas(8) std::array<std::byte, 112> bytes_{};
+};
+
+/// An op with its arguments. Optional inputs that were left out are undefined tensors.
+struct Call {
+  const Op& op;
+  std::span<const Tensor> inputs;
+  const Attributes& attributes;
+  Device device;  ///< The device of all its inputs.
+
+  /// Describes a result on the call's device.
+  Tensor result(const Shape& shape, DType dtype) const;
+  Tensor result(const Shape& shape, DType dtype, const Axes& order) const;
+};
+
+/// A call as its kernel sees it.
+struct Launch {
+  const Op& op;
+  Backend& backend;
+  const Attributes& attributes;
+  std::span<const View> operands;  ///< The inputs, then the outputs.
+  std::span<const View> inputs;
+  std::span<const View> outputs;
+};
+
+/// The tensors that a gradient rule reads, as bit masks by position.
+struct Saves {
+  std::uint32_t inputs = 0;
+  std::uint32_t outputs = 0;
+  bool other_factor = false;  ///< Each of the first two inputs, if the other one needs a gradient.
+};
+
+inline constexpr Saves kSavesInputs{.inputs = ~0U};
+inline constexpr Saves kSavesOutput{.outputs = 1};
+inline constexpr Saves kSavesOtherFactor{.other_factor = true};
+
+/// An op is data: a name and its rules.
+struct Op {
+  std::string_view name;
+
+  /// Checks the arguments and describes the results: blank tensors, views of inputs, or for a write in place the inputs
+  /// themselves. It does not touch any element.
+  Tensors (*shape)(const Call&) = nullptr;
+
+  /// Computes the results. Views have no kernel. It is not called if every result is empty.
+  void (*kernel)(const Launch&) = nullptr;
+
+  Saves saves = {};
+
+  /// The gradients for the inputs, written with ops. They may be undefined where they are zero or not wanted, and are
+  /// summed and converted to each input's shape and dtype afterwards. An op without a rule passes no gradient.
+  Tensors (*gradient)(const Saved&) = nullptr;
+
+  /// The op in elementary ops, for a fused op whose gradient rule cannot itself be differentiated. Second derivatives
+  /// go through it, so the op must save its inputs.
+  Tensors (*spelled_out)(const Call&) = nullptr;
+
+  /// How many of the leading results carry gradients. The others are by-products.
+  int differentiable_outputs = 1 << 30;
+
+  /// Whether the result is a view of a part of the input. Its gradient is then added into that part of the input's, so
+  /// that taking a sequence apart step by step does not cost the whole sequence for each step.
+  bool views_a_part = false;
+};
+
+/// The one doorway for every op: applies the shape rule, runs the kernel, and records the call on the tape and with the
+/// thread's recorder.
+Tensors run_op(const Op& op, std::span<const Tensor> inputs, const Attributes& attributes = {});
+
+/// The same, for the first result alone.
+inline Tensor apply(const Op& op, std::initializer_list<Tensor> inputs, const Attributes& attributes = {}) {
+  return std::move(run_op(op, inputs, attributes).front());
+}
+
+/// The device of the inputs. Throws in the name of `op` if they are on several.
+Device common_device(std::string_view op, std::span<const Tensor> inputs);
+
+inline Tensor Call::result(const Shape& shape, DType dtype) const { return blank(op.name, shape, dtype, device); }
+
+inline Tensor Call::result(const Shape& shape, DType dtype, const Axes& order) const {
+  return blank(op.name, shape, dtype, device, order);
+}
+
+}  // namespace spool

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "spool/tensor.h"
+#include "src/core/op.h"
+
+namespace spool {
+
+/// Watches the ops of one thread, which keeps no gradients meanwhile.
+class Recorder {
+ public:
+  struct Entry {
+    std::string_view name;
+    std::span<const Tensor> inputs;
+    const Attributes& attributes;
+    std::span<const Tensor> outputs;
+  };
+
+  /// Makes a recorder, or none, the thread's own while it lives.
+  class Scope {
+   public:
+    explicit Scope(Recorder* recorder);
+    ~Scope();
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+
+   private:
+    Recorder* previous_;
+  };
+
+  virtual ~Recorder() = default;
+  static Recorder* active();
+
+  /// Called when an op has passed its shape rule, before its kernel runs. Throwing cancels the op.
+  virtual void record(const Entry& entry) = 0;
+
+  /// Called before a tensor's elements are copied to the host.
+  virtual void before_read(const Tensor& tensor) = 0;
+};
+
+/// Runs `body`, a function made of other ops, so that a recorder sees one entry under `name` in their place. `body`
+/// returns a tensor or a vector of them.
+template <class Inputs = std::initializer_list<Tensor>, class Body>
+auto composite(std::string_view name, const Inputs& inputs, const Attributes& attributes, Body body) {
+  Recorder* recorder = Recorder::active();
+  if (recorder == nullptr) return body();
+  const Recorder::Scope hidden(nullptr);
+  auto result = body();
+  std::span<Tensor> outputs;
+  if constexpr (std::is_same_v<decltype(result), Tensor>) {
+    outputs = {&result, 1};
+  } else {
+    outputs = result;
+  }
+  // The body may have returned an input as it was, but to a recorder that would look like a write in place.
+  for (Tensor& output : outputs) {
+    if (output.defined()) output = alias(output);
+  }
+  recorder->record({name, inputs, attributes, outputs});
+  return result;
+}
+
+}  // namespace spool

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <string_view>
+
+#include "spool/tensor.h"
+#include "src/core/allocator.h"
+#include "src/core/view.h"
+
+namespace spool {
+
+struct Node;
+
+/// The memory that a tensor and its views share. It is allocated when a kernel first needs it, so that an op's results
+/// can be described without running the op.
+struct Storage {
+  std::size_t bytes = 0;
+  Buffer buffer = {};
+  std::uint64_t version = 0;  ///< Counts writes in place.
+};
+
+struct TensorImpl {
+  std::shared_ptr<Storage> storage;  ///< Null for a literal.
+  std::optional<Number> literal;     ///< Set in the stand-in for a plain number among an op's operands.
+  int64_t offset = 0;                ///< In elements.
+  Shape shape;
+  Strides strides;
+  DType dtype = DType::f32;
+  Device device;
+
+  std::shared_ptr<Node> node;  ///< The recorded op that produced this tensor, if any.
+  int output_index = 0;        ///< Which of its outputs this is.
+  bool is_parameter = false;
+  bool is_frozen = false;
+
+  bool requires_grad() const { return node != nullptr || (is_parameter && !is_frozen); }
+};
+
+/// A dense tensor whose elements are yet to be written: row-major, or in the memory order given. Throws in the name of
+/// `op` if a size is negative or the total overflows.
+Tensor blank(std::string_view op, const Shape& shape, DType dtype, Device device);
+Tensor blank(std::string_view op, const Shape& shape, DType dtype, Device device, const Axes& order);
+
+/// A new tensor without history on the storage of `base`. The offset counts from base's.
+Tensor alias(const Tensor& base);
+Tensor alias(const Tensor& base, const Shape& shape, const Strides& strides, int64_t offset = 0);
+
+/// What a kernel needs of a tensor; allocates its storage if that has not happened. An undefined tensor is absent.
+View view_of(const Tensor& tensor);
+
+inline bool is_literal(const Tensor& tensor) { return tensor.impl().literal.has_value(); }
+inline Axes memory_order(const Tensor& tensor) { return memory_order(tensor.shape(), tensor.strides()); }
+
+/// Whether this handle is the only way to reach the tensor's memory, and no element of it appears twice.
+bool is_exclusive(const Tensor& tensor);
+
+/// Gives `tensor` the data and history of `source`, as seen through every handle. A parameter stays one.
+void replace_contents(const Tensor& tensor, const Tensor& source);
+
+}  // namespace spool

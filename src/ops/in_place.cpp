@@ -1,0 +1,96 @@
+#include "spool/ops/creation.h"
+#include "src/ops/pointwise.h"
+
+namespace spool {
+namespace {
+
+void check_write(std::string_view op, const Tensor& target, const Tensor& source) {
+  if (!broadcasts_to(source.shape(), target.shape())) {
+    fail(op, "cannot write {} in place into {}", source.shape(), target.shape());
+  }
+  if (repeats_elements(target.shape(), target.strides())) {
+    fail(op, "cannot write in place into an expanded tensor, whose elements share memory; clone() it first");
+  }
+}
+
+Tensors write_shape(const Call& call) {
+  check_write(call.op.name, call.inputs[0], call.inputs[1]);
+  return {call.inputs[0]};
+}
+
+template <Formula kFormula>
+void combine_kernel(const Launch& launch) {
+  const View& out = launch.outputs[0];
+  const DType wider = launch.inputs[1].literal ? out.dtype : promote_types(out.dtype, launch.inputs[1].dtype);
+  launch.backend.pointwise({Program::of(kFormula), arithmetic_type(wider), out.shape, launch.operands});
+}
+
+constexpr Op kAssign{
+    .name = "copy_",
+    .shape = write_shape,
+    .kernel = [](const Launch& launch) { launch.backend.copy(launch.inputs[1], launch.outputs[0]); },
+};
+constexpr Op kAdd{.name = "add_", .shape = write_shape, .kernel = combine_kernel<Formula::add>};
+constexpr Op kSubtract{.name = "subtract_", .shape = write_shape, .kernel = combine_kernel<Formula::subtract>};
+constexpr Op kMultiply{.name = "multiply_", .shape = write_shape, .kernel = combine_kernel<Formula::multiply>};
+constexpr Op kDivide{.name = "divide_", .shape = write_shape, .kernel = combine_kernel<Formula::divide>};
+
+using OutOfPlace = Tensor (*)(const Operand& target, const Operand& source);
+
+// A recorded write computes a new tensor and puts it behind the old handles. That is the same as writing in place only
+// if no view can still see the old memory.
+void write_with_history(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
+  check_write(op.name, target, source);
+  common_device(op.name, std::array{target, source});
+  if (target.impl().storage.use_count() > 1) {
+    fail(op.name,
+         "cannot record a write to memory that a view shares or that an op saved for backward; write `a = a + b` "
+         "instead of `a += b`, or use NoGrad if the write needs no gradient");
+  }
+  replace_contents(target, out_of_place(target, source).to(target.dtype()));
+}
+
+const Tensor& write(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
+  if (!target.impl().is_parameter && needs_history(std::array{target, source})) {
+    write_with_history(op, out_of_place, target, source);
+    return target;
+  }
+  const NoGrad unrecorded;
+  const bool may_overlap = source.impl().storage == target.impl().storage && !source.is(target);
+  apply(op, {target, may_overlap ? source.clone() : source});
+  return target;
+}
+
+const Tensor& combine(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
+  const bool gives_reals = &op == &kDivide || is_floating(source.dtype());
+  const bool gives_integers = source.dtype() != DType::boolean;
+  if ((gives_reals && !is_floating(target.dtype())) || (gives_integers && target.dtype() == DType::boolean)) {
+    fail(op.name, "the result for {} and {} does not fit the first operand's dtype", target.dtype(), source.dtype());
+  }
+  return write(op, out_of_place, target, source);
+}
+
+Tensor overwritten(const Operand& target, const Operand& source) {
+  const Tensor& old = target.tensor();
+  return where(full({}, true, {.device = old.device()}), source, old);
+}
+
+}  // namespace
+
+const Tensor& Tensor::copy_(const Tensor& source) const { return write(kAssign, overwritten, *this, source); }
+const Tensor& Tensor::fill_(Number value) const { return copy_(Operand(value).tensor()); }
+const Tensor& Tensor::operator+=(const Operand& other) const { return combine(kAdd, operator+, *this, other.tensor()); }
+
+const Tensor& Tensor::operator-=(const Operand& other) const {
+  return combine(kSubtract, operator-, *this, other.tensor());
+}
+
+const Tensor& Tensor::operator*=(const Operand& other) const {
+  return combine(kMultiply, operator*, *this, other.tensor());
+}
+
+const Tensor& Tensor::operator/=(const Operand& other) const {
+  return combine(kDivide, operator/, *this, other.tensor());
+}
+
+}  // namespace spool

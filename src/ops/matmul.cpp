@@ -1,0 +1,123 @@
+#include "spool/ops/matmul.h"
+
+#include <optional>
+
+#include "spool/ops/reduction.h"
+#include "src/core/node.h"
+#include "src/core/recorder.h"
+#include "src/core/staging.h"
+#include "src/ops/checks.h"
+
+namespace spool {
+namespace {
+
+void multiply(Backend& backend, const View& a, const View& b, const View& bias, const View& out) {
+  if (a.shape.back() > 0) return backend.matmul(a, b, bias, out);
+  backend.copy(bias.present() ? bias : View::of(0), out);
+}
+
+Tensor product(const Tensor& a, const Tensor& b);
+
+/// Of two matrices, or two equal batches of them.
+constexpr Op kProduct{
+    .name = "matmul",
+    .shape = [](const Call& call) -> Tensors {
+      Shape shape = call.inputs[0].shape();
+      shape.back() = call.inputs[1].size(-1);
+      return {call.result(shape, call.inputs[0].dtype())};
+    },
+    .kernel =
+        [](const Launch& launch) {
+          multiply(launch.backend, launch.inputs[0], launch.inputs[1], {}, launch.outputs[0]);
+        },
+    .saves = kSavesOtherFactor,
+    .gradient = [](const Saved& saved) -> Tensors {
+      return {saved.wants(0) ? product(saved.grad(), saved.input(1).transpose(-2, -1)) : Tensor(),
+              saved.wants(1) ? product(saved.input(0).transpose(-2, -1), saved.grad()) : Tensor()};
+    },
+};
+
+Tensor product(const Tensor& a, const Tensor& b) { return apply(kProduct, {a, b}); }
+
+/// The shape of a tensor seen as a matrix whose rows are its last axis.
+Shape as_rows(const Shape& shape) {
+  Shape leading = shape;
+  leading.erase(shape.size() - 1);
+  return {leading.numel(), shape.back()};
+}
+
+Tensor as_rows(const Tensor& x) { return x.reshape(as_rows(x.shape())); }
+
+Tensors linear_shape(const Call& call) {
+  const Tensor& x = call.inputs[0];
+  const Tensor& weight = call.inputs[1];
+  require_floating("linear", x);
+  require_same_dtype("linear", x, weight);
+  require_same_dtype("linear", x, call.inputs[2]);
+  if (x.dim() == 0 || weight.dim() != 2 || x.size(-1) != weight.size(1)) {
+    fail("linear", "the input {} does not fit the weight {}, which is [out, in]", x.shape(), weight.shape());
+  }
+  require_shape("linear", "the bias", call.inputs[2], {weight.size(0)});
+  Shape shape = x.shape();
+  shape.back() = weight.size(0);
+  return {call.result(shape, x.dtype())};
+}
+
+void linear_kernel(const Launch& launch) {
+  const View& x = launch.inputs[0];
+  const View& out = launch.outputs[0];
+  const Shape rows = as_rows(x.shape);
+  std::optional<Staged> dense;
+  if (!reshaped_strides(x.shape, x.strides, rows)) dense = Staged::input(launch.backend, x);
+  multiply(launch.backend, (dense ? dense->view() : x).reshape(rows), launch.inputs[1].transposed(), launch.inputs[2],
+           out.reshape(as_rows(out.shape)));
+}
+
+constexpr Op kLinear{
+    .name = "linear",
+    .shape = linear_shape,
+    .kernel = linear_kernel,
+    .saves = kSavesOtherFactor,
+    .gradient = [](const Saved& saved) -> Tensors {
+      const Tensor grad = as_rows(saved.grad());
+      return {saved.wants(0) ? product(grad, saved.input(1)).reshape(saved.input_shape(0)) : Tensor(),
+              saved.wants(1) ? product(grad.transpose(0, 1), as_rows(saved.input(0))) : Tensor(),
+              saved.wants(2) ? sum(grad, 0) : Tensor()};
+    },
+};
+
+Shape batch_of(const Tensor& x) { return Shape(std::span(x.shape().begin(), x.dim() - 2)); }
+
+Shape with_matrix(Shape batch, int64_t rows, int64_t columns) {
+  batch.push_back(rows);
+  batch.push_back(columns);
+  return batch;
+}
+
+Tensor broadcast_product(const Tensor& a, const Tensor& b) {
+  if (a.dim() == 1) return broadcast_product(a.unsqueeze(0), b).squeeze(b.dim() == 1 ? 0 : -2);
+  if (b.dim() == 1) return broadcast_product(a, b.unsqueeze(1)).squeeze(-1);
+  const Shape batch = broadcast_shapes("matmul", batch_of(a), batch_of(b));
+  const Shape shape = with_matrix(batch, a.size(-2), b.size(-1));
+  if (b.dim() == 2) return product(as_rows(a), b).reshape(shape);
+  const auto batched = [&](const Tensor& x) {
+    return x.expand(with_matrix(batch, x.size(-2), x.size(-1))).reshape({batch.numel(), x.size(-2), x.size(-1)});
+  };
+  return product(batched(a), batched(b)).reshape(shape);
+}
+
+}  // namespace
+
+Tensor matmul(const Tensor& a, const Tensor& b) {
+  require_floating("matmul", a);
+  require_same_dtype("matmul", a, b);
+  if (a.dim() == 0 || b.dim() == 0) fail("matmul", "both need at least one axis: {} and {}", a.shape(), b.shape());
+  if (a.size(-1) != b.size(b.dim() == 1 ? 0 : -2)) {
+    fail("matmul", "inner sizes differ: {} and {}", a.shape(), b.shape());
+  }
+  return composite("matmul", {a, b}, {}, [&] { return broadcast_product(a, b); });
+}
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) { return apply(kLinear, {x, weight, bias}); }
+
+}  // namespace spool

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <array>
+#include <initializer_list>
+#include <span>
+#include <tuple>
+
+#include "spool/grad_mode.h"
+#include "spool/ops/elementwise.h"
+#include "src/core/node.h"
+#include "src/core/op.h"
+#include "src/core/recorder.h"
+
+// Ops that are pointwise programs.
+
+namespace spool {
+
+/// PyTorch's promotion: tensors with axes decide the dtype, then tensors without, then numbers; a lower group counts
+/// only if it is of a wider kind (boolean, integer, floating).
+DType promoted_dtype(std::span<const Tensor> inputs);
+
+/// An op that applies one formula.
+struct ElementwiseOp : Op {
+  enum class Result : std::uint8_t { promoted, floating, boolean };
+  using Rule = Tensor (*)(const Tensor& grad, const Saved& saved);
+
+  struct Definition {
+    std::string_view name;
+    Formula formula;
+    Result result = Result::promoted;
+    Saves saves = {};
+    std::array<Rule, 3> gradients = {};  ///< One for each input.
+  };
+
+  explicit constexpr ElementwiseOp(const Definition& definition)
+      : Op{.name = definition.name,
+           .shape = shape_rule,
+           .kernel = kernel_rule,
+           .saves = definition.saves,
+           .gradient = definition.result == Result::boolean ? nullptr : gradient_rule},
+        definition(definition) {}
+
+  Definition definition;
+
+ private:
+  static Tensors shape_rule(const Call& call);
+  static void kernel_rule(const Launch& launch);
+  static Tensors gradient_rule(const Saved& saved);
+};
+
+/// Runs a program with one output, in the inputs' promoted dtype. It passes no gradient.
+Tensor run_program(const Program& program, std::initializer_list<Tensor> inputs);
+
+/// Runs a program whose outputs overwrite its first inputs, all of one shape. It passes no gradient.
+void update_in_place(const Program& program, std::span<const Tensor> inputs);
+
+/// Replaces each number among the tensors by a tensor without axes.
+void materialize_literals(std::span<Tensor> tensors);
+
+/// Calls a generic lambda without captures on tensors and numbers. It runs as one kernel, unless someone needs to see
+/// its ops: the tape, for a gradient, or a recorder.
+template <class Function, class... Operands>
+Tensor fuse(Function function, const Operands&... operands) {
+  std::array inputs{Operand(operands).tensor()...};
+  if (needs_history(inputs) || Recorder::active() != nullptr) {
+    materialize_literals(inputs);
+    return std::apply(function, inputs);
+  }
+  const Program& program = program_of<sizeof...(Operands)>(function);
+  return std::apply([&](const auto&... tensors) { return run_program(program, {tensors...}); }, inputs);
+}
+
+}  // namespace spool

@@ -1,0 +1,116 @@
+#include "spool/ops/random.h"
+
+#include <mutex>
+#include <numbers>
+#include <numeric>
+
+#include "src/core/philox.h"
+#include "src/ops/attributes.h"
+#include "src/ops/checks.h"
+#include "src/ops/pointwise.h"
+
+namespace spool {
+namespace {
+
+std::mutex generator_mutex;
+RandomState generator;
+
+struct Draw {
+  Creation creation;
+  RandomState state;
+};
+
+constexpr Op kRandom{
+    .name = "random",
+    .shape = [](const Call& call) -> Tensors {
+      const auto& [shape, dtype, device] = call.attributes.as<Draw>().creation;
+      return {blank(call.op.name, shape, dtype, device)};
+    },
+    .kernel =
+        [](const Launch& launch) {
+          const auto [seed, offset] = launch.attributes.as<Draw>().state;
+          launch.backend.random(seed, offset, launch.outputs[0]);
+        },
+};
+
+/// Uniform f32 or f64, or random i64 bits. The generator moves on only if the op succeeds.
+Tensor draw(const Shape& shape, DType dtype, Device device) {
+  const std::scoped_lock lock(generator_mutex);
+  Tensor result = apply(kRandom, {}, Draw{{shape, dtype, device}, generator});
+  generator.offset += ceil_div(result.numel() * size_of(dtype), sizeof(PhiloxBlock));
+  return result;
+}
+
+DType floating_dtype(std::string_view op, const TensorOptions& options) {
+  const DType dtype = options.dtype.value_or(DType::f32);
+  if (!is_floating(dtype)) fail(op, "the dtype must be floating-point, not {}", dtype);
+  return dtype;
+}
+
+/// The largest n such that the dtype holds all of 0, 1, ..., n.
+int64_t counting_limit(DType dtype) {
+  constexpr std::array<int64_t, 10> kLimits{1, 255, 127, 32767, 2147483647, kEnd, 2048, 256, 1 << 24, int64_t{1} << 53};
+  return kLimits.at(static_cast<int>(dtype));
+}
+
+DType counting_dtype(std::string_view op, int64_t end, const TensorOptions& options) {
+  const DType dtype = options.dtype.value_or(DType::i64);
+  if (end - 1 > counting_limit(dtype)) fail(op, "{} cannot hold every integer below {}", dtype, end);
+  return dtype;
+}
+
+}  // namespace
+
+void manual_seed(std::uint64_t seed) { set_rng_state({.seed = seed}); }
+
+RandomState get_rng_state() {
+  const std::scoped_lock lock(generator_mutex);
+  return generator;
+}
+
+void set_rng_state(RandomState state) {
+  const std::scoped_lock lock(generator_mutex);
+  generator = state;
+}
+
+Tensor rand(const Shape& shape, const TensorOptions& options) {
+  const DType dtype = floating_dtype("rand", options);
+  Tensor uniform = draw(shape, arithmetic_type(dtype), options.device);
+  if (dtype == uniform.dtype()) return uniform;
+  // Rounding to the nearest 16-bit value could give 1.
+  return (floor(uniform * counting_limit(dtype)) / counting_limit(dtype)).to(dtype);
+}
+
+Tensor randn(const Shape& shape, const TensorOptions& options) {
+  const DType dtype = floating_dtype("randn", options);
+  const Tensor radius = draw(shape, arithmetic_type(dtype), options.device);
+  const Tensor angle = draw(shape, arithmetic_type(dtype), options.device);
+  const auto box_muller = [](auto u, auto v) { return sqrt(-2 * log(1 - u)) * cos(2 * std::numbers::pi * v); };
+  return fuse(box_muller, radius, angle).to(dtype);
+}
+
+Tensor randint(int64_t high, const Shape& shape, const TensorOptions& options) {
+  if (high < 1) fail("randint", "high must be positive, but is {}", high);
+  const DType dtype = counting_dtype("randint", high, options);
+  return remainder(draw(shape, DType::i64, options.device), high).to(dtype);
+}
+
+Tensor randperm(int64_t count, const TensorOptions& options) {
+  if (count < 0) fail("randperm", "the count cannot be negative, but is {}", count);
+  const DType dtype = counting_dtype("randperm", count, options);
+  const std::vector<int64_t> bits = draw({count}, DType::i64, Device::cpu()).to_vector<int64_t>();
+  std::vector<int64_t> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  for (int64_t last = count - 1; last > 0; --last) std::swap(order[last], order[bits[last] % (last + 1)]);
+  return tensor(order, {count}, {.dtype = dtype, .device = options.device});
+}
+
+Tensor dropout(const Tensor& x, const DropoutOptions& options) {
+  require_floating("dropout", x);
+  if (!(options.p >= 0 && options.p <= 1)) fail("dropout", "p must be between 0 and 1, but is {}", options.p);
+  if (!options.training || options.p == 0) return x;
+  const Tensor keep = draw(x.shape(), DType::f32, x.device()) >= options.p;
+  return where(keep, x * (options.p < 1 ? 1 / (1 - options.p) : 0), 0);
+}
+
+}  // namespace spool

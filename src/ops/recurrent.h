@@ -1,0 +1,26 @@
+#pragma once
+
+#include <span>
+
+#include "src/core/op.h"
+
+namespace spool {
+
+/// The parameters of one direction of one layer, in PyTorch's form. The biases may be undefined.
+struct RecurrentWeights {
+  Tensor weight_ih;
+  Tensor weight_hh;
+  Tensor bias_ih;
+  Tensor bias_hh;
+};
+
+/// The positions of a "recurrent_layer" entry's inputs, for recorders. Each direction's four weights follow.
+enum RecurrentInput : std::uint8_t { kSequence, kInitialHidden, kInitialCell, kLengths, kFirstWeight };
+
+/// Runs one layer, in as many directions as there are weights, over `x` [time, batch, features]. The initial states
+/// are [directions, batch, hidden], or undefined for zeros. `lengths` [batch] is optional. Gives the output
+/// [time, batch, directions * hidden], the last hidden state and, for an LSTM, the last cell state.
+Tensors recurrent_layer(Cell kind, const Tensor& x, std::span<const RecurrentWeights> directions,
+                        const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths);
+
+}  // namespace spool

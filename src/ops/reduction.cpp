@@ -1,0 +1,161 @@
+#include "src/ops/reduction.h"
+
+#include <algorithm>
+
+#include "spool/ops/creation.h"
+#include "src/ops/attributes.h"
+#include "src/ops/checks.h"
+#include "src/ops/pointwise.h"
+
+namespace spool {
+namespace {
+
+int64_t reduced_count(const Shape& shape, const Axes& axes) {
+  int64_t count = 1;
+  for (const int64_t axis : axes) count *= shape[static_cast<int>(axis)];
+  return count;
+}
+
+Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdim) {
+  Shape result;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const bool reduced = std::ranges::count(axes, axis) > 0;
+    if (!reduced || keepdim) result.push_back(reduced ? 1 : shape[axis]);
+  }
+  return result;
+}
+
+Tensors reduced_result(const Call& call, DType dtype) {
+  const auto& [axes, keepdim] = call.attributes.as<ReducedAxes>();
+  return {call.result(reduced_shape(call.inputs[0].shape(), axes, keepdim), dtype)};
+}
+
+void launch_reduction(const Launch& launch, const Program& program, Reducer reducer, double scale = 1) {
+  const View& x = launch.inputs[0];
+  const View& out = launch.outputs[0];
+  if (x.shape.numel() == 0) return launch.backend.fill(out, 0 * scale);
+  const std::array operands{x, out.reshape(reduced_shape(x.shape, launch.attributes.as<ReducedAxes>().axes, true))};
+  launch.backend.reduce({program, arithmetic_type(out.dtype), x.shape, operands}, reducer, scale);
+}
+
+/// Gives a result, or its gradient, the axes that were reduced, with size 1.
+Tensor with_reduced_axes(const Tensor& tensor, const Saved& saved) {
+  return tensor.reshape(reduced_shape(saved.input_shape(), saved.attributes().as<ReducedAxes>().axes, true));
+}
+
+constexpr Op kSum{
+    .name = "sum",
+    .shape =
+        [](const Call& call) {
+          const DType dtype = call.inputs[0].dtype();
+          return reduced_result(call, is_floating(dtype) ? dtype : DType::i64);
+        },
+    .kernel = [](const Launch& launch) { launch_reduction(launch, Program::identity(), Reducer::sum); },
+    .gradient = [](const Saved& saved) -> Tensors {
+      return {with_reduced_axes(saved.grad(), saved).expand(saved.input_shape())};
+    },
+};
+
+constexpr Op kMean{
+    .name = "mean",
+    .shape =
+        [](const Call& call) {
+          require_floating("mean", call.inputs[0]);
+          return reduced_result(call, call.inputs[0].dtype());
+        },
+    .kernel =
+        [](const Launch& launch) {
+          const int64_t count = reduced_count(launch.inputs[0].shape, launch.attributes.as<ReducedAxes>().axes);
+          launch_reduction(launch, Program::identity(), Reducer::sum, 1 / static_cast<double>(count));
+        },
+    .gradient = [](const Saved& saved) -> Tensors {
+      const int64_t count = reduced_count(saved.input_shape(), saved.attributes().as<ReducedAxes>().axes);
+      return {with_reduced_axes(saved.grad() / count, saved).expand(saved.input_shape())};
+    },
+};
+
+template <Reducer kReducer>
+constexpr Op kExtreme{
+    .name = kReducer == Reducer::max ? "max" : "min",
+    .shape =
+        [](const Call& call) {
+          const Tensor& x = call.inputs[0];
+          const Axes& axes = call.attributes.as<ReducedAxes>().axes;
+          if (reduced_count(x.shape(), axes) == 0) fail(call.op.name, "axes {} of {} are empty", axes, x.shape());
+          return reduced_result(call, x.dtype());
+        },
+    .kernel = [](const Launch& launch) { launch_reduction(launch, Program::identity(), kReducer); },
+    .saves = {.inputs = 1, .outputs = 1},
+    .gradient = [](const Saved& saved) -> Tensors {
+      const Tensor is_extreme = saved.input() == with_reduced_axes(saved.output(), saved);
+      const Tensor ties = sum(is_extreme, saved.attributes().as<ReducedAxes>().axes, {.keepdim = true});
+      return {is_extreme * (with_reduced_axes(saved.grad(), saved) / ties)};
+    },
+};
+
+constexpr Op kSumOfSquares{
+    .name = "sum_of_squares",
+    .shape = [](const Call& call) { return reduced_result(call, arithmetic_type(call.inputs[0].dtype())); },
+    .kernel =
+        [](const Launch& launch) {
+          launch_reduction(launch, program_of<1>([](Value x) { return square(x); }), Reducer::sum);
+        },
+};
+
+Tensor reduce(const Op& op, const Tensor& x, const Axes& axes, const ReduceOptions& options = {}) {
+  return apply(op, {x}, ReducedAxes{resolve_axes(op.name, axes, x.dim()), options.keepdim});
+}
+
+}  // namespace
+
+Tensor sum(const Tensor& x) { return sum(x, all_axes(x.dim())); }
+Tensor mean(const Tensor& x) { return mean(x, all_axes(x.dim())); }
+Tensor max(const Tensor& x) { return max(x, all_axes(x.dim())); }
+Tensor min(const Tensor& x) { return min(x, all_axes(x.dim())); }
+Tensor var(const Tensor& x) { return var(x, all_axes(x.dim())); }
+Tensor sum_of_squares(const Tensor& x) { return reduce(kSumOfSquares, x, all_axes(x.dim())); }
+
+Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return reduce(kSum, x, axes, options); }
+
+Tensor mean(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return reduce(kMean, x, axes, options); }
+
+Tensor max(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return reduce(kExtreme<Reducer::max>, x, axes, options);
+}
+
+Tensor min(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return reduce(kExtreme<Reducer::min>, x, axes, options);
+}
+
+Tensor argmax(const Tensor& x, int axis, const ReduceOptions& options) {
+  axis = resolve_axis("argmax", axis, x.dim());
+  if (x.size(axis) == 0) fail("argmax", "axis {} of {} is empty", axis, x.shape());
+  return composite("argmax", {x}, ReducedAxes{axis, options.keepdim}, [&] {
+    const NoGrad positions_only;
+    Shape along_axis = reduced_shape(x.shape(), all_axes(x.dim()), true);
+    along_axis[axis] = x.size(axis);
+    const Tensor positions = arange(x.size(axis), {.device = x.device()}).reshape(along_axis);
+    const Tensor is_maximum = maximum(x == max(x, axis, {.keepdim = true}), x != x);
+    return min(where(is_maximum, positions, kEnd), axis, options);
+  });
+}
+
+Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
+  require_floating("var", x);
+  const int64_t count = reduced_count(x.shape(), resolve_axes("var", axes, x.dim()));
+  const Tensor wide = x.to(arithmetic_type(x.dtype()));
+  const Tensor squares = square(wide - mean(wide, axes, {.keepdim = true}));
+  return (sum(squares, axes, {.keepdim = options.keepdim}) / std::max<int64_t>(count - options.correction, 0))
+      .to(x.dtype());
+}
+
+Tensor sum_to(const Tensor& x, const Shape& shape) {
+  if (x.shape() == shape) return x;
+  Axes axes;
+  for (int axis = 0, kept = shape.size() - x.dim(); axis < x.dim(); ++axis, ++kept) {
+    if (kept < 0 || shape[kept] != x.shape()[axis]) axes.push_back(axis);
+  }
+  return sum(x, axes).reshape(shape);
+}
+
+}  // namespace spool

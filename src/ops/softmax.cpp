@@ -1,0 +1,65 @@
+#include "spool/ops/normalization.h"
+#include "spool/ops/reduction.h"
+#include "src/ops/checks.h"
+#include "src/ops/pointwise.h"
+
+namespace spool {
+namespace {
+
+Tensors softmax_shape(const Call& call) {
+  const Tensor& x = call.inputs[0];
+  require_floating(call.op.name, x);
+  return {call.result(x.shape(), x.dtype(), memory_order(x))};
+}
+
+template <bool kLogarithm>
+void softmax_kernel(const Launch& launch) {
+  Backend& backend = launch.backend;
+  const View& x = launch.inputs[0];
+  const DType arithmetic = arithmetic_type(x.dtype);
+  Shape reduced = x.shape;
+  reduced[launch.attributes.as<int>()] = 1;
+  const Scratch peaks(backend, arithmetic, reduced, memory_order(x.shape, x.strides));
+  const Scratch totals(backend, arithmetic, reduced, memory_order(x.shape, x.strides));
+
+  const Program& exponential = program_of<2>([](Value value, Value peak) { return exp(value - peak); });
+  backend.reduce({Program::identity(), arithmetic, x.shape, std::array{x, peaks.view()}}, Reducer::max, 1);
+  backend.reduce({exponential, arithmetic, x.shape, std::array{x, peaks.view(), totals.view()}}, Reducer::sum, 1);
+  if (kLogarithm) backend.map(Program::of(Formula::log), {totals.view(), totals.view()});
+  const auto normalize = [](Value value, Value peak, Value total) {
+    return kLogarithm ? value - peak - total : exp(value - peak) / total;
+  };
+  backend.map(program_of<3>(normalize), {x, peaks.view(), totals.view(), launch.outputs[0]});
+}
+
+constexpr Op kSoftmax{
+    .name = "softmax",
+    .shape = softmax_shape,
+    .kernel = softmax_kernel<false>,
+    .saves = kSavesOutput,
+    .gradient = [](const Saved& saved) -> Tensors {
+      const Tensor overlap = sum(saved.grad() * saved.output(), saved.attributes().as<int>(), {.keepdim = true});
+      return {fuse([](auto g, auto y, auto total) { return y * (g - total); }, saved.grad(), saved.output(), overlap)};
+    },
+};
+
+constexpr Op kLogSoftmax{
+    .name = "log_softmax",
+    .shape = softmax_shape,
+    .kernel = softmax_kernel<true>,
+    .saves = kSavesOutput,
+    .gradient = [](const Saved& saved) -> Tensors {
+      const Tensor sums = sum(saved.grad(), saved.attributes().as<int>(), {.keepdim = true});
+      return {fuse([](auto g, auto y, auto total) { return g - exp(y) * total; }, saved.grad(), saved.output(), sums)};
+    },
+};
+
+}  // namespace
+
+Tensor softmax(const Tensor& x, int axis) { return apply(kSoftmax, {x}, resolve_axis("softmax", axis, x.dim())); }
+
+Tensor log_softmax(const Tensor& x, int axis) {
+  return apply(kLogSoftmax, {x}, resolve_axis("log_softmax", axis, x.dim()));
+}
+
+}  // namespace spool

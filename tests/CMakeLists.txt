@@ -1,0 +1,32 @@
+find_package(GTest REQUIRED)
+add_compile_options(-O0)  # The time goes to the library; this halves the time to compile the tests.
+
+spool_sources(test_sources support core ops autograd layers optim onnx)
+add_executable(spool-tests ${test_sources})
+target_include_directories(spool-tests PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(spool-tests PRIVATE spool GTest::gtest_main)
+add_dependencies(spool-tests spool_libraries)
+
+# The C++ tests leave exported models here, with inputs and Spool's outputs, for ONNX Runtime to check.
+set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports)
+add_test(NAME clear_exports COMMAND ${CMAKE_COMMAND} -E rm -rf ${exports})
+add_test(NAME cpu COMMAND spool-tests --gtest_brief=1 --gtest_filter=-*cuda*)
+add_test(NAME cuda COMMAND spool-tests --gtest_brief=1 --gtest_filter=*cuda*)
+set(pytest /usr/bin/env python3 -B -m pytest -q -p no:cacheprovider)
+add_test(NAME onnx_runtime COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/onnx)
+add_test(NAME examples COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/examples)
+add_test(NAME package COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/package)
+set_tests_properties(cpu cuda onnx_runtime examples package PROPERTIES
+                     ENVIRONMENT "SPOOL_TEST_EXPORTS=${exports};SPOOL_TEST_BUILD=${PROJECT_BINARY_DIR}")
+set_tests_properties(clear_exports PROPERTIES FIXTURES_SETUP no_exports)
+set_tests_properties(cpu PROPERTIES FIXTURES_REQUIRED no_exports FIXTURES_SETUP exports)
+set_tests_properties(onnx_runtime PROPERTIES FIXTURES_REQUIRED exports)
+set_tests_properties(cuda PROPERTIES SKIP_REGULAR_EXPRESSION "PASSED  \\] 0 tests\\.\n\\[  SKIPPED")
+
+if(SPOOL_WITH_CUDA)
+  spool_sources(kernel_test_sources kernels)
+  add_executable(spool-kernel-tests ${kernel_test_sources})
+  target_compile_definitions(spool-kernel-tests PRIVATE HOST_COMPILER="${CMAKE_CXX_COMPILER}" PROJECT_FOLDER="${PROJECT_SOURCE_DIR}")
+  target_link_libraries(spool-kernel-tests PRIVATE spool spool_cuda_codegen GTest::gtest_main ${CMAKE_DL_LIBS})
+  add_test(NAME cuda_kernels_without_gpu COMMAND spool-kernel-tests --gtest_brief=1)
+endif()

@@ -1,0 +1,100 @@
+# Sourced by ./dev: installs libraries and tools by one of two routes, and puts them on PATH.
+
+die() {
+  echo "dev: $*" >&2
+  exit 1
+}
+
+environments=${XDG_DATA_HOME:-$HOME/.local/share}/spool
+conda=$(command -v micromamba || command -v mamba || command -v conda || true)
+route=${SPOOL_ROUTE:-$([[ -n $conda ]] && echo conda || echo apt)}
+case $route in
+  conda) [[ -n $conda ]] || die "the conda route needs micromamba, mamba or conda on PATH" ;;
+  apt) conda="" ;;
+  *) die "SPOOL_ROUTE must be conda or apt, not \"$route\"" ;;
+esac
+
+apt_libraries=(g++ cmake ninja-build ccache libhwy-dev libopenblas-openmp-dev libonnx-dev libprotobuf-dev libfmt-dev
+  libcli11-dev zlib1g-dev libgtest-dev)
+conda_cuda=(cuda-nvcc cuda-nvrtc-dev libcublas-dev libcudnn-dev)
+
+# Each set of tools has an environment of its own, since their protobufs and OpenMPs differ from Spool's.
+declare -A conda_tools=(
+  [test]="python=3.13 onnx=1.22 onnxruntime=*=*cpu* pytest=9"
+  [lint]="python=3.13 clang-tools=22 clang=22 llvm-openmp=22 ruff=0.16 mypy=2"
+  [peer]="pytorch-cpu=2.14 numpy"
+)
+declare -A pip_tools=(
+  [test]="onnx==1.22.* onnxruntime pytest==9.*"
+  [lint]="clang-format==22.* clang-tidy==22.* ruff==0.16.* mypy==2.*"
+  [peer]="torch numpy"
+)
+
+apt_install() {
+  command -v apt-get >/dev/null || die "needs apt, or one of micromamba, mamba and conda, to install: $*"
+  local package missing=() as_root=()
+  for package in "$@"; do
+    [[ $(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null) == installed ]] || missing+=("$package")
+  done
+  [[ ${#missing[@]} -gt 0 ]] || return 0
+  [[ $EUID == 0 ]] || as_root=(sudo)
+  echo "dev: installing with ${as_root[*]:+sudo }apt-get: ${missing[*]}" >&2
+  "${as_root[@]}" apt-get update -qq >&2
+  "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
+}
+
+create_with_conda() { "$conda" create --yes --quiet --override-channels --channel conda-forge --prefix "$@"; }
+
+create_with_pip() {
+  apt_install python3-venv
+  /usr/bin/python3 -m venv "$1"
+  "$1/bin/pip" install --quiet "${@:2}"
+}
+
+# Prints the folder of an environment, after making it if need be. It is named after its packages, so a change to them
+# gives a new one.
+environment() {
+  local name=$1 create=$2
+  shift 2
+  local folder
+  folder=$environments/$name-$(cksum <<<"$create $*" | cut -d' ' -f1)
+  if [[ ! -f $folder/.complete ]]; then
+    echo "dev: creating $folder with: $*" >&2
+    rm -rf "$folder"
+    mkdir -p "$environments"
+    "$create" "$folder" "$@" >&2
+    touch "$folder/.complete"
+  fi
+  echo "$folder"
+}
+
+# Whether there is a driver for a GPU, but not the toolkit and cuDNN to build for it.
+lacks_cuda_toolkit() {
+  [[ -e /dev/nvidiactl ]] || return 1
+  local toolkit=${CUDA_HOME:-/usr/local/cuda}
+  [[ ! -x $toolkit/bin/nvcc || -z $(find "$toolkit/include/" /usr/include -maxdepth 2 -name cudnn_graph.h) ]]
+}
+
+# Sets library_prefix.
+use_libraries() {
+  library_prefix=""
+  if [[ $route == apt ]]; then
+    apt_install "${apt_libraries[@]}"
+    return
+  fi
+  command -v c++ >/dev/null || apt_install g++
+  local packages
+  mapfile -t packages < <(sed -n '/^dependencies:/,$s/^  - //p' "$root/environment.yml")
+  if lacks_cuda_toolkit; then packages+=("${conda_cuda[@]}"); fi
+  library_prefix=$(environment build create_with_conda "${packages[@]}")
+  PATH=$library_prefix/bin:$PATH
+}
+
+# Takes "test", "lint" or "peer".
+use_tools() {
+  local create=create_with_conda list=${conda_tools[$1]} packages folder
+  if [[ $route == apt ]]; then create=create_with_pip list=${pip_tools[$1]}; fi
+  read -ra packages <<<"$list"
+  folder=$(environment "$1" "$create" "${packages[@]}")
+  PATH=$folder/bin:$PATH
+}
