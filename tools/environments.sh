@@ -21,7 +21,7 @@ conda_cuda=(cuda-nvcc cuda-nvrtc-dev libcublas-dev libcudnn-dev)
 # Each set of tools has an environment of its own, since their protobufs and OpenMPs differ from Spool's.
 declare -A conda_tools=(
   [test]="python=3.13 onnx=1.22 onnxruntime=*=*cpu* pytest=9"
-  [lint]="python=3.13 clang-tools=22 clang=22 llvm-openmp=22 ruff=0.16 mypy=2"
+  [lint]="python=3.13 clang-tools=22 clang=22 ruff=0.16 mypy=2"
   [peer]="pytorch-cpu=2.14 numpy"
 )
 declare -A pip_tools=(

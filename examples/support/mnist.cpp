@@ -50,7 +50,7 @@ class Reader {
       int status = Z_OK;
       const char* message = gzerror(file_.get(), &status);
       if (status == Z_BUF_ERROR) reject(path_, "the file is cut short: its gzip stream does not end");
-      if (got < 0) throw std::runtime_error(message);  // It starts with the path.
+      if (status != Z_OK) throw std::runtime_error(message);  // It starts with the path.
       bytes.resize(start + got);
     }
     return bytes;

@@ -1,12 +1,30 @@
+#include <utility>
+
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/evaluator.h"
 #include "kernels/cpu/threads.h"
 
 namespace spool::cpu {
+namespace {
+
+/// Tiles span the two innermost loops. If an operand is transposed, the loop along which it is dense becomes the second.
+void tile_transposition(Loops& loops) {
+  for (int operand = 0; operand < loops.operand_count; ++operand) {
+    for (int loop = 2; loop < loops.rank && loops.strides[0][operand] > 1; ++loop) {
+      if (loops.strides[loop][operand] != 1) continue;
+      std::swap(loops.sizes[1], loops.sizes[loop]);
+      std::swap(loops.strides[1], loops.strides[loop]);
+      return;
+    }
+  }
+}
+
+}  // namespace
 
 void CpuBackend::pointwise(const ProgramCall& call) {
   if (call.shape.numel() == 0) return;
-  const Loops loops = plan_loops(call.shape, call.operands, static_cast<int>(call.operands.size()) - 1);
+  Loops loops = plan_loops(call.shape, call.operands, static_cast<int>(call.operands.size()) - 1);
+  tile_transposition(loops);
   const Tiling tiling(loops, call.arithmetic);
   parallel_for(tiling.count(), tiling.elements_per_tile() * call.program.cost(), [&](int64_t begin, int64_t end) {
     Evaluator evaluator(call, loops);

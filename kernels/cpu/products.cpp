@@ -7,6 +7,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/threads.h"
+#include "kernels/cpu/winograd.h"
 
 // Chooses who computes a product, a convolution or a recurrence. The rules depend only on shapes, dtypes and the number
 // of threads, so results repeat from run to run.
@@ -98,7 +99,7 @@ void CpuBackend::convolve(const Convolution& convolution) {
   const StagedConvolution staged(*this, convolution, dtype, channels_last());
   auto run = blas::convolve;
   if constexpr (onednn::kIsBuilt) run = on_onednn(dtype) ? onednn::convolve : run;
-  run(staged.problem());
+  if (!try_winograd(staged.problem())) run(staged.problem());
   staged.write_back();
 }
 

@@ -93,7 +93,7 @@ def test_bad_data_is_named(data, name, damage, cause):
 def test_char_rnn_learns_and_exports(tmp_path, cell):
     line = "thé quick brown fox\r\n".encode()
     (tmp_path / "text").write_bytes(line * 1000)
-    sizes = ["--hidden", 32, "--batch", 4, "--steps", 32, "--epochs", 2]
+    sizes = ["--hidden", 32, "--batch", 4, "--steps", 32, "--epochs", 4, "--lr", 0.01]
     result = run("train_char_rnn", "--text", "text", "--cell", cell, *sizes, "--output", "lm.onnx", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "quick brown" in result.stdout

@@ -1,0 +1,57 @@
+#include <algorithm>
+
+#include "tests/support/testing.h"
+
+namespace spool::testing {
+namespace {
+
+DEVICE_SUITE(LargeConvolutions);
+
+double relative_error(const Tensor& actual, const Tensor& expected) {
+  return sqrt(sum(square(actual.to(Device::cpu()) - expected)) / sum(square(expected))).item<double>();
+}
+
+// The op table's images are too small for the tuned paths: Winograd's two tile sizes on the CPU, with panels of each
+// width, and timed engines on CUDA.
+TEST_P(LargeConvolutions, StayCloseToF64) {
+  struct Sizes {
+    int64_t batch, inputs, outputs, height, width, padding;
+  };
+  for (const auto& [batch, inputs, outputs, height, width, padding] :
+       {Sizes{9, 16, 16, 32, 28, 1}, Sizes{7, 32, 96, 23, 30, 0}, Sizes{5, 48, 64, 21, 17, 2}, Sizes{41, 128, 64, 7, 8, 1},
+        Sizes{700, 64, 128, 2, 2, 1}}) {
+    const Tensors values{randn({batch, inputs, height, width}), randn({outputs, inputs, 3, 3}), randn({outputs})};
+    const auto results = [&, padding = padding](DType dtype, Device where) {
+      Tensors x;
+      for (const Tensor& each : values) x.push_back(parameter(each.to(dtype).to(where)));
+      const Tensor y = conv2d(x[0], x[1], x[2], {.padding = padding});
+      const Tensors grads = gradients({y}, {x[0], x[1]}, {.seeds = {weights_like(y)}});
+      return Tensors{y, grads[0], grads[1]};
+    };
+    const Tensors actual = results(DType::f32, device());
+    const Tensors expected = results(DType::f64, Device::cpu());
+    SCOPED_TRACE(values[0].shape());
+    EXPECT_LT(relative_error(actual[0], expected[0]), 1e-5);
+    EXPECT_LT(relative_error(actual[1], expected[1]), 1e-5);
+    EXPECT_LT(relative_error(actual[2], expected[2]), 1e-4);
+  }
+}
+
+TEST_P(LargeConvolutions, Tf32IsCloseAndCanBeSwitchedOff) {
+  const Tensor x = randn({8, 32, 16, 16}, on_device());
+  const Tensor weight = randn({32, 32, 3, 3}, on_device());
+  const auto errors = [&] {
+    const auto results = [](const Tensor& a, const Tensor& b) {
+      return Tensors{conv2d(a, b), linear(a.reshape({-1, 256}), a.reshape({-1, 256}) + 1)};
+    };
+    const Tensors actual = results(x, weight);
+    const Tensors expected = results(x.to(Device::cpu()).to(DType::f64), weight.to(Device::cpu()).to(DType::f64));
+    return std::max(relative_error(actual[0], expected[0]), relative_error(actual[1], expected[1]));
+  };
+  EXPECT_LT(errors(), 1e-5);
+  set_allow_tf32(true);
+  EXPECT_LT(errors(), device() == Device::cpu() ? 1e-5 : 2e-3);
+}
+
+}  // namespace
+}  // namespace spool::testing
