@@ -22,7 +22,9 @@ def read_split(folder: Path, split: str, device: str) -> tuple[Tensor, Tensor]:
 def train_resnet(folder: Path, epochs: int, device: str) -> None:
     (images, labels), (test_images, test_labels) = (read_split(folder, split, device) for split in ("train", "t10k"))
     widths = [16] * 4 + [32] * 3 + [64] * 3
-    blocks = [Residual(before, after, after // before, False) for before, after in zip(widths, widths[1:], strict=False)]
+    blocks = [
+        Residual(before, after, after // before, False) for before, after in zip(widths, widths[1:], strict=False)
+    ]
     layers = [conv_bn(1, 16, 3), nn.ReLU(True), *blocks, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 10)]
     model = nn.Sequential(*layers).to(device, memory_format=torch.channels_last)
     sgd = torch.optim.SGD(model.parameters(), 0.2, momentum=0.9, weight_decay=5e-4, nesterov=True, fused=True)

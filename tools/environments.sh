@@ -20,8 +20,8 @@ conda_cuda=(cuda-nvcc cuda-nvrtc-dev libcublas-dev libcudnn-dev)
 
 # Each set of tools has an environment of its own, since their protobufs and OpenMPs differ from Spool's.
 declare -A conda_tools=(
-  [test]="python=3.13 onnx=1.22 onnxruntime=*=*cpu* pytest=9"
-  [lint]="python=3.13 clang-tools=22 clang=22 ruff=0.16 mypy=2"
+  [test]="onnx=1.22 onnxruntime=*=*cpu* pytest=9"
+  [lint]="clang-tools=22 clang=22 ruff=0.16 mypy=2"
   [peer]="pytorch-cpu=2.14 numpy"
 )
 declare -A pip_tools=(
@@ -43,7 +43,7 @@ apt_install() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq --no-install-recommends "${missing[@]}" >&2
 }
 
-create_with_conda() { "$conda" create --yes --quiet --override-channels --channel conda-forge --prefix "$@"; }
+create_with_conda() { "$conda" create --yes --override-channels --channel conda-forge --prefix "$@"; }
 
 create_with_pip() {
   apt_install python3-venv

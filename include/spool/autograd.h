@@ -72,7 +72,8 @@ struct BackwardOptions {
 [[nodiscard]] Backward backward(const Tensor& loss, const BackwardOptions& options = {});
 
 /// The same for these parameters alone; work that serves only others is skipped.
-[[nodiscard]] Backward backward(const Tensor& loss, std::span<const Tensor> params, const BackwardOptions& options = {});
+[[nodiscard]] Backward backward(const Tensor& loss, std::span<const Tensor> params,
+                                const BackwardOptions& options = {});
 
 [[nodiscard]] inline Backward backward(const Tensor& loss, std::initializer_list<Tensor> params,
                                        const BackwardOptions& options = {}) {

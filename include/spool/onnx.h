@@ -61,8 +61,9 @@ void append_outputs(const Result& result, std::vector<Tensor>& outputs) {
 /// and each submodule's mode is put back afterwards.
 template <class Model, std::size_t kCount>
 void save(const std::filesystem::path& path, Model&& model, const Tensor (&examples)[kCount],
-          SaveOptions options = {}) {
-  if constexpr (std::derived_from<std::remove_reference_t<Model>, nn::Module>) options.module = &model;
+          const SaveOptions& options = {}) {
+  SaveOptions completed = options;
+  if constexpr (std::derived_from<std::remove_reference_t<Model>, nn::Module>) completed.module = &model;
   const Function function = [&](const std::vector<Tensor>& inputs) {
     std::array<Tensor, kCount> arguments;
     for (std::size_t index = 0; index < kCount; ++index) arguments[index] = inputs[index];
@@ -70,7 +71,7 @@ void save(const std::filesystem::path& path, Model&& model, const Tensor (&examp
     detail::append_outputs(std::apply(model, arguments), outputs);
     return outputs;
   };
-  save(path, function, std::vector<Tensor>(examples, examples + kCount), options);
+  save(path, function, std::vector<Tensor>(examples, examples + kCount), completed);
 }
 
 }  // namespace spool::onnx

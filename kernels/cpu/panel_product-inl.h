@@ -52,10 +52,13 @@ struct PanelProduct {
   void run_block(int64_t first_row) const {
     const S::Tag tag;
     float* destination = out + first_row * out_stride;
-    const auto at = [&](int index) { return destination + index / kVectors * out_stride + index % kVectors * S::kLanes; };
+    const auto at = [&](int index) {
+      return destination + index / kVectors * out_stride + index % kVectors * S::kLanes;
+    };
     S::Vector totals[kRows * kVectors];
 #pragma GCC unroll 24
-    for (int index = 0; index < kRows * kVectors; ++index) totals[index] = accumulate ? hn::LoadU(tag, at(index)) : hn::Zero(tag);
+    for (int index = 0; index < kRows * kVectors; ++index)
+      totals[index] = accumulate ? hn::LoadU(tag, at(index)) : hn::Zero(tag);
     const float* column = left + first_row * left_row_stride;
     const float* line = right;
     for (int64_t step = 0; step < inner; ++step, column += left_inner_stride, line += right_stride) {

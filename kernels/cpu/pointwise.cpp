@@ -7,7 +7,8 @@
 namespace spool::cpu {
 namespace {
 
-/// Tiles span the two innermost loops. If an operand is transposed, the loop along which it is dense becomes the second.
+/// Tiles span the two innermost loops. If an operand is transposed, the loop along which it is dense becomes the
+/// second.
 void tile_transposition(Loops& loops) {
   for (int operand = 0; operand < loops.operand_count; ++operand) {
     for (int loop = 2; loop < loops.rank && loops.strides[0][operand] > 1; ++loop) {

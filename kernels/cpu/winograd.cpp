@@ -61,15 +61,15 @@ HWY_INLINE void transform(int64_t channels, Source source, Destination destinati
     S::Vector halfway[kRows][kColumns];
 #pragma GCC unroll 6
     for (int column = 0; column < kColumns; ++column) {
-      multiply_by<kMatrix>([&](int row) HWY_ATTR { return hn::LoadU(S::Tag(), source(row * kColumns + column) + channel); },
+      multiply_by<kMatrix>([&](int row)
+                               HWY_ATTR { return hn::LoadU(S::Tag(), source(row * kColumns + column) + channel); },
                            [&](int row, S::Vector value) HWY_ATTR { halfway[row][column] = value; });
     }
 #pragma GCC unroll 6
     for (int row = 0; row < kRows; ++row) {
       multiply_by<kMatrix>([&](int column) HWY_ATTR { return halfway[row][column]; },
-                           [&](int column, S::Vector value) HWY_ATTR {
-                             hn::StoreU(value, S::Tag(), destination(row * kRows + column) + channel);
-                           });
+                           [&](int column, S::Vector value)
+                               HWY_ATTR { hn::StoreU(value, S::Tag(), destination(row * kRows + column) + channel); });
     }
   }
 }
@@ -122,21 +122,25 @@ class Winograd {
       for (int64_t input = begin; input < end; ++input) {
         for (int64_t panel = 0; panel < outputs_ / width_; ++panel) {
           const float* first = filters + input * 9 * outputs_ + panel * width_;
-          transform<Matrices::kFilter>(width_, [&](int tap) { return first + (flip ? 8 - tap : tap) * outputs_; },
-                                       weights.row(panel * inputs_ + input));
+          transform<Matrices::kFilter>(
+              width_, [&](int tap) { return first + (flip ? 8 - tap : tap) * outputs_; },
+              weights.row(panel * inputs_ + input));
         }
       }
     });
-    parallel_for(tiles_, work_per_tile(), [&](int64_t begin, int64_t end) HWY_ATTR { convolve_tiles(weights, begin, end); });
+    parallel_for(tiles_, work_per_tile(),
+                 [&](int64_t begin, int64_t end) HWY_ATTR { convolve_tiles(weights, begin, end); });
   }
 
   /// Here the output is read: it holds its gradient. `filters` is [inputs, 3, 3, outputs] in memory.
   void compute_filters(float* filters) {
     std::vector<Planes> sums;
-    while (std::ssize(sums) < available_threads()) sums.emplace_back(kPlanes, inputs_ * outputs_ / width_, width_, false);
+    while (std::ssize(sums) < available_threads())
+      sums.emplace_back(kPlanes, inputs_ * outputs_ / width_, width_, false);
     const int64_t parts = std::ssize(sums);
     parallel_for(parts, work_per_tile() * tiles_ / parts, [&](int64_t begin, int64_t end) HWY_ATTR {
-      for (int64_t part = begin; part < end; ++part) correlate_tiles(sums[part], tiles_ * part / parts, tiles_ * (part + 1) / parts);
+      for (int64_t part = begin; part < end; ++part)
+        correlate_tiles(sums[part], tiles_ * part / parts, tiles_ * (part + 1) / parts);
     });
     parallel_for(inputs_ * outputs_ / width_, kPlanes * width_, [&](int64_t begin, int64_t end) HWY_ATTR {
       for (int64_t row = begin; row < end; ++row) {
@@ -174,11 +178,13 @@ class Winograd {
 
   void transform_input(const Planes& planes, int64_t first, int64_t count) {
     for (int64_t row = 0; row < count; ++row) {
-      transform<Matrices::kInput>(inputs_, pixels<kSide>(input_, first + row, padding_, zeros_.data()), planes.row(row));
+      transform<Matrices::kInput>(inputs_, pixels<kSide>(input_, first + row, padding_, zeros_.data()),
+                                  planes.row(row));
     }
   }
 
-  /// Equal blocks that fit the second-level cache, unless the filters do not: then each pass over those must serve more.
+  /// Equal blocks that fit the second-level cache, unless the filters do not: then each pass over those must serve
+  /// more.
   int64_t block_size(int64_t tiles) const {
     const bool filters_fit = kPlanes * inputs_ * outputs_ * sizeof(float) < (600 << 10);
     const int64_t most = filters_fit ? std::max<int64_t>((256 << 10) / (kPlanes * (inputs_ + outputs_) * 4), 18) : 72;
@@ -195,8 +201,16 @@ class Winograd {
       transform_input(from, first, count);
       for (int plane = 0; plane < kPlanes; ++plane) {
         for (int64_t panel = 0; panel < outputs_ / width_; ++panel) {
-          PanelProduct{from.at(plane, 0), from.row_stride, 1, weights.at(plane, panel * inputs_), width_,
-                       to.at(plane, 0) + panel * width_, to.row_stride, inputs_, false}.run(count, width_);
+          PanelProduct{from.at(plane, 0),
+                       from.row_stride,
+                       1,
+                       weights.at(plane, panel * inputs_),
+                       width_,
+                       to.at(plane, 0) + panel * width_,
+                       to.row_stride,
+                       inputs_,
+                       false}
+              .run(count, width_);
         }
       }
       for (int64_t row = 0; row < count; ++row) {
@@ -217,8 +231,16 @@ class Winograd {
       }
       for (int plane = 0; plane < kPlanes; ++plane) {
         for (int64_t panel = 0; panel < outputs_ / width_; ++panel) {
-          PanelProduct{from.at(plane, 0), 1, from.row_stride, to.at(plane, 0) + panel * width_, to.row_stride,
-                       sums.at(plane, panel * inputs_), width_, count, first > begin}.run(inputs_, width_);
+          PanelProduct{from.at(plane, 0),
+                       1,
+                       from.row_stride,
+                       to.at(plane, 0) + panel * width_,
+                       to.row_stride,
+                       sums.at(plane, panel * inputs_),
+                       width_,
+                       count,
+                       first > begin}
+              .run(inputs_, width_);
         }
       }
     }
@@ -286,7 +308,8 @@ bool is_eligible(const Convolution& convolution) {
   };
   const auto& [height, width, groups, unused] = convolution.window;
   return convolution.input.dtype == DType::f32 && groups == 1 && plain(height) && plain(width) &&
-         height.padding == width.padding && convolution.input.shape[1] % 16 == 0 && convolution.output.shape[1] % 16 == 0;
+         height.padding == width.padding && convolution.input.shape[1] % 16 == 0 &&
+         convolution.output.shape[1] % 16 == 0;
 }
 
 }  // namespace
@@ -304,8 +327,8 @@ bool try_winograd(const Convolution& convolution) {
   int best_tile = 0;
   for (const int tile : {2, 4}) {
     const int64_t tiles = images[0] * ceil_div(images[2], tile) * ceil_div(images[3], tile);
-    const int64_t per_plane = (tiles + per_filter_value) * inputs * outputs +
-                              per_image_value * tiles * (inputs + outputs);
+    const int64_t per_plane =
+        (tiles + per_filter_value) * inputs * outputs + per_image_value * tiles * (inputs + outputs);
     const int64_t cost = per_plane * (tile + 2) * (tile + 2);
     if (cost < least_cost && tiles >= available_threads()) {
       least_cost = cost;

@@ -89,7 +89,7 @@ std::optional<SizeFormula> find_formula(std::span<const Number> numbers, std::sp
   for (const Number& number : numbers) seen.push_back(number.as<double>());
   const std::vector<Factors> products = products_of(dimensions);
   for (const Factors& factors : products) {
-    if (const SizeFormula plain{.factors = factors}; fits(plain, seen)) return plain;
+    if (SizeFormula plain{.factors = factors}; fits(plain, seen)) return plain;
   }
   for (const Factors& factors : products) {
     if (auto line = fit_line({.factors = factors}, seen)) return line;

@@ -165,7 +165,8 @@ void TapeWalk::check_unchanged(const Node& node) const {
 
 void TapeWalk::count_blockers(const Task& task, int change) {
   const auto count = [&](int slot) {
-    if ((slots_[slot].blockers += change) == 0) ready_.push_back(slot);
+    slots_[slot].blockers += change;
+    if (slots_[slot].blockers == 0) ready_.push_back(slot);
   };
   for (const int route : routes_of(task)) {
     if (route >= 0 && slots_[route].parameter.defined()) count(route);

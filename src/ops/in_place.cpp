@@ -50,24 +50,22 @@ void write_with_history(const Op& op, OutOfPlace out_of_place, const Tensor& tar
   replace_contents(target, out_of_place(target, source).to(target.dtype()));
 }
 
-const Tensor& write(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
+void write(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
   if (!target.impl().is_parameter && needs_history(std::array{target, source})) {
-    write_with_history(op, out_of_place, target, source);
-    return target;
+    return write_with_history(op, out_of_place, target, source);
   }
   const NoGrad unrecorded;
   const bool may_overlap = source.impl().storage == target.impl().storage && !source.is(target);
   apply(op, {target, may_overlap ? source.clone() : source});
-  return target;
 }
 
-const Tensor& combine(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
+void combine(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
   const bool gives_reals = &op == &kDivide || is_floating(source.dtype());
   const bool gives_integers = source.dtype() != DType::boolean;
   if ((gives_reals && !is_floating(target.dtype())) || (gives_integers && target.dtype() == DType::boolean)) {
     fail(op.name, "the result for {} and {} does not fit the first operand's dtype", target.dtype(), source.dtype());
   }
-  return write(op, out_of_place, target, source);
+  write(op, out_of_place, target, source);
 }
 
 Tensor overwritten(const Operand& target, const Operand& source) {
@@ -77,20 +75,30 @@ Tensor overwritten(const Operand& target, const Operand& source) {
 
 }  // namespace
 
-const Tensor& Tensor::copy_(const Tensor& source) const { return write(kAssign, overwritten, *this, source); }
+const Tensor& Tensor::copy_(const Tensor& source) const {
+  write(kAssign, overwritten, *this, source);
+  return *this;
+}
+
 const Tensor& Tensor::fill_(Number value) const { return copy_(Operand(value).tensor()); }
-const Tensor& Tensor::operator+=(const Operand& other) const { return combine(kAdd, operator+, *this, other.tensor()); }
+const Tensor& Tensor::operator+=(const Operand& other) const {
+  combine(kAdd, operator+, *this, other.tensor());
+  return *this;
+}
 
 const Tensor& Tensor::operator-=(const Operand& other) const {
-  return combine(kSubtract, operator-, *this, other.tensor());
+  combine(kSubtract, operator-, *this, other.tensor());
+  return *this;
 }
 
 const Tensor& Tensor::operator*=(const Operand& other) const {
-  return combine(kMultiply, operator*, *this, other.tensor());
+  combine(kMultiply, operator*, *this, other.tensor());
+  return *this;
 }
 
 const Tensor& Tensor::operator/=(const Operand& other) const {
-  return combine(kDivide, operator/, *this, other.tensor());
+  combine(kDivide, operator/, *this, other.tensor());
+  return *this;
 }
 
 }  // namespace spool

@@ -48,7 +48,7 @@ class Layouts {
 
  private:
   Device device_;
-  std::mt19937 engine_{42};
+  std::mt19937 engine_{42};  // NOLINT(bugprone-random-generator-seed): tests must repeat.
 };
 
 /// The row-major position of an element in a shape whose reduced axes have size 1.

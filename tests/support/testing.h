@@ -51,7 +51,7 @@ class OnEachDevice : public ::testing::TestWithParam<Device> {
 };
 
 #define DEVICE_SUITE(Name)                                                             \
-  using Name = OnEachDevice;                                                           \
+  using Name = OnEachDevice; /* NOLINT(bugprone-macro-parentheses) */                  \
   INSTANTIATE_TEST_SUITE_P(On, Name, ::testing::Values(Device::cpu(), Device::cuda()), \
                            [](const auto& each) { return each.index == 0 ? "cpu" : "cuda"; })
 

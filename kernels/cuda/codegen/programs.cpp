@@ -150,7 +150,8 @@ KernelLaunch plan_reduce(const ProgramCall& call, Reducer reducer, double scale,
   Variant variant = vectorize(call, loops, static_cast<int>(std::bit_floor<std::uint64_t>(128 / lane_bytes)));
   const auto is_kept = [&](int loop) { return loops.strides[loop][loops.operand_count - 1] != 0; };
   std::vector<int> order = natural_order(loops);
-  variant.kept_rank = std::ranges::stable_partition(order, is_kept).begin() - order.begin();
+  std::ranges::sort(order, {}, [&](int loop) { return std::pair(!is_kept(loop), loop); });
+  variant.kept_rank = std::ranges::count_if(order, is_kept);
   variant.along_rows = is_kept(0) ? 0 : 1;
   variant.fold = formula_of(reducer);
 
