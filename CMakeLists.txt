@@ -53,7 +53,7 @@ if(dnnl_FOUND)
   target_link_libraries(spool_cpu PUBLIC DNNL::dnnl)
 endif()
 
-spool_sources(library_sources src/core src/ops src/autograd layers layers/models optim onnx/export)
+spool_sources(library_sources src/core src/ops src/autograd src/graph src/graph/passes layers layers/models optim onnx/export)
 list(REMOVE_ITEM library_sources ${base_sources})
 add_library(spool SHARED ${library_sources} $<TARGET_OBJECTS:spool_base>)
 add_library(spool::spool ALIAS spool)

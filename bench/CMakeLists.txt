@@ -7,3 +7,6 @@ target_link_libraries(spool-devices PRIVATE spool)
 
 add_dependencies(spool-bench spool_libraries)
 add_dependencies(spool-devices spool_libraries)
+
+add_executable(spool-compile-overhead compile_overhead.cpp)
+target_link_libraries(spool-compile-overhead PRIVATE spool fmt::fmt)

@@ -9,6 +9,7 @@
 #include "bench/workloads.h"
 #include "examples/support/program.h"
 #include "spool/ops/random.h"
+#include "spool/profiler.h"
 
 namespace {
 
@@ -24,7 +25,8 @@ double median_ms(const bench::Step& step, spool::Device device, double seconds) 
     synchronize(device);
     return seconds_since(start) / count;
   };
-  mean_seconds(3);
+  // Compiling, and on a GPU capturing, is over after a few steps.
+  mean_seconds(8);
   std::array<double, 5> rounds{};
   const int count = std::max(1, static_cast<int>(seconds / rounds.size() / mean_seconds(2)));
   std::ranges::generate(rounds, [&] { return mean_seconds(count); });
@@ -32,17 +34,30 @@ double median_ms(const bench::Step& step, spool::Device device, double seconds) 
   return 1e3 * rounds[rounds.size() / 2];
 }
 
-void report(const bench::Workload& workload, spool::Device device, double seconds) {
+void report(const bench::Workload& workload, const bench::Setting& setting, double seconds, bool explain) {
   spool::manual_seed(0);
   const auto start = Clock::now();
-  const bench::Step step = workload.prepare(device);
+  const auto [step, plan] = workload.prepare(setting);
   step();
   const double first_step = seconds_since(start);
+  const double milliseconds = median_ms(step, setting.device, seconds);
   fmt::print(
-      R"({{"workload": "{}", "device": "{}", "dtype": "f32", "mode": "eager", "first_step_s": {:.2f}, "ms": {:.4f}}})"
+      R"({{"workload": "{}", "device": "{}", "dtype": "{}", "mode": "{}", "first_step_s": {:.2f}, "ms": {:.4f}}})"
       "\n",
-      workload.name, device == spool::Device::cpu() ? "cpu" : "cuda", first_step, median_ms(step, device, seconds));
+      workload.name, setting.device == spool::Device::cpu() ? "cpu" : "cuda", to_string(setting.dtype),
+      setting.compiled ? "compile" : "eager", first_step, milliseconds);
   std::fflush(stdout);
+  if (!explain) return;
+  const auto before = memory_stats(setting.device).system_allocations;
+  const spool::Profiler profiler;
+  step();
+  fmt::print(stderr, "{}{} system allocations in a step\n", profiler.table(),
+             memory_stats(setting.device).system_allocations - before);
+  if (!plan) return;
+  const spool::PlanReport built = plan();
+  fmt::print(stderr, "{} ops in {} kernels{}, an arena of {:.1f} MB, built in {:.3f} s\n", built.ops, built.kernels,
+             built.is_one_launch ? " (one launch)" : "", static_cast<double>(built.arena_bytes) / 1e6,
+             built.build_seconds);
 }
 
 }  // namespace
@@ -55,18 +70,26 @@ int main(int argc, char** argv) {
   std::vector<std::string> dtypes{"f32"};
   std::vector<std::string> modes{"eager"};
   double seconds = 1.5;
+  bool explain = false;
 
   CLI::App app("Times one training step of each workload.", "spool-bench");
   app.option_defaults()->always_capture_default();
   app.add_option("workloads", names)->check(CLI::IsMember(names));
   app.add_option("--device", device)->check(CLI::IsMember({"cpu", "cuda"}));
-  app.add_option("--dtype", dtypes)->check(CLI::IsMember({"f32"}));
-  app.add_option("--mode", modes)->check(CLI::IsMember({"eager"}));
+  app.add_option("--dtype", dtypes)->check(CLI::IsMember({"f32", "bf16"}));
+  app.add_option("--mode", modes)->check(CLI::IsMember({"eager", "compile"}));
   app.add_option("--seconds", seconds, "Timed per row")->check(CLI::Range(0.0, 3600.0));
+  app.add_flag("--explain", explain, "Print a profile of one step, and the size of its plan, on standard error");
   return support::run_program(app, argc, argv, [&] {
     for (const std::string& name : names) {
-      report(*std::ranges::find(workloads, name, &bench::Workload::name), spool::Device::parse(device), seconds);
-      empty_cache(spool::Device::parse(device));
+      for (const std::string& dtype : dtypes) {
+        for (const std::string& mode : modes) {
+          const bench::Setting setting{spool::Device::parse(device),
+                                       dtype == "bf16" ? spool::DType::bf16 : spool::DType::f32, mode == "compile"};
+          report(*std::ranges::find(workloads, name, &bench::Workload::name), setting, seconds, explain);
+          empty_cache(setting.device);
+        }
+      }
     }
   });
 }

@@ -93,20 +93,25 @@ Batch random_batch(const Data& data, Device device) {
 
 template <class Make>
 Workload workload(std::string name, Make make_model, const Data& data) {
-  const auto prepare = [=](Device device) -> Step {
+  const auto prepare = [=](const Setting& setting) -> Prepared {
     const auto model = std::make_shared<decltype(make_model())>(make_model());
-    model->to(device);
+    model->to(setting.device);
     std::shared_ptr<optim::Optimizer> optimizer;
     if (data.time_steps > 0) {
       optimizer = std::make_shared<optim::Adam>(model->parameters());
     } else {
       optimizer = std::make_shared<optim::SGD>(model->parameters(), optim::SGDOptions{.lr = 1e-3, .momentum = 0.9});
     }
-    const std::vector batches{random_batch(data, device), random_batch(data, device), random_batch(data, device)};
-    return [=, next = std::size_t{0}]() mutable {
-      const auto& [inputs, targets] = batches[next++ % batches.size()];
+    const std::vector batches{random_batch(data, setting.device), random_batch(data, setting.device),
+                              random_batch(data, setting.device)};
+    const auto eager = [=, next = std::make_shared<std::size_t>(0)] {
+      const Autocast precision(setting.dtype);
+      const auto& [inputs, targets] = batches[(*next)++ % batches.size()];
       optimizer->step(backward(cross_entropy((*model)(inputs).flatten(0, -2), targets.flatten())));
     };
+    if (!setting.compiled) return {eager, nullptr};
+    auto compiled = compile(eager);
+    return {compiled, [compiled] { return compiled.plan(); }};
   };
   return {std::move(name), prepare};
 }

@@ -4,16 +4,27 @@
 #include <string>
 #include <vector>
 
-#include "spool/device.h"
+#include "spool/compile.h"
 
 namespace bench {
 
 /// Forward, loss, backward and the optimizer's update, on random data that is already on the device.
 using Step = std::function<void()>;
 
+struct Setting {
+  spool::Device device;
+  spool::DType dtype;  ///< Of the products.
+  bool compiled;
+};
+
+struct Prepared {
+  Step step;
+  std::function<spool::PlanReport()> plan;  ///< When compiled.
+};
+
 struct Workload {
   std::string name;
-  std::function<Step(spool::Device)> prepare;
+  std::function<Prepared(const Setting&)> prepare;
 };
 
 /// The nine workloads of peer_torch.py.

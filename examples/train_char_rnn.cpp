@@ -9,6 +9,7 @@
 #include "examples/support/loss_chart.h"
 #include "examples/support/program.h"
 #include "examples/support/progress.h"
+#include "examples/support/run_mode.h"
 
 using namespace spool;
 
@@ -28,6 +29,7 @@ struct Settings {
   std::string device = "auto";
   std::string output = "char_rnn.onnx";
   std::uint64_t seed = 0;
+  support::RunMode mode;
 };
 
 template <class Recurrent>
@@ -133,13 +135,19 @@ void train(const Settings& settings) {
   optim::Adam adam(model.parameters(),
                    {.lr = optim::cosine(settings.rate, settings.epochs * std::ssize(training)), .clip_norm = 1});
 
+  const auto step = [&](typename Recurrent::State& state, const Tensor& chunk) {
+    const Autocast precision(settings.mode.dtype());
+    Tensor loss = model.loss(state, chunk);
+    adam.step(backward(loss));
+    return loss;
+  };
+  auto compiled_step = compile(step);
+
   support::Progress progress(settings.epochs, std::ssize(training), "bytes");
   for (int epoch = 0; epoch < settings.epochs; ++epoch) {
     typename Recurrent::State state;
     for (const Tensor& chunk : training) {
-      const Tensor loss = model.loss(state, chunk);
-      adam.step(backward(loss));
-      progress.step(loss, predictions_in(chunk));
+      progress.step(settings.mode.eager ? step(state, chunk) : compiled_step(state, chunk), predictions_in(chunk));
     }
   }
 
@@ -169,6 +177,7 @@ int main(int argc, char** argv) {
   app.add_option("--device", settings.device, "auto, cpu, cuda or cuda:N");
   app.add_option("--output", settings.output, "The ONNX file; the loss curve goes beside it");
   app.add_option("--seed", settings.seed);
+  settings.mode.add_flags(app);
   return support::run_program(app, argc, argv, [&] {
     if (settings.cell == "lstm") return train<nn::LSTM>(settings);
     (settings.cell == "gru" ? train<nn::GRU> : train<nn::RNN>)(settings);

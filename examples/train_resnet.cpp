@@ -8,6 +8,7 @@
 #include "examples/support/mnist.h"
 #include "examples/support/program.h"
 #include "examples/support/progress.h"
+#include "examples/support/run_mode.h"
 
 using namespace spool;
 using support::LabelledImages;
@@ -22,6 +23,7 @@ struct Settings {
   std::string device = "auto";
   std::string output = "resnet.onnx";
   std::uint64_t seed = 0;
+  support::RunMode mode;
 };
 
 /// Takes pixels from 0 to 1. The normalization is part of the model, so that it is exported with it.
@@ -35,8 +37,9 @@ struct Classifier : nn::Module {
 double accuracy(Classifier& model, const LabelledImages& data, int batch) {
   const NoGrad inference;
   model.eval();
+  auto predict = compile([&](const Tensor& images) { return argmax(model(images / 255), 1); });
   std::vector<Tensor> predictions;
-  for (const Tensor& images : split(data.images, batch)) predictions.push_back(argmax(model(images / 255), 1));
+  for (const Tensor& images : split(data.images, batch)) predictions.push_back(predict(images));
   model.train();
   return mean((cat(predictions) == data.labels).to(DType::f64)).item<double>();
 }
@@ -58,13 +61,19 @@ void train(const Settings& settings) {
                                       .weight_decay = 5e-4,
                                       .nesterov = true});
 
+  const auto step = [&](const Tensor& chosen) {
+    const Autocast precision(settings.mode.dtype());
+    const Tensor images = index_select(training.images, 0, chosen) / 255;
+    Tensor loss = cross_entropy(model(images), index_select(training.labels, 0, chosen));
+    sgd.step(backward(loss));
+    return loss;
+  };
+  auto compiled_step = compile(step);
+
   support::Progress progress(settings.epochs, steps_per_epoch, "images");
   for (int epoch = 0; epoch < settings.epochs; ++epoch) {
     for (const Tensor& chosen : split(randperm(count, {.device = device}), settings.batch)) {
-      const Tensor images = index_select(training.images, 0, chosen) / 255;
-      const Tensor loss = cross_entropy(model(images), index_select(training.labels, 0, chosen));
-      sgd.step(backward(loss));
-      progress.step(loss, chosen.size(0));
+      progress.step(settings.mode.eager ? step(chosen) : compiled_step(chosen), chosen.size(0));
     }
     fmt::print("test accuracy: {:.2f}%\n", 100 * accuracy(model, test, settings.batch));
   }
@@ -88,5 +97,6 @@ int main(int argc, char** argv) {
   app.add_option("--device", settings.device, "auto, cpu, cuda or cuda:N");
   app.add_option("--output", settings.output, "The ONNX file; the loss curve goes beside it");
   app.add_option("--seed", settings.seed);
+  settings.mode.add_flags(app);
   return support::run_program(app, argc, argv, [&] { train(settings); });
 }

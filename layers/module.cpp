@@ -66,6 +66,7 @@ Tensor& Module::param(const std::string& name, const Tensor& initial) {
 
 Tensor& Module::buffer(const std::string& name, const Tensor& initial) {
   const Tensor own = initial.defined() ? detach(initial).clone() : initial;
+  if (own.defined()) own.impl().storage->is_weight = true;
   return *add({.name = name, .tensor = std::make_unique<Tensor>(own), .is_buffer = true}).tensor;
 }
 

@@ -5,6 +5,7 @@
 #include "layers/initial_values.h"
 #include "spool/grad_mode.h"
 #include "spool/ops/joining.h"
+#include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 #include "src/ops/recurrent.h"
 
@@ -43,17 +44,19 @@ Tensor Recurrent::broadcast_state(const Tensor& state, const Tensor& sequence) c
     fail(name_, "the state {} does not broadcast to {}, which is [layers * directions, batch, hidden]", state.shape(),
          shape);
   }
-  require_same_dtype(name_, sequence, state);
-  return state.expand(shape);
+  const Tensor converted = for_product(state);
+  require_same_dtype(name_, sequence, converted);
+  return converted.expand(shape);
 }
 
-std::array<Tensor, 3> Recurrent::run(const Tensor& sequence, const Tensor& h, const Tensor& c,
+std::array<Tensor, 3> Recurrent::run(const Tensor& input, const Tensor& h, const Tensor& c,
                                      const Tensor& lengths) const {
+  const Tensor sequence = for_product(input);
   if (sequence.dim() != 3 || sequence.size(2) != input_size_ || sequence.size(time_axis()) == 0) {
     fail(name_, "the input must be [{}, {}] with at least one step, but has shape {}",
          options_.batch_first ? "batch, time" : "time, batch", input_size_, sequence.shape());
   }
-  require_same_dtype(name_, sequence, *weights_[0][0]);
+
   common_device(name_, std::array{sequence, *weights_[0][0], h, c});
   const std::array initial{broadcast_state(h, sequence), broadcast_state(c, sequence)};
 
@@ -66,7 +69,8 @@ std::array<Tensor, 3> Recurrent::run(const Tensor& sequence, const Tensor& h, co
     if (first > 0) x = dropout(x, {.p = options_.dropout, .training = is_training()});
     std::vector<RecurrentWeights> weights;
     for (const auto& each : std::span(weights_).subspan(first, directions)) {
-      weights.push_back({*each[0], *each[1], *each[2], *each[3]});
+      weights.push_back({for_product(*each[0]), for_product(*each[1]), for_product(*each[2]), for_product(*each[3])});
+      require_same_dtype(name_, sequence, weights.back().weight_ih);
     }
     const auto part = [&](const Tensor& state) {
       return state.defined() && stacked ? state.slice(0, first, first + directions) : state;

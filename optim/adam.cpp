@@ -14,11 +14,13 @@ std::unique_ptr<UpdateRule> adam_rule(const AdamOptions& options) {
   require_non_negative("Adam", "weight_decay", options.weight_decay);
 
   // Every form is `w = kept * w - step * m / (sqrt(v) + eps)`, with the bias corrections folded into the coefficients.
-  const auto coefficients = [options](double rate, std::int64_t update) {
-    const double second_correction = std::sqrt(1 - std::pow(options.betas[1], update));
-    const double step = rate * second_correction / (1 - std::pow(options.betas[0], update));
-    if (options.form == AdamForm::nnvm) return std::vector{step, options.eps, 1 - step * options.weight_decay};
-    return std::vector{step, options.eps * second_correction, 1 - rate * options.weight_decay};
+  const auto coefficients = [options](auto rate, auto update) {
+    using std::pow, std::sqrt;
+    const auto second_correction = sqrt(1 - pow(options.betas[1], update));
+    const auto step = rate * second_correction / (1 - pow(options.betas[0], update));
+    const bool nnvm = options.form == AdamForm::nnvm;
+    return std::vector{step, options.eps * pow(second_correction, nnvm ? 0 : 1),
+                       1 - (nnvm ? step : rate) * options.weight_decay};
   };
   const auto update = [&](UpdateRule::Element& element) {
     const Value step = element.coefficients[0];

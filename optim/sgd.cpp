@@ -14,8 +14,8 @@ std::unique_ptr<UpdateRule> sgd_rule(const SGDOptions& options) {
   if (options.dampening != 0 && options.momentum == 0) fail("SGD", "dampening needs a momentum");
 
   // The first gradient enters the velocity undamped.
-  const auto coefficients = [dampening = options.dampening](double rate, std::int64_t update) {
-    return std::vector{rate, update == 1 ? 1 : 1 - dampening};
+  const auto coefficients = [dampening = options.dampening](auto rate, auto update) {
+    return std::vector{rate, 1 - dampening * (1 < update)};
   };
   const auto update = [&](UpdateRule::Element& element) {
     const Value rate = element.coefficients[0];

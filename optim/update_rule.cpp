@@ -1,30 +1,45 @@
 #include "optim/update_rule.h"
 
-#include <utility>
-
 namespace spool::optim {
 
-UpdateRule::UpdateRule(std::string_view name, const Preparation& preparation, int state_count,
-                       Coefficients coefficients, const std::function<void(Element&)>& update)
-    : name(name), preparation(preparation), state_count(state_count), coefficients(std::move(coefficients)) {
-  const auto& [rescale_grad, clip_norm, clip_value] = preparation;
-  require_non_negative(name, "clip_norm", clip_norm.value_or(0));
-  require_non_negative(name, "clip_value", clip_value.value_or(0));
+void UpdateRule::build(const Coefficients<Value>& symbolic, const std::function<void(Element&)>& update) {
+  require_non_negative(name, "clip_norm", preparation.clip_norm.value_or(0));
+  require_non_negative(name, "clip_value", preparation.clip_value.value_or(0));
+  for (std::size_t index = 0; index < coefficients(1, 1).size(); ++index) {
+    ProgramBuilder builder;
+    const Value rate = builder.add_input();
+    const Value count = builder.add_input();
+    coefficient_programs.push_back(&Program::intern(builder.finish(std::array{symbolic(rate, count)[index]})));
+  }
+  program = &build_update(update, false);
+  guarded_program = &build_update(update, true);
+}
 
+const Program& UpdateRule::build_update(const std::function<void(Element&)>& update, bool guarded) const {
   ProgramBuilder builder;
   const auto inputs = [&](std::size_t count) {
     std::vector<Value> values(count);
     for (Value& value : values) value = builder.add_input();
     return values;
   };
-  Element element{builder.add_input(), inputs(state_count), builder.add_input(), {}};
+  const std::vector<Value> old = inputs(1 + state_count);
+  Element element{old[0], {old.begin() + 1, old.end()}, builder.add_input(), {}};
   const Value scale = builder.add_input();
-  element.coefficients = inputs(this->coefficients(1, 1).size());
-  if (rescale_grad != 1 || clip_norm) element.grad = element.grad * scale;
+  element.coefficients = inputs(coefficient_programs.size());
+
+  const auto& [rescale_grad, clip_norm, clip_value] = preparation;
+  if (guarded || rescale_grad != 1 || clip_norm) element.grad = element.grad * scale;
   if (clip_value) element.grad = minimum(maximum(element.grad, -*clip_value), *clip_value);
   update(element);
-  element.state.insert(element.state.begin(), element.weight);
-  program = builder.finish(element.state);
+
+  std::vector<Value> results{element.weight};
+  results.insert(results.end(), element.state.begin(), element.state.end());
+  if (guarded) {
+    const Value proceed = builder.add_input();
+    for (std::size_t index = 0; index < results.size(); ++index)
+      results[index] = where(proceed, results[index], old[index]);
+  }
+  return Program::intern(builder.finish(results));
 }
 
 }  // namespace spool::optim

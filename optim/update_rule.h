@@ -3,6 +3,7 @@
 #include <functional>
 #include <optional>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 #include "src/core/error.h"
@@ -29,17 +30,33 @@ class UpdateRule {
   };
 
   /// The numbers that change from update to update, for a learning rate and a parameter's update, counted from 1.
-  using Coefficients = std::function<std::vector<double>(double rate, std::int64_t update)>;
+  template <class T>
+  using Coefficients = std::function<std::vector<T>(T rate, T update)>;
 
-  /// The state starts at zero.
-  UpdateRule(std::string_view name, const Preparation& preparation, int state_count, Coefficients coefficients,
-             const std::function<void(Element&)>& update);
+  /// The state starts at zero. `coefficients` is generic, since under a loss scaler only the device knows how many
+  /// updates there have been.
+  template <class Generic>
+  UpdateRule(std::string_view name, const Preparation& preparation, int state_count, const Generic& coefficients,
+             const std::function<void(Element&)>& update)
+      : name(name), preparation(preparation), state_count(state_count), coefficients(coefficients) {
+    build(coefficients, update);
+  }
 
   std::string_view name;
   Preparation preparation;
   int state_count;
-  Coefficients coefficients;
-  Program program;  ///< Inputs: the weight, the state, the gradient, its scale, the coefficients.
+  Coefficients<double> coefficients;
+
+  /// Inputs: the weight, the state, the gradient, its scale, the coefficients.
+  const Program* program = nullptr;
+  /// The same with one more input, which if it is 0 leaves everything as it was.
+  const Program* guarded_program = nullptr;
+  /// A program for each coefficient. Inputs: the learning rate, the update.
+  std::vector<const Program*> coefficient_programs;
+
+ private:
+  void build(const Coefficients<Value>& symbolic, const std::function<void(Element&)>& update);
+  const Program& build_update(const std::function<void(Element&)>& update, bool guarded) const;
 };
 
 inline void require_non_negative(std::string_view optimizer, std::string_view option, double value) {

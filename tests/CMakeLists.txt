@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 add_compile_options(-O0)  # The time goes to the library; this halves the time to compile the tests.
 
-spool_sources(test_sources support core ops autograd layers optim onnx)
+spool_sources(test_sources support core ops autograd graph layers optim onnx)
 add_executable(spool-tests ${test_sources})
 target_include_directories(spool-tests PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(spool-tests PRIVATE spool GTest::gtest_main)

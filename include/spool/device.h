@@ -16,7 +16,9 @@ class Device {
 
   /// The CPU.
   constexpr Device() = default;
-  static constexpr Device cpu() { return {}; }
+  /// Indices from 1 to 7 are further logical CPUs, each with memory of its own, on which placement can be tried without
+  /// a GPU.
+  static constexpr Device cpu(int index = 0) { return {Kind::cpu, index}; }
   static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
 
   /// CUDA if it is usable, else the CPU. If a GPU is present but unusable, says why on standard error, once.

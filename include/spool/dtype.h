@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <concepts>
 #include <cstdint>
 #include <iosfwd>
@@ -67,6 +68,12 @@ class Number {
   template <Element T>
   constexpr T as() const {
     return is_floating(dtype_) ? static_cast<T>(real_) : static_cast<T>(integer_);
+  }
+
+  /// Whether both are of one kind, and have the same bits.
+  constexpr bool is_identical(const Number& other) const {
+    return std::bit_cast<std::int64_t>(real_) == std::bit_cast<std::int64_t>(other.real_) &&
+           integer_ == other.integer_ && dtype_ == other.dtype_;
   }
 
  private:

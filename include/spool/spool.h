@@ -2,7 +2,9 @@
 
 // All of Spool.
 
+#include "spool/autocast.h"
 #include "spool/autograd.h"
+#include "spool/compile.h"
 #include "spool/device.h"
 #include "spool/dtype.h"
 #include "spool/error.h"
@@ -23,7 +25,9 @@
 #include "spool/ops/normalization.h"
 #include "spool/ops/random.h"
 #include "spool/ops/reduction.h"
+#include "spool/optim/loss_scaler.h"
 #include "spool/optim/optimizer.h"
 #include "spool/optim/schedule.h"
+#include "spool/profiler.h"
 #include "spool/shape.h"
 #include "spool/tensor.h"

@@ -166,9 +166,9 @@ View or_zero(const View& view) { return view.present() ? view : View::of(0); }
 
 }  // namespace
 
-void recur_stepwise(Backend& backend, const Recurrence& r, const PrepareProduct& prepare) {
+void recur_stepwise(Backend& backend, const Recurrence& r) {
   const int64_t batch = r.hidden.shape[1];
-  const StepProduct product = prepare(batch, r.weight.transposed());
+  const PreparedProduct product = backend.prepare_product(batch, r.weight.transposed(), false);
   const Staged initial = Staged::input(backend, r.initial_hidden);
   const Scratch from_state(backend, r.hidden.dtype, {batch, r.weight.shape[0]});
   StepProgram first;
@@ -176,14 +176,13 @@ void recur_stepwise(Backend& backend, const Recurrence& r, const PrepareProduct&
   build_forward(first, r, from_state.view(), true);
   build_forward(later, r, from_state.view(), false);
   for (int64_t step = 0; step < r.hidden.shape[0]; ++step) {
-    product(step == 0 ? initial.view() : r.hidden.select(0, time_of(r, step - 1)), from_state.view());
+    product(step == 0 ? initial.view() : r.hidden.select(0, time_of(r, step - 1)), {}, from_state.view());
     (step == 0 ? first : later).run(backend, time_of(r, step));
   }
 }
 
-void recur_backward_stepwise(Backend& backend, const Recurrence& r, const RecurrenceGradients& g,
-                             const PrepareProduct& prepare) {
-  const StepProduct product = prepare(r.hidden.shape[1], r.weight);
+void recur_backward_stepwise(Backend& backend, const Recurrence& r, const RecurrenceGradients& g) {
+  const PreparedProduct product = backend.prepare_product(r.hidden.shape[1], r.weight, false);
   const Scratch through_weights(backend, r.hidden.dtype, g.initial_hidden.shape);
   backend.copy(or_zero(g.last_hidden), through_weights.view());
   backend.fill(g.initial_hidden, 0);
@@ -194,7 +193,7 @@ void recur_backward_stepwise(Backend& backend, const Recurrence& r, const Recurr
   build_backward(later, r, g, through_weights.view(), false);
   for (int64_t step = r.hidden.shape[0] - 1; step >= 0; --step) {
     (step == 0 ? first : later).run(backend, time_of(r, step));
-    product(g.from_state.select(0, time_of(r, step)), through_weights.view());
+    product(g.from_state.select(0, time_of(r, step)), {}, through_weights.view());
   }
   backend.map(Program::of(Formula::add), {g.initial_hidden, through_weights.view(), g.initial_hidden});
 }

@@ -7,7 +7,7 @@ namespace spool::cpu {
 /// Each op family is defined in a file of its own.
 class CpuBackend final : public Backend {
  public:
-  CpuBackend();
+  explicit CpuBackend(int index);
 
   std::string description() const override;
   Allocator& allocator() override { return allocator_; }
@@ -18,10 +18,11 @@ class CpuBackend final : public Backend {
   void pointwise(const ProgramCall& call) override;
   void reduce(const ProgramCall& call, Reducer reducer, double scale) override;
   void iota(const View& out) override;
-  void random(std::uint64_t seed, std::uint64_t offset, const View& out) override;
+  void random(const View& seed, const View& offset, const View& out) override;
   void gather(const View& table, int axis, const View& index, const View& values) override;
   void scatter_add(const View& table, int axis, const View& index, const View& values) override;
   void matmul(const View& a, const View& b, const View& bias, const View& out) override;
+  PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias) override;
   void convolve(const Convolution& convolution) override;
   void max_pool(const Window& window, const View& input, const View& output, const View& positions) override;
   void average_pool(const Window& window, const View& input, const View& output) override;
@@ -31,7 +32,12 @@ class CpuBackend final : public Backend {
   void recur(const Recurrence& recurrence) override;
   void recur_backward(const Recurrence& recurrence, const RecurrenceGradients& gradients) override;
 
+  /// Replay gains nothing here, but the further logical CPUs stand in for GPUs in this too.
+  bool prefers_replay() const override { return index_ > 0; }
+  std::function<void()> capture(std::vector<ReplayTask> tasks) override;
+
  private:
+  int index_;
   Allocator allocator_;
 };
 

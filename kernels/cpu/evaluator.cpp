@@ -49,12 +49,13 @@ Tiling::Tile Tiling::operator[](int64_t index) const {
   return tile;
 }
 
-Evaluator::Evaluator(const ProgramCall& call, const Loops& loops)
+Evaluator::Evaluator(const ProgramCall& call, const Loops& loops, int stored_outputs)
     : call_(call),
       program_(call.program),
       loops_(loops),
       kernels_(tile_kernels(call.arithmetic)),
       input_count_(static_cast<int>(call.program.inputs.size())),
+      stored_outputs_(stored_outputs),
       slots_(thread_slots()) {
   direct_output_.fill(-1);
   for (int step = 0; step < std::ssize(program_.steps); ++step) {
@@ -63,22 +64,20 @@ Evaluator::Evaluator(const ProgramCall& call, const Loops& loops)
   for (int input = 0; input < input_count_; ++input) {
     if (const auto& literal = call.operands[input].literal) set_number(program_.inputs[input], *literal);
   }
-  for (int output = 0; output < std::ssize(program_.outputs); ++output) {
+  for (int output = 0; output < stored_outputs; ++output) {
     if (can_write_directly(output))
       direct_output_[program_.outputs[output]] = static_cast<signed char>(input_count_ + output);
   }
 }
 
-void Evaluator::compute(const Tiling::Tile& tile) { run_steps(tile, false); }
-
-void Evaluator::compute_and_store(const Tiling::Tile& tile) {
-  run_steps(tile, true);
-  for (int operand = input_count_; const int step : program_.outputs) {
-    if (direct_output_[step] != operand) {
-      const auto store = kernels_.store[static_cast<int>(call_.operands[operand].dtype)];
-      store(planes_[step], operand_plane(operand, tile), tile.extent);
-    }
-    ++operand;
+void Evaluator::run(const Tiling::Tile& tile) {
+  run_steps(tile);
+  for (int output = 0; output < stored_outputs_; ++output) {
+    const int step = program_.outputs[output];
+    const int operand = input_count_ + output;
+    if (direct_output_[step] == operand) continue;
+    kernels_.store[static_cast<int>(call_.operands[operand].dtype)](planes_[step], operand_plane(operand, tile),
+                                                                    tile.extent);
   }
 }
 
@@ -117,7 +116,8 @@ void Evaluator::load(int input, const Tiling::Tile& tile) {
   if (view.literal) return;
   const int step = program_.inputs[input];
   const Plane source = operand_plane(input, tile);
-  if (view.dtype == call_.arithmetic && source.column_stride <= 1) {
+  if (view.dtype == call_.arithmetic && source.column_stride <= 1 &&
+      (program_.steps[step].last_use < Program::kMaxSteps || !is_overwritten(input))) {
     planes_[step] = source;
     return;
   }
@@ -127,6 +127,10 @@ void Evaluator::load(int input, const Tiling::Tile& tile) {
   const Plane slot = slot_plane(step, distinct);
   kernels_.load[static_cast<int>(view.dtype)](source, slot, distinct);
   planes_[step] = {slot.data, source.row_stride == 0 ? 0 : slot.row_stride, source.column_stride == 0 ? 0 : 1};
+}
+
+bool Evaluator::is_overwritten(int input) const {
+  return std::ranges::count(call_.outputs().first(stored_outputs_), call_.operands[input].data, &View::data) > 0;
 }
 
 // In an update in place, the output must wait until every step has read the input that it replaces.
@@ -143,12 +147,12 @@ bool Evaluator::can_write_directly(int output) const {
   return true;
 }
 
-void Evaluator::run_steps(const Tiling::Tile& tile, bool write_outputs) {
+void Evaluator::run_steps(const Tiling::Tile& tile) {
   for (int input = 0; input < input_count_; ++input) load(input, tile);
   for (int index = 0; index < std::ssize(program_.steps); ++index) {
     const Program::Step& step = program_.steps[index];
     if (step.kind != Kind::formula) continue;
-    const int direct = write_outputs ? direct_output_[index] : -1;
+    const auto direct = direct_output_[index];
     planes_[index] = direct >= 0 ? operand_plane(direct, tile) : slot_plane(index, tile.extent);
     std::array<Plane, 3> arguments{};
     bool flat = is_flat(planes_[index], tile.extent);

@@ -32,13 +32,11 @@ class Tiling {
 /// in the first-level cache. Operands that are in the arithmetic type and unit-strided are used where they lie.
 class Evaluator {
  public:
-  Evaluator(const ProgramCall& call, const Loops& loops);
+  /// The first `stored_outputs` are written to their operands.
+  Evaluator(const ProgramCall& call, const Loops& loops, int stored_outputs);
 
-  /// Runs the program, and writes its outputs.
-  void compute_and_store(const Tiling::Tile& tile);
-
-  /// Runs the program, and leaves its outputs for `result`.
-  void compute(const Tiling::Tile& tile);
+  /// Runs the program, and writes its stored outputs. The others are left for `result`.
+  void run(const Tiling::Tile& tile);
 
   /// An output of the tile last computed, with a column stride of 1.
   Plane result(int output, Extent extent);
@@ -49,13 +47,15 @@ class Evaluator {
   void set_number(int step, Number number);
   void load(int input, const Tiling::Tile& tile);
   bool can_write_directly(int output) const;
-  void run_steps(const Tiling::Tile& tile, bool write_outputs);
+  bool is_overwritten(int input) const;
+  void run_steps(const Tiling::Tile& tile);
 
   const ProgramCall& call_;
   const Program& program_;
   const Loops& loops_;
   const TileKernels& kernels_;
   int input_count_;
+  int stored_outputs_;
   std::array<signed char, Program::kMaxSteps> direct_output_;  ///< The operand that a step computes straight into.
   std::array<Plane, Program::kMaxSteps> planes_;               ///< Where each value of the current tile is.
   std::byte* slots_;

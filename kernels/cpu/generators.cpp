@@ -48,8 +48,9 @@ namespace spool::cpu {
 
 HWY_EXPORT(random_kernel);
 
-void CpuBackend::random(std::uint64_t seed, std::uint64_t offset, const View& out) {
-  HWY_DYNAMIC_DISPATCH(random_kernel)(seed, offset, out);
+void CpuBackend::random(const View& seed, const View& offset, const View& out) {
+  const auto value = [](const View& view) { return view.literal ? view.literal->as<int64_t>() : *view.as<int64_t>(); };
+  HWY_DYNAMIC_DISPATCH(random_kernel)(value(seed), value(offset), out);
 }
 
 void CpuBackend::iota(const View& out) { std::iota(out.as<int64_t>(), out.as<int64_t>() + out.shape[0], int64_t{0}); }

@@ -2,7 +2,6 @@
 
 #include <string>
 
-#include "kernels/common/stepwise.h"
 #include "src/core/backend.h"
 
 // Products and convolutions on oneDNN. In a build without it these are not defined: call them under `kIsBuilt`.
@@ -20,7 +19,7 @@ bool supports(DType dtype);
 void multiply(const View& a, const View& b, const View& bias, const View& out);
 
 /// Packs `right`, which is as `Matrix` gives it, once for many products.
-StepProduct prepare_product(int64_t rows, const View& right);
+PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias);
 
 /// The views are dense and channels-last.
 void convolve(const Convolution& convolution);

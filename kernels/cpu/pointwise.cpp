@@ -28,8 +28,8 @@ void CpuBackend::pointwise(const ProgramCall& call) {
   tile_transposition(loops);
   const Tiling tiling(loops, call.arithmetic);
   parallel_for(tiling.count(), tiling.elements_per_tile() * call.program.cost(), [&](int64_t begin, int64_t end) {
-    Evaluator evaluator(call, loops);
-    for (int64_t tile = begin; tile < end; ++tile) evaluator.compute_and_store(tiling[tile]);
+    Evaluator evaluator(call, loops, static_cast<int>(call.outputs().size()));
+    for (int64_t tile = begin; tile < end; ++tile) evaluator.run(tiling[tile]);
   });
 }
 

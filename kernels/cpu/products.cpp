@@ -53,14 +53,6 @@ void multiply_on_blas(const View& a, const View& b, const View& bias, const View
   });
 }
 
-StepProduct prepare_product(int64_t rows, const View& right) {
-  if constexpr (onednn::kIsBuilt) {
-    if (on_onednn(right.dtype)) return onednn::prepare_product(rows, Matrix(cpu_backend(), right, right.dtype).view());
-  }
-  const auto ready = std::make_shared<Matrix>(cpu_backend(), right, working_dtype(right.dtype));
-  return [ready](const View& left, const View& out) { cpu_backend().matmul(left, ready->view(), {}, out); };
-}
-
 /// Calls `body(first, count)` on parts of a recurrence's batch. Sequences are independent, so if each thread can take
 /// enough of them and keep the weights in its cache, it runs all their steps without ever waiting for another.
 /// Otherwise the threads share each step.
@@ -94,6 +86,16 @@ void CpuBackend::matmul(const View& a, const View& b, const View& bias, const Vi
   result.write_back();
 }
 
+PreparedProduct CpuBackend::prepare_product(int64_t rows, const View& right, bool with_bias) {
+  if constexpr (onednn::kIsBuilt) {
+    if (on_onednn(right.dtype) && rows * right.shape.numel() > kTinyProduct) {
+      return onednn::prepare_product(rows, Matrix(*this, right, right.dtype).view(), with_bias);
+    }
+  }
+  const auto ready = std::make_shared<Matrix>(*this, right, working_dtype(right.dtype));
+  return [this, ready](const View& left, const View& bias, const View& out) { matmul(left, ready->view(), bias, out); };
+}
+
 void CpuBackend::convolve(const Convolution& convolution) {
   const DType dtype = working_dtype(convolution.input.dtype);
   const StagedConvolution staged(*this, convolution, dtype, channels_last());
@@ -104,15 +106,13 @@ void CpuBackend::convolve(const Convolution& convolution) {
 }
 
 void CpuBackend::recur(const Recurrence& recurrence) {
-  for_each_batch_part(recurrence, [&](int64_t first, int64_t count) {
-    recur_stepwise(*this, narrow_batch(recurrence, first, count), prepare_product);
-  });
+  for_each_batch_part(
+      recurrence, [&](int64_t first, int64_t count) { recur_stepwise(*this, narrow_batch(recurrence, first, count)); });
 }
 
 void CpuBackend::recur_backward(const Recurrence& recurrence, const RecurrenceGradients& gradients) {
   for_each_batch_part(recurrence, [&](int64_t first, int64_t count) {
-    recur_backward_stepwise(*this, narrow_batch(recurrence, first, count), narrow_batch(gradients, first, count),
-                            prepare_product);
+    recur_backward_stepwise(*this, narrow_batch(recurrence, first, count), narrow_batch(gradients, first, count));
   });
 }
 

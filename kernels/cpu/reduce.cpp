@@ -37,7 +37,8 @@ Cut choose_cut(const Loops& loops, int output, int64_t result_count) {
 /// outputs in that same order.
 std::vector<View> redirect_outputs(const ProgramCall& call, Loops& loops) {
   std::vector<View> outputs;
-  for (int operand = static_cast<int>(call.inputs().size()); operand < loops.operand_count; ++operand) {
+  for (int operand = static_cast<int>(call.inputs().size()) + call.stored_outputs; operand < loops.operand_count;
+       ++operand) {
     View output{.data = call.operands[operand].data, .dtype = call.operands[operand].dtype};
     for (int loop = 0; loop < loops.rank; ++loop) {
       int64_t& stride = loops.strides[loop][operand];
@@ -60,15 +61,15 @@ void reduce_piece(const ProgramCall& call, Reducer reducer, Loops loops, const C
   const auto accumulate = tile_kernels(call.arithmetic).accumulate[static_cast<int>(reducer)];
   const int out = loops.operand_count - 1;
   const Tiling tiling(loops, call.arithmetic);
-  Evaluator evaluator(call, loops);
+  Evaluator evaluator(call, loops, call.stored_outputs);
   for (int64_t index = 0; index < tiling.count(); ++index) {
     Tiling::Tile tile = tiling[index];
     for (int operand = 0; operand <= out; ++operand) tile.offsets[operand] += first * loops.strides[cut.loop][operand];
-    evaluator.compute(tile);
+    evaluator.run(tile);
     for (int output = 0; output < totals.shape[0]; ++output) {
       std::byte* start = totals.data + (output * totals.strides[0] + tile.offsets[out]) * size_of(totals.dtype);
-      accumulate(evaluator.result(output, tile.extent), {start, loops.strides[1][out], loops.strides[0][out]},
-                 tile.extent);
+      accumulate(evaluator.result(call.stored_outputs + output, tile.extent),
+                 {start, loops.strides[1][out], loops.strides[0][out]}, tile.extent);
     }
   }
 }

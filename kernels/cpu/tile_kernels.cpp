@@ -22,7 +22,7 @@ struct Formulas : Simd<T> {
   using Base = Simd<T>;
   using Base::choose, Base::either, Base::is_nan, Base::negated, Base::magnitude, Base::round_down, Base::exp,
       Base::log, Base::sqrt, Base::sin, Base::cos, Base::tanh, Base::pow, Base::floored_quotient,
-      Base::floored_remainder;
+      Base::floored_remainder, Base::as_bfloat16, Base::as_float16;
   using typename Base::Vector;
 
   template <Formula kFormula>

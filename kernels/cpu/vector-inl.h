@@ -16,6 +16,7 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/common/convert.h"
 #include "kernels/common/fault.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -106,6 +107,18 @@ struct Simd {
     const Mask usual = is_small_angle(a);
     if (hn::AllTrue(Tag(), usual)) return hn::Cos(Tag(), a);
     return choose(usual, hn::Cos(Tag(), a), each_lane(a, a, [](T x, T) { return std::cos(x); }));
+  }
+
+  static HWY_INLINE Vector as_bfloat16(Vector a) { return rounded<BFloat16>(a); }
+  static HWY_INLINE Vector as_float16(Vector a) { return rounded<Float16>(a); }
+
+  template <class Stored>
+  static HWY_INLINE Vector rounded(Vector a) {
+    std::array<T, kLanes> lanes;
+    hn::StoreU(a, Tag(), lanes.data());
+#pragma omp simd
+    for (int lane = 0; lane < kLanes; ++lane) lanes[lane] = convert<T>(convert<Stored>(lanes[lane]));
+    return hn::LoadU(Tag(), lanes.data());
   }
 
   static Vector pow(Vector a, Vector b) {

@@ -10,6 +10,12 @@ namespace {
 
 constexpr std::size_t kCachedKernels = 4096;
 
+thread_local Lane* current_lane = nullptr;
+
+Stream make_stream() {
+  return Stream([](cudaStream_t* stream) { check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking)); });
+}
+
 Allocator::System device_memory(int device) {
   const auto allocate = [device](std::size_t bytes) -> void* {
     const OnDevice current(device);
@@ -28,21 +34,54 @@ Allocator::System device_memory(int device) {
 
 }  // namespace
 
+Lane::Scope::Scope(Lane& lane) { current_lane = &lane; }
+Lane::Scope::~Scope() { current_lane = nullptr; }
+
+Lane::Lane(Context& context)
+    : stream(make_stream()),
+      counters(context.make_counters()),
+      allocator({"cuda",
+                 [this, &device = context.allocator()](std::size_t bytes) {
+                   return memory.emplace_back(device, bytes).data();
+                 },
+                 [](void*) {}}) {}
+
 Context::Context(int device)
     : device_(device),
-      stream_([](cudaStream_t* stream) { check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking)); }),
+      stream_(make_stream()),
       faults_([](FaultRecord** record) {
         check(cudaHostAlloc(reinterpret_cast<void**>(record), sizeof(FaultRecord), cudaHostAllocMapped));
         **record = {};
       }),
       allocator_(device_memory(device)),
+      counters_(make_counters()),
       kernels_(kCachedKernels) {
   check(cudaGetDeviceProperties(&properties_, device));
+}
+
+cudaStream_t Context::stream() const { return (is_capturing() ? current_lane->stream : stream_).get(); }
+Allocator& Context::allocator() { return is_capturing() ? current_lane->allocator : allocator_; }
+
+unsigned* Context::counters() const {
+  return reinterpret_cast<unsigned*>((is_capturing() ? current_lane->counters : counters_).data());
+}
+
+void Context::keep(std::shared_ptr<const void> plan) {
+  if (is_capturing()) current_lane->plans.push_back(std::move(plan));
+}
+
+bool Context::is_capturing() { return current_lane != nullptr; }
+
+Buffer Context::make_counters() {
+  Buffer counters(allocator_, kReductionCounters * sizeof(unsigned));
+  check(cudaMemsetAsync(counters.data(), 0, kReductionCounters * sizeof(unsigned), stream_.get()));
+  return counters;
 }
 
 void Context::launch(const KernelLaunch& launch) {
   const OnDevice current(device_);
   const auto kernel = kernels_.get(launch.key, [&] { return load(launch.source()); });
+  keep(kernel);
   if (launch.blocks > properties_.maxGridSize[0]) fail("CUDA", "a grid of {} blocks is too large", launch.blocks);
   const dim3 grid(launch.blocks, launch.grid_rows);
   void* arguments = const_cast<int64_t*>(launch.arguments.data());
@@ -73,7 +112,8 @@ Context::Kernel Context::load(const std::string& source) {
   void* record = nullptr;
   check(cudaLibraryGetGlobal(&variable, nullptr, kernel.library.get(), "fault_record"));
   check(cudaHostGetDevicePointer(&record, faults_.get(), 0));
-  check(cudaMemcpyAsync(variable, static_cast<const void*>(&record), sizeof(record), cudaMemcpyHostToDevice, stream()));
+  check(cudaMemcpyAsync(variable, static_cast<const void*>(&record), sizeof(record), cudaMemcpyHostToDevice,
+                        stream_.get()));
   return kernel;
 }
 

@@ -2,12 +2,38 @@
 
 #include <bit>
 #include <cstdint>
+#include <memory>
+#include <vector>
 
 #include "kernels/common/plan_cache.h"
 #include "kernels/cuda/codegen/launch.h"
 #include "kernels/cuda/handle.h"
 
 namespace spool::cuda {
+
+using Stream = Handle<cudaStream_t, cudaStreamDestroy>;
+class Context;
+
+/// One branch of a graph. Branches run side by side, and long after they were captured, so each has scratch memory of
+/// its own, and keeps that and the plans of its kernels for as long as it lives.
+struct Lane {
+  /// While it lives, this thread's launches go to the lane.
+  class Scope {
+   public:
+    explicit Scope(Lane& lane);
+    ~Scope();
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+  };
+
+  explicit Lane(Context& context);
+
+  Stream stream;
+  Buffer counters;
+  std::vector<Buffer> memory;
+  std::vector<std::shared_ptr<const void>> plans;
+  Allocator allocator;
+};
 
 /// One GPU: its memory, its kernels and the one stream that all work goes to. With a single stream, memory can be
 /// reused as soon as the work on it has been queued.
@@ -17,8 +43,20 @@ class Context {
 
   int device() const { return device_; }
   const cudaDeviceProp& properties() const { return properties_; }
-  cudaStream_t stream() const { return stream_.get(); }
-  Allocator& allocator() { return allocator_; }
+
+  // During a capture, these are the lane's.
+
+  cudaStream_t stream() const;
+  Allocator& allocator();
+  /// The `kReductionCounters` zeros that split reductions count with.
+  unsigned* counters() const;
+
+  /// Keeps a plan alive for a graph that is being captured.
+  static void keep(std::shared_ptr<const void> plan);
+  static bool is_capturing();
+
+  /// Memory for `counters`.
+  Buffer make_counters();
 
   /// Compiles the kernel at its first use.
   void launch(const KernelLaunch& launch);
@@ -38,9 +76,10 @@ class Context {
 
   int device_;
   cudaDeviceProp properties_{};
-  Handle<cudaStream_t, cudaStreamDestroy> stream_;
+  Stream stream_;
   Handle<FaultRecord*, cudaFreeHost> faults_;
   Allocator allocator_;
+  Buffer counters_;
   PlanCache<Kernel> kernels_;
 };
 

@@ -72,6 +72,7 @@ void Cublas::multiply(const Matrix& a, const Matrix& b, const View& bias, const 
   for (const View* view : {&a.view(), &b.view(), &bias, &out}) alignment = alignment_of(view->data, alignment);
   const auto plan = plans_.get(PlanKey(a.view(), b.view(), bias.present(), tf32, alignment),
                                [&] { return make_plan(a, b, bias, out, tf32, alignment); });
+  Context::keep(plan);
   const std::size_t workspace_bytes = plan->choice.workspaceSize;
   const Buffer workspace = workspace_bytes > 0 ? Buffer(context_.allocator(), workspace_bytes) : Buffer();
   static constexpr std::array kFloats{0.0F, 1.0F};

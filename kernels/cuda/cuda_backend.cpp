@@ -2,6 +2,7 @@
 
 #include "kernels/common/staged_convolution.h"
 #include "kernels/common/stepwise.h"
+#include "kernels/cuda/capture.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cublas.h"
 #include "kernels/cuda/cudnn.h"
@@ -12,10 +13,7 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int device, const Settings& settings)
-      : settings_(settings), context_(device), cublas_(context_), cudnn_(context_) {
-    counters_ = Scratch(*this, DType::i32, {kReductionCounters});
-    fill(counters_.view(), 0);
-  }
+      : settings_(settings), context_(device), cublas_(context_), cudnn_(context_) {}
 
   std::string description() const override {
     const cudaDeviceProp& properties = context_.properties();
@@ -46,17 +44,20 @@ class CudaBackend final : public Backend {
     if (call.shape.numel() > 0) context_.launch(plan_pointwise(call));
   }
 
+  void pointwise_batch(std::span<const ProgramCall> calls) override {
+    for (const KernelLaunch& launch : plan_pointwise_batch(calls)) context_.launch(launch);
+  }
+
   void reduce(const ProgramCall& call, Reducer reducer, double scale) override {
     Buffer partials;
     const auto make_scratch = [&](std::size_t bytes) { return (partials = Buffer(allocator(), bytes)).data(); };
     const int multiprocessors = context_.properties().multiProcessorCount;
-    context_.launch(
-        plan_reduce(call, reducer, scale, {multiprocessors, counters_.view().as<unsigned>(), make_scratch}));
+    context_.launch(plan_reduce(call, reducer, scale, {multiprocessors, context_.counters(), make_scratch}));
   }
 
   void iota(const View& out) override { context_.launch(plan_iota(out)); }
 
-  void random(std::uint64_t seed, std::uint64_t offset, const View& out) override {
+  void random(const View& seed, const View& offset, const View& out) override {
     context_.launch(plan_random(seed, offset, out));
   }
 
@@ -75,6 +76,12 @@ class CudaBackend final : public Backend {
     if (accumulate) copy(bias, out);
     cublas_.multiply(Matrix(*this, a, out.dtype), Matrix(*this, b, out.dtype), accumulate ? View() : bias, out,
                      accumulate, settings_.allow_tf32());
+  }
+
+  PreparedProduct prepare_product(int64_t /*rows*/, const View& right, bool /*with_bias*/) override {
+    const auto ready = std::make_shared<Matrix>(*this, right, right.dtype);
+    return
+        [this, ready](const View& left, const View& bias, const View& out) { matmul(left, ready->view(), bias, out); };
   }
 
   void convolve(const Convolution& convolution) override {
@@ -109,11 +116,14 @@ class CudaBackend final : public Backend {
     context_.launch(plan_cross_entropy("backward", problem, loss_grad, logits_grad));
   }
 
-  void recur(const Recurrence& recurrence) override { recur_stepwise(*this, recurrence, step_products()); }
+  void recur(const Recurrence& recurrence) override { recur_stepwise(*this, recurrence); }
 
   void recur_backward(const Recurrence& recurrence, const RecurrenceGradients& gradients) override {
-    recur_backward_stepwise(*this, recurrence, gradients, step_products());
+    recur_backward_stepwise(*this, recurrence, gradients);
   }
+
+  bool prefers_replay() const override { return true; }
+  std::function<void()> capture(std::vector<ReplayTask> tasks) override { return capture_graph(context_, tasks); }
 
  private:
   void pool(std::string_view function, const Window& window, const View& from, const View& to, const View& positions) {
@@ -121,18 +131,10 @@ class CudaBackend final : public Backend {
     context_.launch(plan_pool(function, window, source.view(), to, positions));
   }
 
-  PrepareProduct step_products() {
-    return [this](int64_t /*rows*/, const View& right) -> StepProduct {
-      const auto ready = std::make_shared<Matrix>(*this, right, right.dtype);
-      return [this, ready](const View& left, const View& out) { matmul(left, ready->view(), {}, out); };
-    };
-  }
-
   const Settings& settings_;
   Context context_;
   Cublas cublas_;
   Cudnn cudnn_;
-  Scratch counters_;
 };
 
 }  // namespace

@@ -132,19 +132,21 @@ bool is_acceptable(const Descriptor& configuration, bool exact_f32) {
 }  // namespace
 
 Cudnn::Cudnn(Context& context)
-    : context_(context), handle_([](cudnnHandle_t* handle) { check(cudnnCreate(handle)); }), plans_(kCachedPlans) {
-  check(cudnnSetStream(handle_.get(), context.stream()));
-}
+    : context_(context), handle_([](cudnnHandle_t* handle) { check(cudnnCreate(handle)); }), plans_(kCachedPlans) {}
 
 void Cudnn::convolve(const Convolution& convolution, bool tf32) {
   const OnDevice current(context_.device());
   const auto& [pass, window, input, weight, output, bias] = convolution;
   const PlanKey key(pass, window, input, weight, tf32, alignment_of(input), alignment_of(weight), alignment_of(output));
   const std::scoped_lock lock(mutex_);
-  check(run(*plans_.get(key, [&] { return make_plan(convolution, tf32); }), convolution));
+  check(cudnnSetStream(handle_.get(), context_.stream()));
+  const auto plan = plans_.get(key, [&] { return make_plan(convolution, tf32); });
+  Context::keep(plan);
+  check(run(*plan, convolution));
 }
 
 Cudnn::Plan Cudnn::make_plan(const Convolution& convolution, bool tf32) {
+  if (Context::is_capturing()) fail("conv2d", "engines cannot be timed while a graph is captured");
   const OperationGraph graph(handle_.get(), convolution);
   const Shape& weight = convolution.weight.shape;
   const bool worth_timing = convolution.output.shape.numel() * (weight.numel() / weight[0]) >= kLeastWorkWorthTiming;

@@ -1,7 +1,6 @@
 #include "onnx/export/merge.h"
 
 #include <algorithm>
-#include <bit>
 
 #include "onnx/export/size_formula.h"
 #include "spool/ops/elementwise.h"
@@ -14,11 +13,6 @@ bool same_elements(const Tensor& a, const Tensor& b) {
   if (a.is(b)) return true;
   if (a.shape() != b.shape() || a.dtype() != b.dtype()) return false;
   return sum(where(a == a, a != b, b == b)).item<int64_t>() == 0;
-}
-
-bool same_number(const Number& a, const Number& b) {
-  if (!is_floating(a.dtype()) && !is_floating(b.dtype())) return a.as<int64_t>() == b.as<int64_t>();
-  return std::bit_cast<int64_t>(a.as<double>()) == std::bit_cast<int64_t>(b.as<double>());
 }
 
 template <class Get>
@@ -109,7 +103,7 @@ void merge_numbers(std::span<const Run> runs, std::size_t index, Graph& merged) 
   const Numbers& numbers = runs[0].graph.numbers[index];
   const auto differs_at = [&](std::size_t element) {
     return std::ranges::find_if(runs, [&](const Run& run) {
-      return !same_number(run.graph.numbers[index].values[element], numbers.values[element]);
+      return !run.graph.numbers[index].values[element].is_identical(numbers.values[element]);
     });
   };
   bool fixed = true;

@@ -10,6 +10,7 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/elementwise.h"
 #include "spool/ops/indexing.h"
+#include "src/core/deferral.h"
 
 // C++ code computes with sizes as plain integers, which no recorder can follow. So the model is run at several sizes of
 // each dynamic axis, and the runs are compared.
@@ -221,6 +222,8 @@ void remove_unused(Graph& graph) {
 void save(const std::filesystem::path& path, const Function& function, const Tensors& examples,
           const SaveOptions& options) {
   require_known_opset(options.opset);
+  Deferral::flush_active();
+  const Deferral::Scope eager(nullptr);
   const NoGrad inference;
   const EvalMode mode(options.module);
   Graph graph = Exporter(function, examples, options).trace();

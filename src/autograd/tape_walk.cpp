@@ -5,6 +5,7 @@
 #include <queue>
 #include <utility>
 
+#include "spool/autocast.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/elementwise.h"
 #include "src/ops/copy.h"
@@ -220,6 +221,8 @@ void TapeWalk::run(Task& task) {
 void TapeWalk::propagate(const Task& task, std::span<const Tensor> grads) {
   Node& node = *task.node;
   const std::span<const int> routes = routes_of(task);
+  const OriginScope origin({node.origin.name, node.origin.device, true});
+  const Autocast as_recorded(DType::f32);
   if (node.op.views_a_part && !options_.create_graph) return accumulate_part(node, routes[0], grads[0]);
   const Saved saved(task.node, grads, routes);
   const bool spell_out = options_.create_graph && node.op.spelled_out != nullptr;

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <initializer_list>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "spool/device.h"
 #include "src/core/allocator.h"
@@ -20,9 +22,23 @@ struct ProgramCall {
   DType arithmetic;
   const Shape& shape;
   std::span<const View> operands;
+  int stored_outputs =
+      0;  ///< In a reduction: how many of the first outputs are not reduced, but stored as by `pointwise`.
 
   std::span<const View> inputs() const { return operands.first(program.inputs.size()); }
   std::span<const View> outputs() const { return operands.subspan(program.inputs.size()); }
+};
+
+/// Multiplies a dense matrix by one that was given earlier, and adds a dense bias if one was announced.
+using PreparedProduct = std::function<void(const View& left, const View& bias, const View& out)>;
+
+/// One kernel of a sequence that is to be replayed. Tasks in one lane run in order, and lanes run side by side.
+struct ReplayTask {
+  static constexpr int kLanes = 4;
+
+  std::function<void()> run;
+  int lane = 0;
+  std::vector<int> waits_for = {};  ///< Earlier tasks in other lanes.
 };
 
 enum class Reducer : std::uint8_t { sum, max, min };
@@ -71,6 +87,11 @@ class Backend {
   /// output may be an input, but must not otherwise overlap one.
   virtual void pointwise(const ProgramCall& call) = 0;
 
+  /// Runs one program on several small sets of operands, which do not depend on each other.
+  virtual void pointwise_batch(std::span<const ProgramCall> calls) {
+    for (const ProgramCall& call : calls) pointwise(call);
+  }
+
   /// Runs a program on every element, and reduces its results over the axes on which the outputs, all of one shape and
   /// with any strides, are broadcast. Floating-point results are multiplied by `scale`.
   virtual void reduce(const ProgramCall& call, Reducer reducer, double scale) = 0;
@@ -78,8 +99,9 @@ class Backend {
   /// Fills an i64 vector with 0, 1, 2, ...
   virtual void iota(const View& out) = 0;
 
-  /// Fills f32 or f64 with uniform numbers in [0, 1), or i64 with 63 random bits; see philox.h.
-  virtual void random(std::uint64_t seed, std::uint64_t offset, const View& out) = 0;
+  /// Fills f32 or f64 with uniform numbers in [0, 1), or i64 with 63 random bits; see philox.h. The seed and the
+  /// offset are literals or single i64 elements.
+  virtual void random(const View& seed, const View& offset, const View& out) = 0;
 
   /// `values[..., i, ...] = table[..., index[..., i, ...], ...]` along an axis. Any strides.
   virtual void gather(const View& table, int axis, const View& index, const View& values) = 0;
@@ -89,6 +111,9 @@ class Backend {
 
   /// `out = a · b + bias` for matrices, or for equal batches of them. `bias` [columns] is optional.
   virtual void matmul(const View& a, const View& b, const View& bias, const View& out) = 0;
+
+  /// Prepares many products of `rows` rows with one right-hand matrix, which must not change meanwhile.
+  virtual PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias) = 0;
 
   virtual void convolve(const Convolution& convolution) = 0;
 
@@ -104,6 +129,13 @@ class Backend {
 
   virtual void recur(const Recurrence& recurrence) = 0;
   virtual void recur_backward(const Recurrence& recurrence, const RecurrenceGradients& gradients) = 0;
+
+  /// Whether a fixed sequence of kernels on fixed addresses is better launched through `capture`.
+  virtual bool prefers_replay() const = 0;
+
+  /// A function that does what the tasks would, as often as it is called. They have just been run, with the same
+  /// arguments; this does not run them.
+  virtual std::function<void()> capture(std::vector<ReplayTask> tasks) = 0;
 
   // Short forms of `pointwise`.
 
@@ -151,7 +183,8 @@ using CudaFactory = Backend*(int index, const Settings& settings);
 inline constexpr const char* kCudaFactory = "spool_make_cuda_backend_v1";
 
 /// Defined by the CPU kernels.
-Backend& cpu_backend();
+Backend& cpu_backend(int index = 0);
+inline constexpr int kLogicalCpus = 8;
 
 /// Throws if the device is unusable.
 Backend& backend_of(Device device);

@@ -11,6 +11,7 @@
 #include <ostream>
 
 #include "src/core/backend.h"
+#include "src/core/deferral.h"
 #include "src/core/error.h"
 
 namespace spool {
@@ -59,10 +60,9 @@ const Probe& probe_cuda(int index) {
 }  // namespace
 
 Backend& backend_of(Device device) {
-  if (device.kind() == Device::Kind::cpu) return cpu_backend();
-  const Probe& probe = probe_cuda(device.index());
-  if (probe.backend == nullptr) fail(to_string(device), "{}", describe(device));
-  return *probe.backend;
+  if (device.kind() == Device::Kind::cpu && is_available(device)) return cpu_backend(device.index());
+  if (!is_available(device)) fail(to_string(device), "{}", describe(device));
+  return *probe_cuda(device.index()).backend;
 }
 
 Device Device::best() {
@@ -89,26 +89,36 @@ Device Device::parse(std::string_view name) {
 }
 
 std::string to_string(Device device) {
-  return device.kind() == Device::Kind::cpu ? "cpu" : fmt::format("cuda:{}", device.index());
+  if (device == Device::cpu()) return "cpu";
+  return fmt::format("{}:{}", device.kind() == Device::Kind::cpu ? "cpu" : "cuda", device.index());
 }
 
 std::ostream& operator<<(std::ostream& stream, Device device) { return stream << to_string(device); }
 
 bool is_available(Device device) {
-  return device.kind() == Device::Kind::cpu || probe_cuda(device.index()).backend != nullptr;
+  if (device.kind() == Device::Kind::cpu) return device.index() >= 0 && device.index() < kLogicalCpus;
+  return probe_cuda(device.index()).backend != nullptr;
 }
 
 std::string describe(Device device) {
-  if (device.kind() == Device::Kind::cpu) return cpu_backend().description();
-  const Probe& probe = probe_cuda(device.index());
-  return probe.backend != nullptr ? probe.backend->description() : "unusable: " + probe.problem;
+  if (is_available(device)) return backend_of(device).description();
+  if (device.kind() == Device::Kind::cpu) return fmt::format("unusable: indices run from 0 to {}", kLogicalCpus - 1);
+  return "unusable: " + probe_cuda(device.index()).problem;
 }
 
-void synchronize(Device device) { backend_of(device).synchronize(); }
+void synchronize(Device device) {
+  Deferral::flush_active();
+  backend_of(device).synchronize();
+}
+
 MemoryStats memory_stats(Device device) { return backend_of(device).allocator().stats(); }
 void empty_cache(Device device) { backend_of(device).allocator().empty_cache(); }
 
 bool allow_tf32() { return settings.tf32; }
-void set_allow_tf32(bool allow) { settings.tf32 = allow; }
+
+void set_allow_tf32(bool allow) {
+  Deferral::flush_active();
+  settings.tf32 = allow;
+}
 
 }  // namespace spool

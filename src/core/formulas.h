@@ -19,6 +19,8 @@
   X(cos, 1, real, cos(a))                                         \
   X(tanh, 1, real, tanh(a))                                       \
   X(sigmoid, 1, real, one / (one + exp(negated(a))))              \
+  X(round_to_bf16, 1, real, as_bfloat16(a))                       \
+  X(round_to_f16, 1, real, as_float16(a))                         \
   X(add, 2, any, a + b)                                           \
   X(subtract, 2, any, a - b)                                      \
   X(multiply, 2, any, (a) * (b))                                  \

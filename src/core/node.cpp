@@ -40,7 +40,10 @@ GradMode::GradMode(bool enabled) : previous_(std::exchange(grad_enabled, enabled
 GradMode::~GradMode() { grad_enabled = previous_; }
 
 Node::Node(const Op& op, const Attributes& attributes)
-    : op(op), attributes(attributes), sequence(next_sequence.fetch_add(1, std::memory_order_relaxed)) {}
+    : op(op),
+      attributes(attributes),
+      origin(Origin::of(op.name)),
+      sequence(next_sequence.fetch_add(1, std::memory_order_relaxed)) {}
 
 // Plain destruction would recurse once for each op of a long chain, so the outermost destructor works off a list.
 Node::~Node() {

@@ -7,6 +7,7 @@
 
 #include "spool/grad_mode.h"
 #include "src/core/op.h"
+#include "src/core/origin.h"
 
 namespace spool {
 
@@ -37,6 +38,7 @@ struct Node {
 
   const Op& op;
   Attributes attributes;
+  Origin origin;
   std::uint64_t sequence;   ///< Greater than that of every node it depends on.
   std::vector<Port> ports;  ///< Emptied by a backward pass that does not retain the graph.
   int input_count = 0;

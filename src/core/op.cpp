@@ -3,23 +3,25 @@
 #include <algorithm>
 #include <optional>
 
+#include "src/core/deferral.h"
 #include "src/core/node.h"
+#include "src/core/profiling.h"
 #include "src/core/recorder.h"
 
 namespace spool {
 namespace {
 
-// Everything that a deferred op would postpone is here: memory and the kernel.
+bool has_elements(std::span<const Tensor> outputs) {
+  return std::ranges::any_of(outputs, [](const Tensor& output) { return output.defined() && output.numel() > 0; });
+}
+
 void execute(const Call& call, std::span<const Tensor> outputs) {
   std::vector<View> views;
   views.reserve(call.inputs.size() + outputs.size());
   for (const Tensor& input : call.inputs) views.push_back(view_of(input));
   for (const Tensor& output : outputs) views.push_back(view_of(output));
-  if (std::ranges::none_of(outputs, [](const Tensor& output) { return output.defined() && output.numel() > 0; }))
-    return;
-  const std::span<const View> operands = views;
-  call.op.kernel({call.op, backend_of(outputs.front().device()), call.attributes, operands,
-                  operands.first(call.inputs.size()), operands.subspan(call.inputs.size())});
+  if (has_elements(outputs))
+    launch_kernel(call.op, call.attributes, outputs.front().device(), views, call.inputs.size());
 }
 
 void count_writes(const Call& call, std::span<const Tensor> outputs) {
@@ -30,6 +32,16 @@ void count_writes(const Call& call, std::span<const Tensor> outputs) {
 }
 
 }  // namespace
+
+void launch_kernel(const Op& op, const Attributes& attributes, Device device, std::span<const View> operands,
+                   std::size_t input_count) {
+  const Launch launch{op,       backend_of(device),          attributes,
+                      operands, operands.first(input_count), operands.subspan(input_count)};
+  if (!ProfiledKernel::is_wanted()) return op.kernel(launch);
+  const ProfiledKernel profiled(device);
+  op.kernel(launch);
+  profiled.finish(Origin::of(op.name).label(), launch.outputs);
+}
 
 Device common_device(std::string_view op, std::span<const Tensor> inputs) {
   std::optional<Device> device;
@@ -48,7 +60,11 @@ Tensors run_op(const Op& op, std::span<const Tensor> inputs, const Attributes& a
   Tensors outputs = op.shape(call);
   if (Recorder* recorder = Recorder::active()) recorder->record({op.name, inputs, attributes, outputs});
   if (op.kernel != nullptr) {
-    execute(call, outputs);
+    if (Deferral* deferral = Deferral::active(); deferral == nullptr) {
+      execute(call, outputs);
+    } else if (has_elements(outputs)) {
+      deferral->defer(call, outputs);
+    }
     count_writes(call, outputs);
   }
   if (op.gradient != nullptr && needs_history(inputs)) attach_history(call, outputs);

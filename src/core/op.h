@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <initializer_list>
 #include <new>
 #include <span>
@@ -26,11 +27,22 @@ class Attributes {
  public:
   Attributes() = default;
 
+  /// From a copy of what `bytes` gave.
+  static Attributes from_words(std::span<const std::int64_t> words) {
+    Attributes attributes;
+    std::memcpy(attributes.bytes_.data(), words.data(), words.size_bytes());
+    attributes.word_count_ = words.size();
+    return attributes;
+  }
+
   template <class T>
     requires std::is_trivially_copyable_v<T>
-  Attributes(const T& value) {
+  Attributes(const T& value) : word_count_((sizeof(T) + 7) / 8) {
     static_assert(sizeof(T) <= sizeof(bytes_) && alignof(T) <= 8);
-    new (bytes_.data()) T(value);
+    [[maybe_unused]] T* stored = new (bytes_.data()) T(value);
+#if __has_builtin(__builtin_clear_padding)
+    __builtin_clear_padding(stored);
+#endif
   }
 
   template <class T>
@@ -38,8 +50,12 @@ class Attributes {
     return *std::launder(reinterpret_cast<const T*>(bytes_.data()));
   }
 
+  /// A whole number of 64-bit words. Equal bytes mean equal settings.
+  std::span<const std::byte> bytes() const { return {bytes_.data(), word_count_ * sizeof(std::int64_t)}; }
+
  private:
   alignas(8) std::array<std::byte, 112> bytes_{};
+  std::size_t word_count_ = 0;
 };
 
 /// An op with its arguments. Optional inputs that were left out are undefined tensors.
@@ -112,6 +128,10 @@ Tensors run_op(const Op& op, std::span<const Tensor> inputs, const Attributes& a
 inline Tensor apply(const Op& op, std::initializer_list<Tensor> inputs, const Attributes& attributes = {}) {
   return std::move(run_op(op, inputs, attributes).front());
 }
+
+/// Calls an op's kernel on its inputs and outputs, under the thread's profiler if it has one.
+void launch_kernel(const Op& op, const Attributes& attributes, Device device, std::span<const View> operands,
+                   std::size_t input_count);
 
 /// The device of the inputs. Throws in the name of `op` if they are on several.
 Device common_device(std::string_view op, std::span<const Tensor> inputs);

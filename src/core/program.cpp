@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <functional>
+#include <mutex>
 #include <string_view>
-
-#include "src/core/error.h"
+#include <unordered_map>
+#include <utility>
 
 namespace spool {
 namespace {
@@ -14,6 +15,26 @@ using Step = Program::Step;
 
 std::span<const std::uint8_t> arguments_of(const Step& step) {
   return std::span(step.arguments).first(step.kind == Step::Kind::formula ? arity(step.formula) : 0);
+}
+
+void remove_unused_steps(Program& program) {
+  std::vector<bool> used(program.steps.size());
+  for (const int step : program.inputs) used[step] = true;
+  for (const int step : program.outputs) used[step] = true;
+  for (std::size_t index = used.size(); index-- > 0;) {
+    for (const int argument : arguments_of(program.steps[index])) used[argument] = used[argument] || used[index];
+  }
+  std::vector<int> renumbered;
+  std::vector<Step> kept;
+  for (Step step : program.steps) {
+    const bool keep = used[renumbered.size()];
+    renumbered.push_back(static_cast<int>(kept.size()));
+    for (std::uint8_t& argument : step.arguments) argument = renumbered[argument];
+    if (keep) kept.push_back(step);
+  }
+  program.steps = std::move(kept);
+  for (int& step : program.inputs) step = renumbered[step];
+  for (int& step : program.outputs) step = renumbered[step];
 }
 
 void find_last_uses(Program& program) {
@@ -78,10 +99,31 @@ const Program& Program::identity(int count) {
   return programs.at(count - 1);
 }
 
+const Program& Program::intern(Program program) {
+  static std::mutex mutex;
+  static auto& programs = *new std::unordered_map<std::uint64_t, Program>();
+  const std::scoped_lock lock(mutex);
+  return programs.try_emplace(program.digest, std::move(program)).first->second;
+}
+
 Value ProgramBuilder::add_input() {
   program_.inputs.push_back(static_cast<int>(program_.steps.size()));
   program_.steps.emplace_back();
   return {this, program_.inputs.back()};
+}
+
+std::vector<Value> ProgramBuilder::call(const Program& program, std::span<const Value> inputs) {
+  std::vector<int> steps;
+  for (const Value* input = inputs.data(); Step step : program.steps) {
+    for (std::size_t position = 0; position < arguments_of(step).size(); ++position) {
+      step.arguments[position] = steps[step.arguments[position]];
+    }
+    steps.push_back(step.kind == Step::Kind::input ? input++->step
+                                                   : append({step.kind, step.formula, step.arguments, step.constant}));
+  }
+  std::vector<Value> outputs;
+  for (const int output : program.outputs) outputs.push_back({this, steps[output]});
+  return outputs;
 }
 
 Value ProgramBuilder::append(Formula formula, std::initializer_list<Term> arguments) {
@@ -89,9 +131,8 @@ Value ProgramBuilder::append(Formula formula, std::initializer_list<Term> argume
   ProgramBuilder& builder = *first->value.builder;
   Step step{.kind = Step::Kind::formula, .formula = formula};
   for (int position = 0; const Term& term : arguments) {
-    step.arguments[position++] = term.value.builder != nullptr
-                                     ? term.value.step
-                                     : builder.append({.kind = Step::Kind::constant, .constant = term.constant});
+    if (position == arity(formula)) break;
+    step.arguments[position++] = (term.value.builder != nullptr ? term.value : builder.constant(term.constant)).step;
   }
   return {&builder, builder.append(step)};
 }
@@ -107,11 +148,8 @@ int ProgramBuilder::append(const Step& step) {
 }
 
 Program ProgramBuilder::finish(std::span<const Value> outputs) {
-  const auto operand_count = std::ssize(program_.inputs) + std::ssize(outputs);
-  if (std::ssize(program_.steps) > Program::kMaxSteps || operand_count > Program::kMaxOperands) {
-    fail("program", "{} steps and {} operands are too many", program_.steps.size(), operand_count);
-  }
   for (const Value& output : outputs) program_.outputs.push_back(output.step);
+  remove_unused_steps(program_);
   find_last_uses(program_);
   assign_slots(program_);
   program_.digest = digest_of(program_);

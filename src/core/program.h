@@ -39,6 +39,9 @@ struct Program {
   std::vector<int> outputs;  ///< The step of each output.
   std::uint64_t digest = 0;  ///< Identifies the program by its content.
 
+  bool can_run() const { return steps.size() <= kMaxSteps && inputs.size() + outputs.size() <= kMaxOperands; }
+  bool reads(int input) const { return steps[inputs[input]].last_use > 0; }
+
   /// Roughly how many simple operations an element takes.
   int cost() const { return static_cast<int>(steps.size() - inputs.size() / 2 + 1) / 2; }
 
@@ -46,6 +49,8 @@ struct Program {
   static const Program& of(Formula formula);
   /// The program whose `count` outputs are its inputs.
   static const Program& identity(int count = 1);
+  /// An equal program that lives for ever, as one that an op refers to must.
+  static const Program& intern(Program program);
 };
 
 class ProgramBuilder;
@@ -69,7 +74,14 @@ struct Term {
 class ProgramBuilder {
  public:
   Value add_input();
+  Value constant(double value) { return {this, append({.kind = Program::Step::Kind::constant, .constant = value})}; }
+
+  /// Appends another program's steps, with these values as its inputs, and returns its outputs.
+  std::vector<Value> call(const Program& program, std::span<const Value> inputs);
+
   static Value append(Formula formula, std::initializer_list<Term> arguments);
+
+  /// Leaves out the steps that no output needs, apart from the inputs. The result may be too large to run.
   Program finish(std::span<const Value> outputs);
 
  private:

@@ -5,6 +5,7 @@
 
 #include "spool/tensor.h"
 #include "src/core/op.h"
+#include "src/core/origin.h"
 
 namespace spool {
 
@@ -44,6 +45,7 @@ class Recorder {
 /// returns a tensor or a vector of them.
 template <class Inputs = std::initializer_list<Tensor>, class Body>
 auto composite(std::string_view name, const Inputs& inputs, const Attributes& attributes, Body body) {
+  const OriginScope origin(name);
   Recorder* recorder = Recorder::active();
   if (recorder == nullptr) return body();
   const Recorder::Scope hidden(nullptr);

@@ -46,4 +46,7 @@ class Staged {
   Scratch scratch_;
 };
 
+/// Copies between devices. The destination is dense.
+void transfer(Device from, const View& source, Device to, const View& destination);
+
 }  // namespace spool

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "src/core/backend.h"
+#include "src/core/deferral.h"
 #include "src/core/error.h"
 #include "src/core/recorder.h"
 #include "src/core/staging.h"
@@ -61,20 +62,34 @@ View view_of(const Tensor& tensor) {
   const TensorImpl& impl = tensor.impl();
   if (impl.literal) return View::of(*impl.literal);
   Storage& storage = *impl.storage;
+  require_computed(storage);
   if (storage.buffer.data() == nullptr) storage.buffer = Buffer(backend_of(impl.device).allocator(), storage.bytes);
   return {storage.buffer.data() + impl.offset * size_of(impl.dtype), impl.dtype, impl.shape, impl.strides};
 }
 
+void require_computed(const Storage& storage) {
+  if (storage.awaited_from == nullptr) return;
+  fail("tensor",
+       "it has no values: it comes from infer_shapes, or from a compiled function that ran out of memory or is "
+       "still running on another thread");
+}
+
+bool shares_storage(const Tensor& tensor) {
+  const std::shared_ptr<Storage>& storage = tensor.impl().storage;
+  if (storage.use_count() != 2) return storage.use_count() > 2;
+  return Deferral::active() == nullptr || !Deferral::active()->holds(*storage);
+}
+
 bool is_exclusive(const Tensor& tensor) {
-  const TensorImpl& impl = tensor.impl();
-  return tensor.handle().use_count() == 1 && impl.storage.use_count() == 1 &&
-         !repeats_elements(impl.shape, impl.strides);
+  return tensor.handle().use_count() == 1 && !shares_storage(tensor) &&
+         !repeats_elements(tensor.shape(), tensor.strides());
 }
 
 void replace_contents(const Tensor& tensor, const Tensor& source) {
   TensorImpl contents = source.impl();
   contents.is_parameter = tensor.impl().is_parameter;
   contents.is_frozen = tensor.impl().is_frozen;
+  contents.storage->is_weight = tensor.impl().storage->is_weight;
   tensor.impl() = std::move(contents);
 }
 
@@ -91,6 +106,7 @@ void Tensor::throw_undefined() { fail("tensor", "an undefined tensor was used");
 void Tensor::read(void* destination, DType dtype, int64_t count) const {
   if (numel() != count) fail("item", "the tensor must have one element, but its shape is {}", shape());
   if (Recorder* recorder = Recorder::active()) recorder->before_read(*this);
+  Deferral::flush_active();
   if (count == 0) return;
   Backend& backend = backend_of(device());
   const Staged dense = Staged::input(backend, view_of(*this), dtype, all_axes(dim()));

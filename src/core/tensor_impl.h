@@ -19,6 +19,11 @@ struct Storage {
   std::size_t bytes = 0;
   Buffer buffer = {};
   std::uint64_t version = 0;  ///< Counts writes in place.
+  bool is_weight = false;  ///< It belongs to a parameter or a module's buffer, so it may stay the same for many calls.
+
+  // While a deferred kernel has yet to fill it: whose kernel that is, and the storage's number there.
+  const void* awaited_from = nullptr;
+  int deferred_index = 0;
 };
 
 struct TensorImpl {
@@ -52,6 +57,12 @@ View view_of(const Tensor& tensor);
 
 inline bool is_literal(const Tensor& tensor) { return tensor.impl().literal.has_value(); }
 inline Axes memory_order(const Tensor& tensor) { return memory_order(tensor.shape(), tensor.strides()); }
+
+/// Throws unless the storage has been filled.
+void require_computed(const Storage& storage);
+
+/// Whether another tensor, such as a view or one saved for backward, has the same storage.
+bool shares_storage(const Tensor& tensor);
 
 /// Whether this handle is the only way to reach the tensor's memory, and no element of it appears twice.
 bool is_exclusive(const Tensor& tensor);

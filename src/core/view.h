@@ -17,6 +17,7 @@ struct View {
   Shape shape = {};
   Strides strides = {};
   std::optional<Number> literal = std::nullopt;
+  int literal_slot = -1;  ///< While a plan is built: which of its scalar inputs the literal stands for, if any.
 
   static View of(Number number) { return {.dtype = number.dtype(), .literal = number}; }
   static View dense(void* data, DType dtype, const Shape& shape) {

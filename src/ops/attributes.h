@@ -16,6 +16,11 @@ struct Creation {
   Device device;
 };
 
+struct Transfer {
+  Device from;
+  Device to;
+};
+
 /// Axes are resolved.
 struct ReducedAxes {
   Axes axes;

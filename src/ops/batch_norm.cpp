@@ -164,6 +164,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
     return composite("batch_norm", tensors, options.eps,
                      [&] { return normalize(x, running_mean, running_var, weight, bias, options.eps); });
   }
+  const OriginScope origin("batch_norm");
   if (x.numel() == 0) return x * per_channel(weight, x.shape()) + per_channel(bias, x.shape());
   const Tensors results = run_op(kTraining, std::array{x, weight, bias}, options.eps);
   if (running_mean.defined()) update_running(running_mean, running_var, results, options.momentum);

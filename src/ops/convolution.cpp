@@ -1,6 +1,7 @@
 #include "spool/ops/image.h"
 #include "spool/ops/reduction.h"
 #include "src/core/node.h"
+#include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 #include "src/ops/windows.h"
 
@@ -114,7 +115,7 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
   Window window =
       slide_window("conv2d", x, {{weight.size(2), weight.size(3)}, options.stride, options.padding, options.dilation});
   window.groups = static_cast<int>(options.groups);
-  return apply(kOutput, {x, weight, bias}, window);
+  return apply(kOutput, {for_product(x), for_product(weight), for_product(bias)}, window);
 }
 
 }  // namespace spool

@@ -2,6 +2,7 @@
 
 #include "src/core/node.h"
 #include "src/core/staging.h"
+#include "src/ops/attributes.h"
 
 namespace spool {
 namespace {
@@ -21,35 +22,17 @@ constexpr Op kCopy{
     .gradient = [](const Saved& saved) -> Tensors { return {saved.grad()}; },
 };
 
-struct Transfer {
-  Device from;
-  Device to;
-};
-
-void transfer_kernel(const Launch& launch) {
-  const auto [from, to] = launch.attributes.as<Transfer>();
-  Backend& origin = backend_of(from);
-  const View& out = launch.outputs[0];
-  const Staged dense = Staged::input(origin, launch.inputs[0], out.dtype, memory_order(out.shape, out.strides));
-  const View& source = dense.view();
-  if (from == Device::cpu()) {
-    launch.backend.upload(source.data, out.data, out.dense_bytes());
-  } else if (to == Device::cpu()) {
-    origin.download(source.data, out.data, out.dense_bytes());
-  } else {
-    const Buffer on_host(cpu_backend().allocator(), out.dense_bytes());
-    origin.download(source.data, on_host.data(), out.dense_bytes());
-    launch.backend.upload(on_host.data(), out.data, out.dense_bytes());
-  }
-}
-
 constexpr Op kTransfer{
     .name = "transfer",
     .shape = [](const Call& call) -> Tensors {
       const Tensor& x = call.inputs[0];
       return {blank(call.op.name, x.shape(), x.dtype(), call.attributes.as<Transfer>().to, memory_order(x))};
     },
-    .kernel = transfer_kernel,
+    .kernel =
+        [](const Launch& launch) {
+          const auto [from, to] = launch.attributes.as<Transfer>();
+          transfer(from, launch.inputs[0], to, launch.outputs[0]);
+        },
     .gradient = [](const Saved& saved) -> Tensors { return {saved.grad().to(saved.input_device())}; },
 };
 
@@ -80,6 +63,7 @@ Tensor parameter(const Tensor& initial) {
   if (!is_floating(initial.dtype())) fail("parameter", "must be floating-point, not {}", initial.dtype());
   Tensor result = detach(initial).clone();
   result.impl().is_parameter = true;
+  result.impl().storage->is_weight = true;
   return result;
 }
 

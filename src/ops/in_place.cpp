@@ -42,7 +42,7 @@ using OutOfPlace = Tensor (*)(const Operand& target, const Operand& source);
 void write_with_history(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
   check_write(op.name, target, source);
   common_device(op.name, std::array{target, source});
-  if (target.impl().storage.use_count() > 1) {
+  if (shares_storage(target)) {
     fail(op.name,
          "cannot record a write to memory that a view shares or that an op saved for backward; write `a = a + b` "
          "instead of `a += b`, or use NoGrad if the write needs no gradient");

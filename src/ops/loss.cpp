@@ -6,6 +6,7 @@
 #include "spool/ops/normalization.h"
 #include "spool/ops/reduction.h"
 #include "src/core/staging.h"
+#include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 #include "src/ops/pointwise.h"
 
@@ -131,13 +132,15 @@ Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const CrossEnt
     fail("cross_entropy", "label_smoothing must be between 0 and 1, but is {}", options.label_smoothing);
   }
   const auto compute = is_floating(targets.dtype()) ? with_probabilities : with_indices;
-  return compute(logits.to(arithmetic_type(logits.dtype())), targets, class_axis, options).to(logits.dtype());
+  const OriginScope origin("cross_entropy");
+  const Tensor scores = for_statistics(logits);
+  return compute(scores.to(arithmetic_type(scores.dtype())), targets, class_axis, options).to(scores.dtype());
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options) {
   require_floating("mse_loss", input);
   if (input.shape() != target.shape()) fail("mse_loss", "shapes differ: {} and {}", input.shape(), target.shape());
-  return reduce_losses(square(input - target), options.reduction);
+  return reduce_losses(square(for_statistics(input) - for_statistics(target)), options.reduction);
 }
 
 }  // namespace spool

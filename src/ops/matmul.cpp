@@ -6,6 +6,7 @@
 #include "src/core/node.h"
 #include "src/core/recorder.h"
 #include "src/core/staging.h"
+#include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 
 namespace spool {
@@ -108,7 +109,9 @@ Tensor broadcast_product(const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-Tensor matmul(const Tensor& a, const Tensor& b) {
+Tensor matmul(const Tensor& left, const Tensor& right) {
+  const Tensor a = for_product(left);
+  const Tensor b = for_product(right);
   require_floating("matmul", a);
   require_same_dtype("matmul", a, b);
   if (a.dim() == 0 || b.dim() == 0) fail("matmul", "both need at least one axis: {} and {}", a.shape(), b.shape());
@@ -118,6 +121,8 @@ Tensor matmul(const Tensor& a, const Tensor& b) {
   return composite("matmul", {a, b}, {}, [&] { return broadcast_product(a, b); });
 }
 
-Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) { return apply(kLinear, {x, weight, bias}); }
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
+  return apply(kLinear, {for_product(x), for_product(weight), for_product(bias)});
+}
 
 }  // namespace spool

@@ -15,28 +15,22 @@ namespace {
 std::mutex generator_mutex;
 RandomState generator;
 
-struct Draw {
-  Creation creation;
-  RandomState state;
-};
-
+/// Its inputs are the seed and the offset, so that a plan can be replayed with others.
 constexpr Op kRandom{
     .name = "random",
     .shape = [](const Call& call) -> Tensors {
-      const auto& [shape, dtype, device] = call.attributes.as<Draw>().creation;
+      const auto& [shape, dtype, device] = call.attributes.as<Creation>();
       return {blank(call.op.name, shape, dtype, device)};
     },
     .kernel =
-        [](const Launch& launch) {
-          const auto [seed, offset] = launch.attributes.as<Draw>().state;
-          launch.backend.random(seed, offset, launch.outputs[0]);
-        },
+        [](const Launch& launch) { launch.backend.random(launch.inputs[0], launch.inputs[1], launch.outputs[0]); },
 };
 
 /// Uniform f32 or f64, or random i64 bits. The generator moves on only if the op succeeds.
 Tensor draw(const Shape& shape, DType dtype, Device device) {
   const std::scoped_lock lock(generator_mutex);
-  Tensor result = apply(kRandom, {}, Draw{{shape, dtype, device}, generator});
+  Tensor result = apply(kRandom, {Operand(generator.seed).tensor(), Operand(generator.offset).tensor()},
+                        Creation{shape, dtype, device});
   generator.offset += ceil_div(result.numel() * size_of(dtype), sizeof(PhiloxBlock));
   return result;
 }
@@ -109,6 +103,7 @@ Tensor dropout(const Tensor& x, const DropoutOptions& options) {
   require_floating("dropout", x);
   if (!(options.p >= 0 && options.p <= 1)) fail("dropout", "p must be between 0 and 1, but is {}", options.p);
   if (!options.training || options.p == 0) return x;
+  const OriginScope origin("dropout");
   const Tensor keep = draw(x.shape(), DType::f32, x.device()) >= options.p;
   return where(keep, x * (options.p < 1 ? 1 / (1 - options.p) : 0), 0);
 }

@@ -4,6 +4,7 @@
 
 #include "spool/ops/creation.h"
 #include "src/ops/attributes.h"
+#include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 #include "src/ops/pointwise.h"
 
@@ -143,10 +144,11 @@ Tensor argmax(const Tensor& x, int axis, const ReduceOptions& options) {
 Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
   require_floating("var", x);
   const int64_t count = reduced_count(x.shape(), resolve_axes("var", axes, x.dim()));
-  const Tensor wide = x.to(arithmetic_type(x.dtype()));
+  const Tensor input = for_statistics(x);
+  const Tensor wide = input.to(arithmetic_type(x.dtype()));
   const Tensor squares = square(wide - mean(wide, axes, {.keepdim = true}));
   return (sum(squares, axes, {.keepdim = options.keepdim}) / std::max<int64_t>(count - options.correction, 0))
-      .to(x.dtype());
+      .to(input.dtype());
 }
 
 Tensor sum_to(const Tensor& x, const Shape& shape) {

@@ -1,5 +1,6 @@
 #include "spool/ops/normalization.h"
 #include "spool/ops/reduction.h"
+#include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 #include "src/ops/pointwise.h"
 
@@ -56,10 +57,12 @@ constexpr Op kLogSoftmax{
 
 }  // namespace
 
-Tensor softmax(const Tensor& x, int axis) { return apply(kSoftmax, {x}, resolve_axis("softmax", axis, x.dim())); }
+Tensor softmax(const Tensor& x, int axis) {
+  return apply(kSoftmax, {for_statistics(x)}, resolve_axis("softmax", axis, x.dim()));
+}
 
 Tensor log_softmax(const Tensor& x, int axis) {
-  return apply(kLogSoftmax, {x}, resolve_axis("log_softmax", axis, x.dim()));
+  return apply(kLogSoftmax, {for_statistics(x)}, resolve_axis("log_softmax", axis, x.dim()));
 }
 
 }  // namespace spool

@@ -45,8 +45,10 @@ def data(tmp_path):
     return tmp_path
 
 
-def test_resnet_learns_and_exports(data):
-    result = run("train_resnet", "--data", data, "--epochs", 6, "--batch", 16, "--lr", 0.02, cwd=data)
+@pytest.mark.parametrize("mode", [[], ["--eager", "--dtype", "bf16"]])
+def test_resnet_learns_and_exports(data, mode):
+    # Batch norm's running statistics take about a hundred steps to forget their initial values.
+    result = run("train_resnet", "--data", data, "--epochs", 12, "--batch", 10, "--lr", 0.02, *mode, cwd=data)
     assert result.returncode == 0, result.stderr
     assert "\r" not in result.stdout
     images, labels = striped_images(30)
@@ -57,7 +59,7 @@ def test_resnet_learns_and_exports(data):
     assert accuracy > 90
     assert re.findall(r"test accuracy: (.*)%", result.stdout)[-1] == f"{accuracy:.2f}"
     curve = ElementTree.parse(data / "resnet-loss.svg").find("{*}polyline")
-    assert len(curve.get("points").split()) == 6 * 7
+    assert len(curve.get("points").split()) == 12 * 10
 
 
 @pytest.mark.parametrize(
@@ -89,11 +91,11 @@ def test_bad_data_is_named(data, name, damage, cause):
     assert not (data / "resnet.onnx").exists()
 
 
-@pytest.mark.parametrize("cell", ["lstm", "gru", "rnn"])
-def test_char_rnn_learns_and_exports(tmp_path, cell):
+@pytest.mark.parametrize(("cell", "mode"), [("lstm", []), ("gru", ["--dtype", "bf16"]), ("rnn", ["--eager"])])
+def test_char_rnn_learns_and_exports(tmp_path, cell, mode):
     line = "thé quick brown fox\r\n".encode()
     (tmp_path / "text").write_bytes(line * 1000)
-    sizes = ["--hidden", 32, "--batch", 4, "--steps", 32, "--epochs", 4, "--lr", 0.01]
+    sizes = ["--hidden", 32, "--batch", 4, "--steps", 32, "--epochs", 4, "--lr", 0.01, *mode]
     result = run("train_char_rnn", "--text", "text", "--cell", cell, *sizes, "--output", "lm.onnx", cwd=tmp_path)
     assert result.returncode == 0, result.stderr
     assert "quick brown" in result.stdout
@@ -131,7 +133,9 @@ def test_a_terminal_gets_a_bar(tmp_path):
 
 
 def test_bench_prints_json_lines(tmp_path):
-    result = run("spool-bench", "tiny", "cell_loop", "--dtype", "f32", "--mode", "eager", "--seconds", 0, cwd=tmp_path)
+    result = run(
+        "spool-bench", "tiny", "cell_loop", "--dtype", "f32", "--mode", "compile", "--seconds", 0, cwd=tmp_path
+    )
     rows = [json.loads(line) for line in result.stdout.splitlines()]
     assert [row["workload"] for row in rows] == ["tiny", "cell_loop"]
     assert list(rows[0]) == ["workload", "device", "dtype", "mode", "first_step_s", "ms"]

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <cstdlib>
+#include <deque>
 #include <filesystem>
 #include <fstream>
 
@@ -19,15 +20,17 @@ namespace {
 constexpr const char* kHostPrologue = R"(
 #include <math.h>
 #define __global__
+#define __grid_constant__
 #define __launch_bounds__(threads)
-static struct { long long x; } blockIdx, threadIdx, blockDim{256};
+static struct { long long x, y; } blockIdx, threadIdx, blockDim{256};
 template <class T> void atomicAdd(T* total, T value) { *total += value; }
 )";
 
 constexpr const char* kHostEpilogue = R"(
 void spool::report_fault(Fault, long long, long long) { __builtin_trap(); }
 template <class Arguments> void call(void (*kernel)(Arguments), const void* words) { kernel(*static_cast<const Arguments*>(words)); }
-extern "C" void run_grid(long long blocks, const void* words) {
+extern "C" void run_grid(long long blocks, long long rows, const void* words) {
+ for (blockIdx.y = 0; blockIdx.y < rows; ++blockIdx.y)
   for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
     for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) call(spool::cuda::kernel, words);
 }
@@ -48,8 +51,8 @@ void run_on_host(const KernelLaunch& launch) {
   ASSERT_EQ(std::system(command.c_str()), 0);  // NOLINT(bugprone-command-processor)
   void* library = dlopen((stem + ".so").c_str(), RTLD_NOW);
   ASSERT_NE(library, nullptr) << dlerror();
-  reinterpret_cast<void (*)(long long, const void*)>(dlsym(library, "run_grid"))(launch.blocks,
-                                                                                 launch.arguments.data());
+  reinterpret_cast<void (*)(long long, long long, const void*)>(dlsym(library, "run_grid"))(
+      launch.blocks, launch.grid_rows, launch.arguments.data());
   dlclose(library);
   for (const char* extension : {".cpp", ".so"}) std::filesystem::remove(stem + extension);
 }
@@ -102,6 +105,9 @@ TEST(CudaKernels, ReductionsAndLossesCompile) {
           plan_reduce({Program::identity(), arithmetic_type(dtype), shape, operands}, reducer, 1, resources));
     }
   }
+  const std::array with_stored{described(DType::f32, shape), described(DType::f32, shape), described(DType::f32, {64})};
+  const Program& both = program_of<1>([](Value x) { return std::array{relu(x), square(x)}; });
+  expect_compiles(plan_reduce({both, DType::f32, shape, with_stored, 1}, Reducer::sum, 1, resources));
   for (const auto& [dtype, classes] : {std::pair{DType::f32, 10}, {DType::f64, 10000}}) {
     const CrossEntropy problem{described(dtype, {4, classes}), {}, {}, -100, 0};
     for (const char* function : {"forward", "backward"}) {
@@ -128,10 +134,26 @@ TEST(CudaKernels, PointwiseProgramsMatchTheCpu) {
   }
 }
 
+TEST(CudaKernels, ManySmallUpdatesShareALaunch) {
+  std::deque<Host<float>> tensors;
+  std::deque<std::array<View, 3>> operands;
+  std::vector<ProgramCall> calls;
+  for (const int64_t size : {4, 2000, 64}) {
+    const View view = tensors.emplace_back(arange(size)).view();
+    calls.push_back({Program::of(Formula::add), DType::f32, tensors.back().shape,
+                     operands.emplace_back(std::array{view, View::of(size), view})});
+  }
+  const std::vector<KernelLaunch> launches = plan_pointwise_batch(calls);
+  ASSERT_EQ(launches.size(), 1U);
+  run_on_host(launches[0]);
+  for (const Host<float>& each : tensors)
+    EXPECT_EQ(each.values, (arange(each.shape[0]) + each.shape[0]).to_vector<float>());
+}
+
 TEST(CudaKernels, GeneratorsMatchTheCpu) {
   manual_seed(9);
   Host<float> uniform(zeros({1027}));
-  run_on_host(plan_random(9, 0, uniform.view()));
+  run_on_host(plan_random(View::of(9), View::of(0), uniform.view()));
   EXPECT_EQ(uniform.values, rand({1027}).to_vector<float>());
   Host<int64_t> counting(zeros({300}));
   run_on_host(plan_iota(counting.view()));

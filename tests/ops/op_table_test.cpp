@@ -1,6 +1,7 @@
 #include "tests/ops/op_table.h"
 
 #include <algorithm>
+#include <iterator>
 
 #include "tests/support/exports.h"
 
@@ -111,8 +112,7 @@ INSTANTIATE_TEST_SUITE_P(Table, EveryOp,
                          ::testing::Combine(::testing::ValuesIn(op_table()),
                                             ::testing::Values(Device::cpu(), Device::cuda())),
                          [](const auto& each) {
-                           return std::get<0>(each.param).name +
-                                  (std::get<1>(each.param) == Device::cpu() ? "_cpu" : "_cuda");
+                           return std::get<0>(each.param).name + "_" + name_for(std::get<1>(each.param));
                          });
 
 TEST_P(EveryOp, FirstAndSecondDerivativesMatchFiniteDifferences) {
@@ -154,6 +154,21 @@ TEST_P(EveryOp, AnEmptyBatchWorks) {
   if (has(OpRow::kNoGradient)) return;
   // A parameter that took part in nothing has a gradient of zero, not garbage.
   for (const Tensor& grad : trial.grads()) EXPECT_TRUE(near(grad, zeros_like(grad), 0));
+}
+
+TEST_P(EveryOp, CompiledEqualsEager) {
+  for (const DType dtype : {DType::f32, DType::bf16}) {
+    const Trial trial(row(), {.dtype = dtype, .device = device(), .batch = 5});
+    const auto everything = [&] {
+      Tensors results = trial.outputs();
+      if (!has(OpRow::kNoGradient)) std::ranges::move(trial.grads(), std::back_inserter(results));
+      return results;
+    };
+    auto compiled = compile(everything);
+    for (int call = 0; call < 3; ++call)
+      EXPECT_TRUE(near(compiled(), everything(), tolerance_for(dtype))) << dtype << call;
+    EXPECT_GT(compiled.stats().planned_runs, 0);
+  }
 }
 
 TEST_P(EveryOp, ExportsWithADynamicBatch) {

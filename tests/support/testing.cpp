@@ -88,6 +88,11 @@ AssertionResult gradients_match(const std::function<Tensors()>& function, const 
   return AssertionSuccess();
 }
 
+std::string name_for(Device device) {
+  if (device.kind() == Device::Kind::cuda) return "cuda";
+  return device == Device::cpu() ? "cpu" : "replaying_cpu";
+}
+
 void OnEachDevice::SetUp() {
   if (!is_available(device())) GTEST_SKIP();
   manual_seed(0);

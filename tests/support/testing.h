@@ -33,6 +33,9 @@ AssertionResult gradients_match(const std::function<Tensors()>& function, const 
 /// A fixed tensor like `other` with distinct values, to weight an output with.
 Tensor weights_like(const Tensor& other);
 
+/// The name of a device in the names of tests.
+std::string name_for(Device device);
+
 /// A fixture for tests that run once on each device, and are skipped where it is missing. f32 products are exact.
 class OnEachDevice : public ::testing::TestWithParam<Device> {
  protected:
@@ -50,9 +53,14 @@ class OnEachDevice : public ::testing::TestWithParam<Device> {
   }
 };
 
-#define DEVICE_SUITE(Name)                                                             \
-  using Name = OnEachDevice; /* NOLINT(bugprone-macro-parentheses) */                  \
-  INSTANTIATE_TEST_SUITE_P(On, Name, ::testing::Values(Device::cpu(), Device::cuda()), \
-                           [](const auto& each) { return each.index == 0 ? "cpu" : "cuda"; })
+#define SUITE_ON(Name, ...)                                           \
+  using Name = OnEachDevice; /* NOLINT(bugprone-macro-parentheses) */ \
+  INSTANTIATE_TEST_SUITE_P(On, Name, ::testing::Values(__VA_ARGS__),  \
+                           [](const auto& each) { return name_for(each.param); })
+
+#define DEVICE_SUITE(Name) SUITE_ON(Name, Device::cpu(), Device::cuda())
+
+/// Also on a logical CPU, which replays plans as a GPU does.
+#define COMPILE_SUITE(Name) SUITE_ON(Name, Device::cpu(), Device::cpu(1), Device::cuda())
 
 }  // namespace spool::testing

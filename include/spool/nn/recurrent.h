@@ -52,7 +52,7 @@ class Recurrent : public Module {
             const RecurrentOptions& options);
 
   /// Gives the output, h and c.
-  std::array<Tensor, 3> run(const Tensor& sequence, const Tensor& h, const Tensor& c, const Tensor& lengths) const;
+  std::array<Tensor, 3> run(const Tensor& input, const Tensor& h, const Tensor& c, const Tensor& lengths) const;
 
   int time_axis() const { return options_.batch_first ? 1 : 0; }
 

@@ -59,14 +59,26 @@ class Optimizer {
     Tensor held_grad = {};
   };
 
-  void update(Entry& entry, const Tensor& grad, const Operand& scale);
-  Tensor clipping_scale() const;
+  Entry* accept(const Tensor& param, const Tensor& grad);
+  void require_gradients() const;
+  void update(Entry& entry, const Tensor& grad, const Tensor& scale, const std::vector<Tensor>& coefficients,
+              bool guarded);
+  double checked_rate() const;
+  std::vector<Tensor> host_coefficients(const Entry& entry) const;
+  Tensor held_norm() const;
+  Tensor clipping_scale(const Tensor& norm, const Operand& rescale) const;
+
+  /// For LossScaler: a step with the gradients divided by `loss_scale`, unless one is not finite. Returns whether all
+  /// were.
+  friend class LossScaler;
+  Tensor step_unscaled(Backward pairs, const Tensor& loss_scale);
 
   std::vector<Entry> entries_;
   std::unordered_map<const TensorImpl*, std::size_t> positions_;
   Schedule schedule_;
   std::unique_ptr<UpdateRule> rule_;
   std::int64_t steps_ = 0;
+  Tensor skipped_steps_;  ///< Those that a LossScaler left out.
 };
 
 struct SGDOptions {

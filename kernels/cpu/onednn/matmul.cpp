@@ -50,22 +50,23 @@ void multiply(const View& a, const View& b, const View& bias, const View& out) {
   });
 }
 
-StepProduct prepare_product(int64_t rows, const View& right) {
+PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias) {
   static PlanCache<PackedPlan> plans(kCachedPlans);
   const LibraryCall scope;
-  return guarded("recurrent layer", [&]() -> StepProduct {
-    const auto plan = plans.get(PlanKey(rows, right, available_threads()), [&]() -> PackedPlan {
-      const auto dense = [&](int64_t columns) {
-        return Descriptor({rows, columns}, data_type(right.dtype), dnnl::memory::format_tag::ab);
+  return guarded("matmul", [&]() -> PreparedProduct {
+    const auto plan = plans.get(PlanKey(rows, right, with_bias, available_threads()), [&]() -> PackedPlan {
+      const auto dense = [&](int64_t height, int64_t width) {
+        return Descriptor({height, width}, data_type(right.dtype), dnnl::memory::format_tag::ab);
       };
-      const Plan product = make_plan(dense(right.shape[0]), any_layout(describe(right)), {}, dense(right.shape[1]));
+      const Plan product = make_plan(dense(rows, right.shape[0]), any_layout(describe(right)),
+                                     with_bias ? dense(1, right.shape[1]) : Descriptor(), dense(rows, right.shape[1]));
       return {describe(right), product, Primitive::reorder(describe(right), product.right)};
     });
     const auto packed = std::make_shared<Buffer>(cpu_backend().allocator(), plan->product.right.get_size());
     plan->pack.run({{DNNL_ARG_FROM, plan->unpacked, right.data}, {DNNL_ARG_TO, plan->product.right, packed->data()}});
-    return [plan, packed](const View& left, const View& out) {
+    return [plan, packed](const View& left, const View& bias, const View& out) {
       const LibraryCall step_scope;
-      guarded("recurrent layer", [&] { plan->product.run(left.data, packed->data(), nullptr, out.data); });
+      guarded("matmul", [&] { plan->product.run(left.data, packed->data(), bias.data, out.data); });
     };
   });
 }

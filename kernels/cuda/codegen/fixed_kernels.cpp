@@ -22,15 +22,18 @@ KernelLaunch instantiate(std::string_view header, std::string argument_type, std
 
 KernelLaunch plan_iota(const View& out) {
   KernelLaunch launch = instantiate("generators.cuh", "FillArguments", "iota", out.shape.numel());
-  launch.append_argument(FillArguments{out.data, out.shape.numel(), 0, 0});
+  launch.append_argument(FillArguments{out.data, out.shape.numel(), {}, {}});
   return launch;
 }
 
-KernelLaunch plan_random(std::uint64_t seed, std::uint64_t offset, const View& out) {
+KernelLaunch plan_random(const View& seed, const View& offset, const View& out) {
   KernelLaunch launch =
       instantiate("generators.cuh", "FillArguments", fmt::format("fill_random<{}>", stored_type(out.dtype)),
                   ceil_div(static_cast<int64_t>(out.dense_bytes()), sizeof(PhiloxBlock)));
-  launch.append_argument(FillArguments{out.data, out.shape.numel(), seed, offset});
+  const auto source = [](const View& view) {
+    return IntegerSource{view.as<long long>(), view.literal.value_or(0).as<int64_t>()};
+  };
+  launch.append_argument(FillArguments{out.data, out.shape.numel(), source(seed), source(offset)});
   return launch;
 }
 

@@ -40,10 +40,12 @@ struct ReductionResources {
 };
 
 KernelLaunch plan_pointwise(const ProgramCall& call);
+/// Calls that take the same kernel share launches, a row of the grid each.
+std::vector<KernelLaunch> plan_pointwise_batch(std::span<const ProgramCall> calls);
 KernelLaunch plan_reduce(const ProgramCall& call, Reducer reducer, double scale, const ReductionResources& resources);
 
 KernelLaunch plan_iota(const View& out);
-KernelLaunch plan_random(std::uint64_t seed, std::uint64_t offset, const View& out);
+KernelLaunch plan_random(const View& seed, const View& offset, const View& out);
 
 /// `function` is "gather" or "scatter_add".
 KernelLaunch plan_indexed(std::string_view function, const View& table, int axis, const View& index,

@@ -23,6 +23,8 @@ struct Variant {
   std::uint8_t kept_rank = 0;  // For reductions, as are the next two.
   std::uint8_t along_rows = 0;
   Formula fold = Formula::add;
+  std::uint8_t stored = 0;  ///< How many outputs are written for each element.
+  std::uint8_t batched = 0;
   std::array<DType, Program::kMaxOperands> dtypes = {};
   std::array<Access, Program::kMaxOperands> access = {};
 };
@@ -30,7 +32,9 @@ struct Variant {
 /// How many neighbouring elements a thread can move with one aligned access for each operand.
 int vector_width(const ProgramCall& call, const Loops& loops) {
   int widest = 2;
-  for (const View& view : call.operands) widest = std::max(widest, view.literal ? 0 : size_of(view.dtype));
+  for (int operand = 0; operand < loops.operand_count; ++operand) {
+    if (loops.strides[0][operand] != 0) widest = std::max(widest, size_of(call.operands[operand].dtype));
+  }
   // Or-ing keeps the lowest set bit of all, which is the largest power of two that divides them.
   std::uint64_t multiples = (16 / widest) | loops.sizes[0];
   for (int operand = 0; operand < loops.operand_count; ++operand) {
@@ -94,22 +98,25 @@ std::string program_source(const Program& program, const Variant& variant, std::
   const std::size_t operands = inputs + program.outputs.size();
   std::string loads;
   std::string stores;
+  std::string totals;
   for (std::size_t operand = 0; operand < operands; ++operand) {
     const std::string_view type = stored_type(variant.dtypes[operand]);
     const Access access = variant.access[operand];
     if (operand < inputs) {
       loads += fmt::format("    at.read<{}, Access::{}>({}, in[{}]);\n", type,
                            kAccessNames.at(static_cast<int>(access)), operand, operand);
-    } else {
-      stores += fmt::format("    at.write<{}, {}>({}, out[{}]);\n", type, access == Access::vector ? "kWidth" : "1",
-                            operand, operand - inputs);
+      continue;
     }
+    const bool is_total = operand >= inputs + variant.stored;
+    (is_total ? totals : stores) +=
+        fmt::format("    at.write<{}, {}>({}, out[{}]);\n", type, access == Access::vector ? "kWidth" : "1", operand,
+                    operand - inputs - (is_total ? variant.stored : 0));
   }
   const std::string definition = fmt::format(
       "struct Sizes {{\n"
       "  using T = {};\n"
       "  using Index = {};\n"
-      "  static constexpr int kRank = {}, kKeptRank = {}, kWidth = {}, kOperands = {}, kOutputs = {};\n"
+      "  static constexpr int kRank = {}, kKeptRank = {}, kWidth = {}, kOperands = {}, kOutputs = {}, kStored = {};\n"
       "  static constexpr bool kAlongRows = {};\n"
       "}};\n"
       "struct Program : Sizes {{\n"
@@ -117,23 +124,25 @@ std::string program_source(const Program& program, const Variant& variant, std::
       "  static void load(const Cursor<Program>& at, T (*in)[kWidth]) {{\n{}  }}\n"
       "  static void compute(const T (*in)[kWidth], T (*out)[kWidth], int lane) {{\n{}  }}\n"
       "  static void store(const Cursor<Program>& at, const T (*out)[kWidth]) {{\n{}  }}\n"
+      "  static void store_totals(const Cursor<Program>& at, const T (*out)[kWidth]) {{\n{}  }}\n"
       "  static T fold(T a, T b) {{ return {}; }}\n"
       "}};",
       stored_type(variant.arithmetic), index_type(variant.wide_index != 0), variant.rank, variant.kept_rank,
-      variant.width, operands, program.outputs.size(), variant.along_rows != 0, loads,
-      compute_body(program, variant.arithmetic), stores, expression_of(variant.fold));
+      variant.width, operands, program.outputs.size(), variant.stored, variant.along_rows != 0, loads,
+      compute_body(program, variant.arithmetic), stores, totals, expression_of(variant.fold));
+  const std::string arguments = fmt::format("Arguments<LoopArguments<{}, {}>, {}>", variant.rank, operands, tail);
   return kernel_source(fmt::format("{}.cuh", frame), definition,
-                       fmt::format("Arguments<LoopArguments<{}, {}>, {}>", variant.rank, operands, tail),
+                       variant.batched != 0 ? "Batch<" + arguments + ">" : arguments,
                        fmt::format("{}<Program>", frame));
 }
 
 int64_t round_up_to_power_of_two(int64_t count) { return static_cast<int64_t>(std::bit_ceil<std::uint64_t>(count)); }
 
-}  // namespace
-
-KernelLaunch plan_pointwise(const ProgramCall& call) {
+KernelLaunch plan_pointwise(const ProgramCall& call, bool batched) {
   Loops loops = plan_loops(call.shape, call.operands, static_cast<int>(call.operands.size()) - 1);
-  const Variant variant = vectorize(call, loops, 8);
+  Variant variant = vectorize(call, loops, 8);
+  variant.stored = call.outputs().size();
+  variant.batched = batched ? 1 : 0;
   KernelLaunch launch{
       PlanKey('p', call.program.digest, variant),
       [&program = call.program, variant] { return program_source(program, variant, "pointwise", "PointwiseTail"); },
@@ -143,9 +152,33 @@ KernelLaunch plan_pointwise(const ProgramCall& call) {
   return launch;
 }
 
+}  // namespace
+
+KernelLaunch plan_pointwise(const ProgramCall& call) { return plan_pointwise(call, false); }
+
+std::vector<KernelLaunch> plan_pointwise_batch(std::span<const ProgramCall> calls) {
+  constexpr std::size_t kWords = kArgumentBytes / sizeof(int64_t);
+  std::vector<KernelLaunch> launches;
+  for (const ProgramCall& call : calls) {
+    KernelLaunch next = plan_pointwise(call, true);
+    const auto shared = std::ranges::find_if(launches, [&](const KernelLaunch& launch) {
+      return launch.key.bytes() == next.key.bytes() && launch.arguments.size() + next.arguments.size() <= kWords;
+    });
+    if (shared == launches.end()) {
+      launches.push_back(std::move(next));
+      continue;
+    }
+    shared->arguments.insert(shared->arguments.end(), next.arguments.begin(), next.arguments.end());
+    shared->blocks = std::max(shared->blocks, next.blocks);
+    ++shared->grid_rows;
+  }
+  for (KernelLaunch& launch : launches) launch.arguments.resize(kWords);
+  return launches;
+}
+
 KernelLaunch plan_reduce(const ProgramCall& call, Reducer reducer, double scale, const ReductionResources& resources) {
   // A thread's totals go through shared memory, of which a block has 48 KiB.
-  const int64_t lane_bytes = std::ssize(call.program.outputs) * size_of(call.arithmetic);
+  const int64_t lane_bytes = (std::ssize(call.program.outputs) - call.stored_outputs) * size_of(call.arithmetic);
   Loops loops = plan_reduction_loops(call);
   Variant variant = vectorize(call, loops, static_cast<int>(std::bit_floor<std::uint64_t>(128 / lane_bytes)));
   const auto is_kept = [&](int loop) { return loops.strides[loop][loops.operand_count - 1] != 0; };
@@ -154,6 +187,7 @@ KernelLaunch plan_reduce(const ProgramCall& call, Reducer reducer, double scale,
   variant.kept_rank = std::ranges::count_if(order, is_kept);
   variant.along_rows = is_kept(0) ? 0 : 1;
   variant.fold = formula_of(reducer);
+  variant.stored = call.stored_outputs;
 
   ReduceTail tail{.kept_count = 1,
                   .reduced_count = 1,

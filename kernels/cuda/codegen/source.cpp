@@ -26,7 +26,8 @@ std::string kernel_source(std::string_view header, std::string_view definitions,
       "#include \"kernels/cuda/device/{}\"\n"
       "namespace spool::cuda {{\n"
       "{}\n"
-      "extern \"C\" __global__ void __launch_bounds__(kBlockThreads) kernel(const {} arguments) {{ {}(arguments); }}\n"
+      "extern \"C\" __global__ void __launch_bounds__(kBlockThreads) kernel(const __grid_constant__ {} arguments) {{ "
+      "{}(arguments); }}\n"
       "}}\n",
       header, definitions, argument_type, function);
 }

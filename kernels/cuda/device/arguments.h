@@ -56,11 +56,28 @@ struct Arguments {
   Tail tail;
 };
 
+/// An integer that is given, or is in the device's memory.
+struct IntegerSource {
+  const long long* address;
+  long long value;
+
+  constexpr unsigned long long get() const { return address != nullptr ? *address : value; }
+};
+
 struct FillArguments {
   void* out;
   long long count;
-  unsigned long long seed;
-  unsigned long long offset;
+  IntegerSource seed;
+  IntegerSource offset;
+};
+
+/// The most that a kernel's arguments may take.
+inline constexpr int kArgumentBytes = 4096;
+
+/// Arguments for each row of the grid.
+template <class Each>
+struct Batch {
+  Each rows[kArgumentBytes / sizeof(Each)];
 };
 
 struct PoolArguments {

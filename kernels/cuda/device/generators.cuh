@@ -13,7 +13,7 @@ inline void iota(const FillArguments& arguments) {
 template <class T>
 void fill_random(const FillArguments& arguments) {
   constexpr int kPerBlock = sizeof(PhiloxBlock) / sizeof(T);
-  const PhiloxBlock block = philox(arguments.seed, arguments.offset + thread_number());
+  const PhiloxBlock block = philox(arguments.seed.get(), arguments.offset.get() + thread_number());
 #pragma unroll
   for (int element = 0; element < kPerBlock; ++element) {
     const long long position = thread_number() * kPerBlock + element;

@@ -85,4 +85,9 @@ void pointwise(const Arguments& arguments) {
   Program::store(cursor, outputs);
 }
 
+template <class Program, class Each>
+void pointwise(const Batch<Each>& batch) {
+  pointwise<Program>(batch.rows[blockIdx.y]);
+}
+
 }  // namespace spool::cuda

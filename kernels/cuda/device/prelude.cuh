@@ -53,6 +53,16 @@ T round_down(T a) {
 }
 
 template <class T>
+T as_bfloat16(T a) {
+  return convert<T>(convert<BFloat16>(a));
+}
+
+template <class T>
+T as_float16(T a) {
+  return convert<T>(convert<Float16>(a));
+}
+
+template <class T>
 T floored_quotient(T a, T b) {
   return scalar_quotient(a, b);
 }

@@ -12,7 +12,7 @@ namespace spool::cuda {
 template <class Program>
 struct Totals {
   using T = typename Program::T;
-  static constexpr int kOutputs = Program::kOutputs;
+  static constexpr int kOutputs = Program::kOutputs - Program::kStored;
   static constexpr int kWidth = Program::kWidth;
 
   void reset(T identity) {
@@ -20,9 +20,10 @@ struct Totals {
     for (int index = 0; index < kOutputs * kWidth; ++index) at(index) = identity;
   }
 
-  void fold(Totals other) {
+  void fold(const T (*other)[kWidth]) {
 #pragma unroll
-    for (int index = 0; index < kOutputs * kWidth; ++index) at(index) = Program::fold(at(index), other.at(index));
+    for (int index = 0; index < kOutputs * kWidth; ++index)
+      at(index) = Program::fold(at(index), other[index / kWidth][index % kWidth]);
   }
 
   /// Leaves the fold of `count` threads, `step` apart, in the first of them. `rank` is this thread's place among them.
@@ -31,7 +32,7 @@ struct Totals {
     for (int distance = count / 2; distance > 0; distance /= 2) {
       if (rank >= distance && rank < 2 * distance) shared[threadIdx.x] = *this;
       __syncthreads();
-      if (rank < distance) fold(shared[threadIdx.x + distance * step]);
+      if (rank < distance) fold(shared[threadIdx.x + distance * step].values);
     }
   }
 
@@ -73,9 +74,10 @@ void reduce(const Arguments& arguments) {
   for (Index reduced = blockIdx.y * sharing + rank; reduced < end; reduced += gridDim.y * sharing) {
     Cursor<Program> cursor = start;
     cursor.template advance<Program::kKeptRank, Program::kRank>(reduced);
-    Totals<Program> values;
-    cursor.evaluate(values.values);
-    totals.fold(values);
+    T values[Program::kOutputs][Program::kWidth];
+    cursor.evaluate(values);
+    Program::store(cursor, values);
+    totals.fold(values + Program::kStored);
   }
   totals.fold_across_block(rank, sharing, step);
 
@@ -86,7 +88,7 @@ void reduce(const Arguments& arguments) {
     totals.reset(bits_as<T>(tail.identity));
 #pragma unroll 4
     for (unsigned row = rank; row < (in_range ? gridDim.y : 0); row += sharing)
-      totals.fold(partials[row * tail.kept_count]);
+      totals.fold(partials[row * tail.kept_count].values);
     totals.fold_across_block(rank, sharing, step);
   }
   if (rank != 0 || !in_range) return;
@@ -99,7 +101,7 @@ void reduce(const Arguments& arguments) {
 #pragma unroll
     for (T& lane : lanes) lane *= bits_as<T>(tail.scale);
   }
-  Program::store(start, totals.values);
+  Program::store_totals(start, totals.values);
 }
 
 }  // namespace spool::cuda

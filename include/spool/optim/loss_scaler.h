@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+
+#include "spool/optim/optimizer.h"
+
+#pragma GCC visibility push(default)
+namespace spool::optim {
+
+struct LossScalerOptions {
+  double init_scale = 65536;
+  double growth_factor = 2;
+  double backoff_factor = 0.5;
+  std::int64_t growth_interval = 2000;  ///< How many good steps in a row make the scale grow.
+};
+
+/// Keeps small f16 gradients from vanishing, by running backward on a multiple of the loss. A step whose gradients
+/// overflow changes no parameter, and lowers the scale. All of that happens on the device, so the host never waits.
+class LossScaler {
+ public:
+  explicit LossScaler(const LossScalerOptions& options = {});
+
+  /// In place of `optimizer.step(backward(loss))`.
+  void step(Optimizer& optimizer, const Tensor& loss);
+
+  /// The current factor, as an f32 tensor without axes.
+  const Tensor& scale() const { return scale_; }
+
+ private:
+  LossScalerOptions options_;
+  Tensor scale_;
+  Tensor good_steps_;
+};
+
+}  // namespace spool::optim
+#pragma GCC visibility pop

@@ -1,0 +1,148 @@
+#include "spool/compile.h"
+
+#include <utility>
+
+#include "spool/ops/random.h"
+#include "src/core/deferral.h"
+#include "src/core/recorder.h"
+#include "src/graph/plan_library.h"
+
+namespace spool {
+namespace {
+
+/// A longer record runs in parts, which bounds its memory and the time to plan it.
+constexpr int kMostSteps = 50'000;
+constexpr std::size_t kMostBuffers = 200'000;
+
+/// Whether this thread is inside a compiled function, recorded or not.
+thread_local bool in_compiled_function = false;
+
+/// Records one call of a compiled function.
+class Recording final : public Deferral {
+ public:
+  explicit Recording(PlanLibrary& library) : library_(library) {}
+
+  void defer(const Call& call, std::span<const Tensor> outputs) override {
+    if (record_.step_count() == kMostSteps || record_.entries().size() > kMostBuffers) flush();
+    record_.append(call, outputs);
+    has_placed_ops_ |= Origin::current().device.has_value();
+  }
+
+  void flush() override {
+    if (record_.step_count() == 0) return;
+    const auto finish = [&] {
+      record_.publish_results();
+      record_.clear();
+    };
+    try {
+      record_.seal();
+      library_.run(record_, has_placed_ops_);
+    } catch (...) {
+      finish();
+      throw;
+    }
+    finish();
+  }
+
+  bool holds(const Storage& storage) const override { return record_.holds(storage); }
+
+ private:
+  /// A thread has one recording at a time, and they share the record's capacity.
+  static graph::Record& thread_record() {
+    thread_local graph::Record record;
+    return record;
+  }
+
+  PlanLibrary& library_;
+  graph::Record& record_ = thread_record();
+  bool has_placed_ops_ = false;
+};
+
+/// Drops every kernel, and marks its results as having no values.
+class ShapeInference final : public Deferral {
+ public:
+  ~ShapeInference() override {
+    for (const auto& [storage, version] : versions_) storage->version = version;
+  }
+
+  void defer(const Call& /*call*/, std::span<const Tensor> outputs) override {
+    for (const Tensor& output : outputs) {
+      if (!output.defined()) continue;
+      const std::shared_ptr<Storage>& storage = output.impl().storage;
+      if (storage->buffer.data() == nullptr) mark(output);
+      if (storage->buffer.data() != nullptr) versions_.try_emplace(storage, storage->version);
+    }
+  }
+
+  void flush() override {}
+  bool holds(const Storage& /*storage*/) const override { return false; }
+
+  static void mark(const Tensor& tensor) {
+    static constexpr char kNobody = 0;
+    tensor.impl().storage->awaited_from = &kNobody;
+  }
+
+ private:
+  std::unordered_map<std::shared_ptr<Storage>, std::uint64_t> versions_;  ///< Of what was not really written.
+};
+
+/// Runs an action when it goes out of scope.
+template <class Action>
+struct Finally {
+  ~Finally() { action(); }
+  Action action;
+};
+template <class Action>
+Finally(Action) -> Finally<Action>;
+
+}  // namespace
+
+PlaceOn::PlaceOn(Device device) : previous_(Origin::current().device) {
+  if (!in_compiled_function)
+    fail("PlaceOn", "only a compiled function can place its ops; elsewhere, move tensors with to()");
+  backend_of(device);
+  Origin::current().device = device;
+}
+
+PlaceOn::~PlaceOn() { Origin::current().device = previous_; }
+
+CompiledBase::CompiledBase(const CompileOptions& options) : library_(std::make_shared<PlanLibrary>(options)) {
+  for (const auto& [op, device] : options.placement.ops) backend_of(device);
+  backend_of(options.placement.fallback.value_or(Device::cpu()));
+}
+
+PlanReport CompiledBase::plan() const { return library_->last_plan(); }
+CompileStats CompiledBase::stats() const { return library_->stats(); }
+
+void CompiledBase::record_and_run(const std::function<void()>& body) const {
+  const Finally restore{
+      [was_inside = std::exchange(in_compiled_function, true)] { in_compiled_function = was_inside; }};
+  // Within another compiled function, or an export, the ops simply become part of that.
+  if (Deferral::active() != nullptr || Recorder::active() != nullptr || !library_->wants_record()) return body();
+  Recording recording(*library_);
+  try {
+    const Deferral::Scope scope(&recording);
+    body();
+  } catch (...) {
+    recording.flush();
+    throw;
+  }
+  recording.flush();
+}
+
+std::vector<TensorSpec> infer_shapes(const std::function<Tensors(const Tensors&)>& function,
+                                     const std::vector<TensorSpec>& inputs) {
+  Deferral::flush_active();
+  const Finally restore{[state = get_rng_state()] { set_rng_state(state); }};
+  ShapeInference inference;
+  const Deferral::Scope scope(&inference);
+  Tensors arguments;
+  for (const auto& [shape, dtype, device] : inputs) {
+    ShapeInference::mark(arguments.emplace_back(blank("infer_shapes", shape, dtype, device)));
+  }
+  std::vector<TensorSpec> results;
+  for (const Tensor& output : function(arguments)) results.push_back({output.shape(), output.dtype(), output.device()});
+  return results;
+}
+
+}  // namespace spool

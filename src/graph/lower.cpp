@@ -1,0 +1,209 @@
+#include <algorithm>
+#include <utility>
+
+#include "src/graph/graph.h"
+#include "src/ops/attributes.h"
+
+namespace spool::graph {
+namespace {
+
+using Kind = Instruction::Kind;
+using Operands = std::span<const View>;
+
+/// Appends an instruction for each call. Scratch memory becomes temporary buffers.
+class Lowering final : public Backend {
+ public:
+  explicit Lowering(Graph& graph)
+      : graph_(graph),
+        allocator_({"plan",
+                    [this](std::size_t) {
+                      return graph_.add_buffer(BufferInfo::Role::temporary, step_->device, DType::u8, {}).data;
+                    },
+                    [](void*) {}}) {}
+
+  void lower(const Record::Step& step) {
+    step_ = &step;
+    const Operands operands = step.operands;
+    if (step.op->name == "transfer") {
+      add(Kind::transfer, {operands[0]}, {operands[1]}).source_device = step.attributes.as<Transfer>().from;
+      return;
+    }
+    step.op->kernel({*step.op, *this, step.attributes, operands, operands.first(step.input_count),
+                     operands.subspan(step.input_count)});
+    // The next op gets buffers of its own; sharing memory is the memory plan's business.
+    allocator_.empty_cache();
+  }
+
+  Allocator& allocator() override { return allocator_; }
+
+  void pointwise(const ProgramCall& call) override {
+    if (call.shape.numel() > 0)
+      add_program(Kind::pointwise, call).stored_outputs = static_cast<int>(call.outputs().size());
+  }
+
+  void reduce(const ProgramCall& call, Reducer reducer, double scale) override {
+    Instruction& instruction = add_program(Kind::reduce, call);
+    instruction.reducer = reducer;
+    instruction.scale = scale;
+  }
+
+  void matmul(const View& a, const View& b, const View& bias, const View& out) override {
+    add(Kind::matmul, {a, b, bias}, {out});
+  }
+
+  void convolve(const Convolution& convolution) override {
+    const auto& [pass, window, input, weight, output, bias] = convolution;
+    Instruction& instruction =
+        add(Kind::convolve,
+            {pass == ConvolutionPass::input ? output : input, pass == ConvolutionPass::weight ? output : weight, bias},
+            {convolution.result()});
+    instruction.pass = pass;
+    instruction.window = window;
+  }
+
+  void iota(const View& out) override {
+    add_other({}, {out}, [](Backend& backend, Operands views) { backend.iota(views[0]); });
+  }
+
+  void random(const View& seed, const View& offset, const View& out) override {
+    add_other({seed, offset}, {out},
+              [](Backend& backend, Operands views) { backend.random(views[0], views[1], views[2]); });
+  }
+
+  void gather(const View& table, int axis, const View& index, const View& values) override {
+    add_other({table, index}, {values}, [axis](Backend& backend, Operands views) {
+      backend.gather(views[0], axis, views[1], views[2]);
+    }).checks_data = true;
+  }
+
+  void scatter_add(const View& table, int axis, const View& index, const View& values) override {
+    add_other({table, index, values}, {table},
+              [axis](Backend& backend, Operands views) { backend.scatter_add(views[3], axis, views[1], views[2]); });
+  }
+
+  void max_pool(const Window& window, const View& input, const View& output, const View& positions) override {
+    add_other({input}, {output, positions},
+              [window](Backend& backend, Operands views) { backend.max_pool(window, views[0], views[1], views[2]); });
+  }
+
+  void average_pool(const Window& window, const View& input, const View& output) override {
+    add_other({input}, {output},
+              [window](Backend& backend, Operands views) { backend.average_pool(window, views[0], views[1]); });
+  }
+
+  void average_pool_backward(const Window& window, const View& output_grad, const View& input_grad) override {
+    add_other({output_grad}, {input_grad}, [window](Backend& backend, Operands views) {
+      backend.average_pool_backward(window, views[0], views[1]);
+    });
+  }
+
+  void cross_entropy(const CrossEntropy& problem, const View& losses, const View& counted) override {
+    add_other({problem.logits, problem.targets}, {problem.statistics, losses, counted},
+              [problem](Backend& backend, Operands views) {
+                backend.cross_entropy(rebound(problem, views), views[3], views[4]);
+              })
+        .checks_data = true;
+  }
+
+  void cross_entropy_backward(const CrossEntropy& problem, const View& loss_grad, const View& logits_grad) override {
+    add_other({problem.logits, problem.targets, problem.statistics, loss_grad}, {logits_grad},
+              [problem](Backend& backend, Operands views) {
+                backend.cross_entropy_backward(rebound(problem, views), views[3], views[4]);
+              });
+  }
+
+  void recur(const Recurrence& r) override {
+    add_other({r.projected, r.weight, r.bias, r.active, r.initial_hidden, r.initial_cell},
+              {r.hidden, r.cell, r.activations},
+              [r](Backend& backend, Operands views) { backend.recur(rebound(r, views)); });
+  }
+
+  // Backward does not read the projected inputs, so their memory is free long before.
+  void recur_backward(const Recurrence& r, const RecurrenceGradients& g) override {
+    add_other({{},
+               r.weight,
+               r.bias,
+               r.active,
+               r.initial_hidden,
+               r.initial_cell,
+               r.hidden,
+               r.cell,
+               r.activations,
+               g.hidden,
+               g.last_hidden,
+               g.last_cell},
+              {g.from_input, g.from_state, g.initial_hidden, g.initial_cell}, [r](Backend& backend, Operands views) {
+                backend.recur_backward(rebound(r, views),
+                                       {views[9], views[10], views[11], views[12], views[13], views[14], views[15]});
+              });
+  }
+
+  // An op's kernel calls none of these.
+
+  std::string description() const override { unreachable(); }
+  void upload(const void* /*host*/, void* /*device*/, std::size_t /*bytes*/) override { unreachable(); }
+  void download(const void* /*device*/, void* /*host*/, std::size_t /*bytes*/) override { unreachable(); }
+  void synchronize() override { unreachable(); }
+  PreparedProduct prepare_product(int64_t /*rows*/, const View& /*right*/, bool /*with_bias*/) override {
+    unreachable();
+  }
+  bool prefers_replay() const override { unreachable(); }
+  std::function<void()> capture(std::vector<ReplayTask> /*tasks*/) override { unreachable(); }
+
+ private:
+  static CrossEntropy rebound(const CrossEntropy& problem, Operands views) {
+    return {views[0], views[1], views[2], problem.ignore_index, problem.smoothing};
+  }
+
+  static Recurrence rebound(const Recurrence& r, Operands views) {
+    return {r.kind,   r.reverse, views[0], views[1], views[2], views[3],
+            views[4], views[5],  views[6], views[7], views[8]};
+  }
+
+  [[noreturn]] void unreachable() const { fail("compile", "the kernel of {} cannot be deferred", step_->op->name); }
+
+  Instruction& add(Kind kind, std::vector<View> inputs, std::vector<View> outputs) {
+    return graph_.instructions.emplace_back(
+        Instruction{kind, step_->origin.label(), step_->origin, step_->device, std::move(inputs), std::move(outputs)});
+  }
+
+  Instruction& add_other(std::vector<View> inputs, std::vector<View> outputs, decltype(Instruction::other) run) {
+    Instruction& instruction = add(Kind::other, std::move(inputs), std::move(outputs));
+    instruction.other = std::move(run);
+    return instruction;
+  }
+
+  Instruction& add_program(Kind kind, const ProgramCall& call) {
+    Instruction& instruction =
+        add(kind, {call.inputs().begin(), call.inputs().end()}, {call.outputs().begin(), call.outputs().end()});
+    instruction.program = std::make_shared<Program>(call.program);
+    instruction.arithmetic = call.arithmetic;
+    instruction.shape = call.shape;
+    instruction.checks_data =
+        !is_floating(call.arithmetic) && std::ranges::any_of(call.program.steps, [](const Program::Step& step) {
+          return step.formula == Formula::floor_divide || step.formula == Formula::remainder;
+        });
+    return instruction;
+  }
+
+  Graph& graph_;
+  Allocator allocator_;
+  const Record::Step* step_ = nullptr;
+};
+
+}  // namespace
+
+Graph lower(const Record& record) {
+  using enum BufferInfo::Role;
+  Graph graph;
+  for (int buffer = 0; const Record::Entry& entry : record.entries()) {
+    const bool is_held = record.lasting(buffer++) != nullptr;
+    graph.buffers.push_back({is_held ? held : temporary, entry.device});
+    if (entry.outside) graph.buffers.back() = {outside, entry.device, entry.outside->is_weight};
+  }
+  Lowering lowering(graph);
+  record.for_each_step([&](const Record::Step& step) { lowering.lower(step); });
+  return graph;
+}
+
+}  // namespace spool::graph

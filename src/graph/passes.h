@@ -1,0 +1,35 @@
+#pragma once
+
+#include "spool/compile.h"
+#include "src/graph/graph.h"
+
+// The passes, in the order in which they run. Each keeps what the graph means.
+
+namespace spool::graph {
+
+/// Removes instructions, and outputs of programs, that nothing reads.
+void remove_dead_code(Graph& graph);
+
+/// Makes readers of a result take an earlier, equal one, or the number that it is filled with.
+void share_equal_results(Graph& graph);
+
+/// Where a sum has many products as its terms, as a weight's gradient has in a loop, makes them one product.
+void merge_product_sums(Graph& graph);
+
+/// Moves instructions to their devices, and adds the copies between those.
+void place(Graph& graph, const Placement& placement);
+
+/// Moves what depends only on unchanging weights into the prologue. A scale and shift by channel after a convolution,
+/// such as batch norm in eval mode, goes into the convolution's weights.
+void fold_constants(Graph& graph);
+
+/// Joins pointwise programs with each other, and with reductions that read their results.
+void fuse_programs(Graph& graph);
+
+/// Gathers small independent updates with one program, such as an optimizer's, into one kernel at the end.
+void batch_updates(Graph& graph);
+
+/// Packs a matrix once for all the small products that it is the right-hand side of.
+void share_packed_weights(Graph& graph);
+
+}  // namespace spool::graph

@@ -1,0 +1,149 @@
+#include "src/graph/plan.h"
+
+#include <algorithm>
+#include <chrono>
+#include <utility>
+
+#include "src/core/profiling.h"
+#include "src/graph/passes.h"
+
+namespace spool::graph {
+namespace {
+
+using Role = BufferInfo::Role;
+
+Graph optimized(const Record& record, const Placement& placement, bool folds_constants) {
+  Graph graph = lower(record);
+  remove_dead_code(graph);
+  share_equal_results(graph);
+  remove_dead_code(graph);
+  merge_product_sums(graph);
+  place(graph, placement);
+  if (folds_constants) fold_constants(graph);
+  fuse_programs(graph);
+  remove_dead_code(graph);
+  batch_updates(graph);
+  share_packed_weights(graph);
+  return graph;
+}
+
+/// The device, if all the work is on one and that prefers replay.
+std::optional<Device> replaying_device(const Graph& graph) {
+  if (graph.instructions.empty()) return std::nullopt;
+  const Device device = graph.instructions[0].device;
+  const bool stays = std::ranges::all_of(graph.instructions, [&](const Instruction& each) {
+    return each.device == device && each.kind != Instruction::Kind::transfer;
+  });
+  return stays && backend_of(device).prefers_replay() ? std::optional(device) : std::nullopt;
+}
+
+}  // namespace
+
+void run_all(std::span<const Instruction> instructions, const Bindings& bindings, int& done) {
+  const bool profiles = ProfiledKernel::is_wanted();
+  std::vector<View> operands;
+  for (done = 0; const Instruction& instruction : instructions) {
+    bindings.resolve(instruction, operands);
+    const auto profiled = profiles ? std::optional<ProfiledKernel>(instruction.device) : std::nullopt;
+    instruction.run(operands);
+    if (profiled) profiled->finish(instruction.name, std::span(operands).subspan(instruction.inputs.size()));
+    ++done;
+  }
+}
+
+Plan::Plan(const Record& record, const Placement& placement, bool folds_constants) : op_count_(record.step_count()) {
+  const auto start = std::chrono::steady_clock::now();
+  graph_ = optimized(record, placement, folds_constants);
+  usage_ = graph_.usage();
+  memory_ = plan_memory(graph_);
+  bindings_.addresses.resize(graph_.buffers.size());
+
+  const std::vector<Usage> prologue_usage = graph_.usage(graph_.prologue);
+  for (int buffer = 0; const Usage& usage : prologue_usage) {
+    const BufferInfo& info = graph_.buffers[buffer];
+    if (info.role == Role::outside && usage.reads > 0) sources_.push_back({buffer});
+    if (info.role == Role::constant) {
+      const int64_t bytes = usage.end - aligned_begin(usage);
+      bindings_.addresses[buffer] =
+          constants_.emplace_back(backend_of(info.device).allocator(), bytes).data() - aligned_begin(usage);
+      constant_bytes_ += bytes;
+    }
+    ++buffer;
+  }
+  for (const Instruction& instruction : graph_.prologue) {
+    for (const View& input : instruction.inputs) {
+      if (input.literal_slot >= 0) source_scalars_.emplace_back(input.literal_slot, *input.literal);
+    }
+  }
+  if (const std::optional<Device> device = replaying_device(graph_)) replay_.emplace(graph_, usage_, *device);
+  build_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+void Plan::run(const Record& record) {
+  // Unless addresses must stay fixed, the arena goes back to the allocator after the run, for other plans to use.
+  std::vector<Buffer> passing_arenas;
+  int done = 0;
+  try {
+    bind(record, replay_ ? kept_arenas_ : passing_arenas);
+    refresh_constants(record);
+    replay_ ? replay_->run(bindings_, done) : run_all(graph_.instructions, bindings_, done);
+  } catch (...) {
+    for (int buffer = 0; buffer < std::ssize(record.entries()); ++buffer) {
+      if (graph_.buffers[buffer].role == Role::held && usage_[buffer].first_write >= done)
+        record.lasting(buffer)->buffer = Buffer();
+    }
+    throw;
+  }
+}
+
+void Plan::bind(const Record& record, std::vector<Buffer>& arenas) {
+  while (arenas.size() < memory_.arenas.size()) {
+    const auto& [device, bytes] = memory_.arenas[arenas.size()];
+    arenas.emplace_back(backend_of(device).allocator(), bytes);
+  }
+  for (int buffer = 0; const auto& [arena, offset] : memory_.places) {
+    if (arena >= 0) bindings_.addresses[buffer] = arenas[arena].data() + offset;
+    if (graph_.buffers[buffer].is_lasting()) bindings_.addresses[buffer] = record.address(buffer);
+    ++buffer;
+  }
+  bindings_.scalars.clear();
+  for (const Number& number : record.literals()) bindings_.scalars.push_back(View::of(number));
+}
+
+void Plan::refresh_constants(const Record& record) {
+  for (Source& source : sources_) {
+    const Record::Entry& entry = record.entries()[source.buffer];
+    if (source.storage.lock() == entry.outside && source.version == entry.outside->version &&
+        source.origin == entry.origin)
+      continue;
+    source = {source.buffer, entry.outside, entry.outside->version, entry.origin};
+    constants_are_current_ = false;
+  }
+  for (auto& [slot, number] : source_scalars_) {
+    if (!std::exchange(number, record.literals()[slot]).is_identical(record.literals()[slot]))
+      constants_are_current_ = false;
+  }
+  refreshes_in_a_row_ = constants_are_current_ || graph_.prologue.empty() ? 0 : refreshes_in_a_row_ + 1;
+  int done = 0;
+  if (!constants_are_current_) run_all(graph_.prologue, bindings_, done);
+  constants_are_current_ = true;
+}
+
+std::size_t Plan::kept_bytes() const {
+  constexpr std::size_t kBytesPerInstruction = sizeof(Instruction) + 8 * sizeof(View);
+  std::size_t bytes = (graph_.instructions.size() + graph_.prologue.size()) * kBytesPerInstruction + constant_bytes_;
+  if (!replay_) return bytes;
+  for (const MemoryPlan::Arena& arena : memory_.arenas) bytes += arena.bytes;
+  return bytes + replay_->bytes();
+}
+
+PlanReport Plan::report() const {
+  PlanReport report = describe(graph_);
+  report.ops = op_count_;
+  for (const MemoryPlan::Arena& arena : memory_.arenas) report.arena_bytes += arena.bytes;
+  report.is_one_launch = replay_ && replay_->is_captured();
+  report.build_seconds = build_seconds_;
+  return report;
+}
+
+}  // namespace spool::graph

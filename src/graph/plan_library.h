@@ -1,0 +1,50 @@
+#pragma once
+
+#include <list>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <unordered_set>
+
+#include "src/graph/plan.h"
+
+namespace spool {
+
+/// The plans of one compiled function, by the keys of their records. Threads take turns.
+class PlanLibrary {
+ public:
+  explicit PlanLibrary(CompileOptions options) : options_(std::move(options)) {}
+
+  /// Runs a sealed record: by its plan if it has been seen before, else op by op.
+  void run(const graph::Record& record, bool has_placed_ops);
+
+  /// Whether the next call is worth recording. While records never repeat, fewer and fewer are.
+  bool wants_record();
+
+  PlanReport last_plan() const;
+  CompileStats stats() const;
+
+ private:
+  struct Entry {
+    std::vector<std::int64_t> key;
+    std::unique_ptr<graph::Plan> plan;
+    std::size_t counted_bytes = 0;
+  };
+
+  bool find_or_build(const graph::Record& record, bool must_plan);
+  std::unique_ptr<graph::Plan> build(const graph::Record& record, bool folds_constants);
+  void evict();
+  bool places_ops() const { return has_placed_ops_ || !options_.placement.ops.empty() || options_.placement.fallback; }
+
+  CompileOptions options_;
+  mutable std::mutex mutex_;
+  std::list<Entry> entries_;  ///< The most recently used first.
+  std::unordered_map<std::string_view, std::list<Entry>::iterator> index_;
+  std::unordered_set<std::size_t> seen_once_;  ///< Hashes of keys.
+  CompileStats stats_;
+  bool has_placed_ops_ = false;
+  int misses_in_a_row_ = 0;
+  int calls_to_skip_ = 0;
+};
+
+}  // namespace spool

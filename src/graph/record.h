@@ -1,0 +1,94 @@
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "src/core/op.h"
+#include "src/core/origin.h"
+
+namespace spool::graph {
+
+// Until a plan runs, a View holds a virtual address: a buffer's number, and an offset that may be negative.
+
+inline constexpr int kOffsetBits = 44;
+inline constexpr int64_t kLargestOffset = int64_t{1} << (kOffsetBits - 1);
+
+inline std::byte* virtual_address(int buffer, int64_t offset = 0) {
+  return std::bit_cast<std::byte*>((int64_t{buffer} << kOffsetBits) + kLargestOffset + offset);
+}
+inline int buffer_of(const View& view) { return static_cast<int>(std::bit_cast<int64_t>(view.data) >> kOffsetBits); }
+inline int64_t offset_of(const View& view) { return view.data - virtual_address(buffer_of(view)); }
+
+/// The ops of a stretch of a compiled function. What a plan depends on goes into the key; what may change from call to
+/// call, which is the storages and the scalars, is kept beside it. Views leave no trace but their strides.
+class Record {
+ public:
+  struct Entry {
+    std::weak_ptr<Storage> storage;
+    std::shared_ptr<Storage> outside;  ///< Keeps alive a storage that was filled before the record began.
+    int64_t origin;                    ///< The byte that offsets count from: that of the first view seen.
+    std::size_t bytes;
+    Device device;
+    int last_step = 0;
+  };
+
+  /// One op, with virtual addresses. Each literal has its slot.
+  struct Step {
+    const Op* op = nullptr;
+    Origin origin;
+    Device device;
+    Attributes attributes;
+    std::vector<View> operands;
+    std::size_t input_count = 0;
+  };
+
+  void append(const Call& call, std::span<const Tensor> outputs);
+
+  /// Ends the record: adds to the key which results are still held, and takes hold of them.
+  void seal();
+
+  /// Forgets everything, and keeps the capacity. Results that were never computed stay unusable.
+  void clear();
+
+  int step_count() const { return step_count_; }
+  const std::vector<int64_t>& key() const { return key_; }
+  const std::vector<Entry>& entries() const { return entries_; }
+  const std::vector<Number>& literals() const { return literals_; }
+  bool holds(const Storage& storage) const { return outside_indices_.contains(&storage); }
+
+  // After `seal`.
+
+  /// The storage if it is from outside or is a result that is held, else null.
+  Storage* lasting(int buffer) const { return lasting_[buffer].get(); }
+
+  /// The address that a lasting buffer's offsets count from. Allocates a held result if need be.
+  std::byte* address(int buffer) const;
+
+  /// Declares the held results computed. After a failure, those that were not reached become zeros, so that state which
+  /// the body created, such as an optimizer's, stays usable.
+  void publish_results() const;
+
+  void for_each_step(const std::function<void(Step&)>& visit) const;
+
+ private:
+  void append_operand(const Tensor& tensor, bool is_output);
+  int index_of(const TensorImpl& impl, bool is_output);
+  int literal_slot(const Number& number);
+
+  std::vector<int64_t> key_;
+  int step_count_ = 0;
+  std::vector<Entry> entries_;
+  std::unordered_map<const Storage*, int> outside_indices_;
+  std::vector<Number> literals_;
+  std::vector<std::shared_ptr<Storage>> lasting_;
+};
+
+/// Runs a sealed record as eager code would have, freeing each temporary after its last use.
+void run_op_by_op(const Record& record);
+
+}  // namespace spool::graph

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "spool/autocast.h"
+#include "spool/tensor.h"
+
+namespace spool {
+
+/// Under Autocast, an operand of a product in the 16-bit dtype. Anything else is returned as it is.
+Tensor for_product(const Tensor& x);
+
+/// Under Autocast, an operand of a statistic or a loss in f32.
+Tensor for_statistics(const Tensor& x);
+
+}  // namespace spool
