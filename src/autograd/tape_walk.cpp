@@ -213,7 +213,7 @@ void TapeWalk::run(Task& task) {
     if (std::ranges::any_of(grads, &Tensor::defined)) propagate(task, grads);
     count_blockers(task, -1);
     // A view holds nothing, and one of a parameter may well serve many steps.
-    if (!options_.retain_graph && node.op.kernel != nullptr) node.ports = std::vector<Port>();
+    if (!options_.retain_graph && node.op.kernel != nullptr) node.ports = decltype(node.ports)();
   }
   task.node.reset();
 }

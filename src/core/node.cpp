@@ -69,7 +69,7 @@ bool needs_history(std::span<const Tensor> inputs) {
 
 void attach_history(const Call& call, std::span<const Tensor> outputs) {
   const Saves& saves = call.op.saves;
-  const auto node = std::make_shared<Node>(call.op, call.attributes);
+  const auto node = make_recycled<Node>(call.op, call.attributes);
   node->input_count = static_cast<int>(call.inputs.size());
   node->ports.resize(call.inputs.size() + outputs.size());
   for (int index = 0; index < node->input_count; ++index) {

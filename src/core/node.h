@@ -8,6 +8,7 @@
 #include "spool/grad_mode.h"
 #include "src/core/op.h"
 #include "src/core/origin.h"
+#include "src/core/recycling.h"
 
 namespace spool {
 
@@ -39,8 +40,8 @@ struct Node {
   const Op& op;
   Attributes attributes;
   Origin origin;
-  std::uint64_t sequence;   ///< Greater than that of every node it depends on.
-  std::vector<Port> ports;  ///< Emptied by a backward pass that does not retain the graph.
+  std::uint64_t sequence;                             ///< Greater than that of every node it depends on.
+  std::vector<Port, RecyclingAllocator<Port>> ports;  ///< Emptied by a backward pass that does not retain the graph.
   int input_count = 0;
 };
 

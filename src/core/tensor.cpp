@@ -6,6 +6,7 @@
 #include "src/core/deferral.h"
 #include "src/core/error.h"
 #include "src/core/recorder.h"
+#include "src/core/recycling.h"
 #include "src/core/staging.h"
 #include "src/core/tensor_impl.h"
 
@@ -31,8 +32,8 @@ Tensor blank(std::string_view op, const Shape& shape, DType dtype, Device device
 
 Tensor blank(std::string_view op, const Shape& shape, DType dtype, Device device, const Axes& order) {
   check_shape(op, shape, dtype);
-  auto impl = std::make_shared<TensorImpl>();
-  impl->storage = std::make_shared<Storage>();
+  auto impl = make_recycled<TensorImpl>();
+  impl->storage = make_recycled<Storage>();
   impl->storage->bytes = shape.numel() * size_of(dtype);
   impl->shape = shape;
   impl->strides = dense_strides(shape, order);
@@ -46,7 +47,7 @@ Tensor alias(const Tensor& base) { return alias(base, base.shape(), base.strides
 Tensor alias(const Tensor& base, const Shape& shape, const Strides& strides, int64_t offset) {
   const TensorImpl& source = base.impl();
   check_shape("view", shape, source.dtype);
-  auto impl = std::make_shared<TensorImpl>();
+  auto impl = make_recycled<TensorImpl>();
   impl->storage = source.storage;
   impl->literal = source.literal;
   impl->offset = shape.numel() == 0 ? 0 : source.offset + offset;
@@ -113,7 +114,7 @@ void Tensor::read(void* destination, DType dtype, int64_t count) const {
   backend.download(dense.view().data, destination, dense.view().dense_bytes());
 }
 
-Operand::Operand(Number number) : tensor_(std::make_shared<TensorImpl>()) {
+Operand::Operand(Number number) : tensor_(make_recycled<TensorImpl>()) {
   tensor_.impl().literal = number;
   tensor_.impl().dtype = number.dtype();
 }

@@ -12,17 +12,22 @@ struct Bindings {
   std::vector<std::byte*> addresses;  ///< By buffer: where its offset 0 is.
   std::vector<View> scalars;          ///< By literal slot: a literal, or one element on the device.
 
-  /// Sets `operands` to an instruction's inputs and outputs, at their real addresses.
-  void resolve(const Instruction& instruction, std::vector<View>& operands) const {
-    operands.assign(instruction.inputs.begin(), instruction.inputs.end());
-    operands.insert(operands.end(), instruction.outputs.begin(), instruction.outputs.end());
-    for (View& view : operands) {
-      if (view.present()) {
-        view.data = addresses[buffer_of(view)] + offset_of(view);
-      } else if (view.literal_slot >= 0) {
-        view = scalars[view.literal_slot];
+  /// An instruction's inputs and outputs at their real addresses, valid until it is next resolved.
+  std::span<const View> resolve(const Instruction& instruction) const {
+    std::vector<View>& operands = instruction.resolved;
+    if (operands.empty()) {
+      operands = instruction.inputs;
+      operands.insert(operands.end(), instruction.outputs.begin(), instruction.outputs.end());
+    }
+    View* operand = operands.data();
+    for (const std::vector<View>* views : {&instruction.inputs, &instruction.outputs}) {
+      for (const View& view : *views) {
+        if (view.present()) operand->data = addresses[buffer_of(view)] + offset_of(view);
+        if (view.literal_slot >= 0) *operand = scalars[view.literal_slot];
+        ++operand;
       }
     }
+    return operands;
   }
 };
 

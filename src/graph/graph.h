@@ -56,6 +56,8 @@ struct Instruction {
   /// For any other kind. It is given the inputs, then the outputs.
   std::function<void(Backend&, std::span<const View>)> other = nullptr;
 
+  mutable std::vector<View> resolved = {};  ///< Kept by Bindings, so that a run need only fill in the addresses.
+
   /// A pointwise instruction that computes in the arithmetic type of its output.
   static Instruction map(const Instruction& like, Program program, std::vector<View> inputs, const View& output);
 

@@ -26,6 +26,9 @@ void fold_constants(Graph& graph);
 /// Joins pointwise programs with each other, and with reductions that read their results.
 void fuse_programs(Graph& graph);
 
+/// Makes small products with one weight a single product, if none of them has to wait for another.
+void stack_independent_products(Graph& graph);
+
 /// Gathers small independent updates with one program, such as an optimizer's, into one kernel at the end.
 void batch_updates(Graph& graph);
 

@@ -22,6 +22,7 @@ Graph optimized(const Record& record, const Placement& placement, bool folds_con
   if (folds_constants) fold_constants(graph);
   fuse_programs(graph);
   remove_dead_code(graph);
+  stack_independent_products(graph);
   batch_updates(graph);
   share_packed_weights(graph);
   return graph;
@@ -41,12 +42,12 @@ std::optional<Device> replaying_device(const Graph& graph) {
 
 void run_all(std::span<const Instruction> instructions, const Bindings& bindings, int& done) {
   const bool profiles = ProfiledKernel::is_wanted();
-  std::vector<View> operands;
+
   for (done = 0; const Instruction& instruction : instructions) {
-    bindings.resolve(instruction, operands);
+    const std::span<const View> operands = bindings.resolve(instruction);
     const auto profiled = profiles ? std::optional<ProfiledKernel>(instruction.device) : std::nullopt;
     instruction.run(operands);
-    if (profiled) profiled->finish(instruction.name, std::span(operands).subspan(instruction.inputs.size()));
+    if (profiled) profiled->finish(instruction.name, operands.subspan(instruction.inputs.size()));
     ++done;
   }
 }
@@ -130,7 +131,7 @@ void Plan::refresh_constants(const Record& record) {
 }
 
 std::size_t Plan::kept_bytes() const {
-  constexpr std::size_t kBytesPerInstruction = sizeof(Instruction) + 8 * sizeof(View);
+  constexpr std::size_t kBytesPerInstruction = sizeof(Instruction) + 12 * sizeof(View);
   std::size_t bytes = (graph_.instructions.size() + graph_.prologue.size()) * kBytesPerInstruction + constant_bytes_;
   if (!replay_) return bytes;
   for (const MemoryPlan::Arena& arena : memory_.arenas) bytes += arena.bytes;

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <memory_resource>
 #include <span>
 #include <unordered_map>
 #include <vector>
@@ -83,7 +84,8 @@ class Record {
   std::vector<int64_t> key_;
   int step_count_ = 0;
   std::vector<Entry> entries_;
-  std::unordered_map<const Storage*, int> outside_indices_;
+  std::pmr::unsynchronized_pool_resource pool_;
+  std::pmr::unordered_map<const Storage*, int> outside_indices_{&pool_};
   std::vector<Number> literals_;
   std::vector<std::shared_ptr<Storage>> lasting_;
 };

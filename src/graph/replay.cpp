@@ -149,8 +149,8 @@ void Replay::capture() {
   std::vector<ReplayTask> tasks;
   std::vector<std::vector<Access>> accesses;
   for (const Instruction& instruction : graph_.instructions) {
-    std::vector<View> operands;
-    fixed_.resolve(instruction, operands);
+    const std::span<const View> resolved = fixed_.resolve(instruction);
+    std::vector<View> operands(resolved.begin(), resolved.end());
     std::vector<Access>& touched = accesses.emplace_back();
     for (std::size_t index = 0; const View& view : operands) {
       const bool written = index++ >= instruction.inputs.size();

@@ -114,6 +114,27 @@ TEST_P(Passes, ALoopHasOneGradientProductForEachWeight) {
   }
 }
 
+TEST_P(Passes, ProductsOfALoopThatNeedNotWaitBecomeOne) {
+  nn::Linear from_input(7, 40);
+  nn::Linear from_state(40, 40);
+  nn::Linear head(40, 9);
+  Tensors all;
+  for (nn::Linear* layer : {&from_input, &from_state, &head}) {
+    layer->to(device());
+    all.insert(all.end(), {layer->weight, layer->bias});
+  }
+  const Tensor sequence = randn({5, 3, 7}, on_device());
+  const PlanReport plan = plan_of([&] {
+    Tensor h = zeros({3, 40}, on_device());
+    Tensors outputs;
+    for (const Tensor& x : unbind(sequence)) outputs.push_back(head(h = tanh(from_input(x) + from_state(h))));
+    return gradients({sum(square(stack(outputs)))}, all);
+  });
+  EXPECT_EQ(count_of("f32[7, 40]", plan.text), 1) << plan.text;
+  EXPECT_EQ(count_of("f32[40, 9]", plan.text), 1) << plan.text;
+  EXPECT_GE(count_of("f32[40, 40]", plan.text), 9) << plan.text;
+}
+
 TEST_P(Passes, SmallParametersShareAnOptimizerKernel) {
   nn::Sequential model(nn::Linear(4, 4), nn::Linear(4, 4), nn::Linear(4, 4));
   model.to(device());

@@ -65,7 +65,10 @@ class Player {
   }
 
   Tensor compute(const Tensor& a, const Tensor& b, double number) {
-    switch (below(14)) {
+    switch (below(16)) {
+      case 14:
+      case 15:
+        return tanh(matmul(a, a.requires_grad() ? weights_[0] : state_[0]));
       case 0:
         return a + view(b);
       case 1:

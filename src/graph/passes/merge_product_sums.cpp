@@ -5,10 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "kernels/common/plan_cache.h"
 #include "src/graph/passes.h"
-
-// Passes for loops that use one weight in many small products.
 
 namespace spool::graph {
 namespace {
@@ -144,39 +141,8 @@ class SumMerger {
   std::unordered_map<int, std::vector<Instruction>> added_after_;
 };
 
-/// With more rows than this, packing is a small part of a product anyway.
-constexpr int64_t kMostRowsWorthPacking = 128;
-
 }  // namespace
 
 void merge_product_sums(Graph& graph) { SumMerger(graph).run(); }
-
-void share_packed_weights(Graph& graph) {
-  std::vector<int> versions(graph.buffers.size());
-  std::map<std::string, std::vector<Instruction*>> groups;
-  for (Instruction& each : graph.instructions) {
-    if (each.kind == Kind::matmul && each.outputs[0].shape.size() == 2 && !backend_of(each.device).prefers_replay()) {
-      const auto& [left, right, bias] = std::tie(each.inputs[0], each.inputs[1], each.inputs[2]);
-      if (left.shape[0] <= kMostRowsWorthPacking && left.is_dense({0, 1}) && (!bias.present() || bias.is_dense({0}))) {
-        groups[PlanKey(right, right.data, versions[buffer_of(right)], left.shape[0], bias.present()).bytes()].push_back(
-            &each);
-      }
-    }
-    each.for_each_view([&](const View& view, bool written) { versions[buffer_of(view)] += written ? 1 : 0; });
-  }
-  for (const auto& [key, group] : groups) {
-    if (group.size() < kFewestProducts) continue;
-    const auto shared = std::make_shared<PreparedProduct>();
-    for (Instruction* each : group) {
-      each->kind = Kind::other;
-      each->other = [shared, packs = each == group.front(), frees = each == group.back()](Backend& backend,
-                                                                                          std::span<const View> views) {
-        if (packs) *shared = backend.prepare_product(views[0].shape[0], views[1], views[2].present());
-        (*shared)(views[0], views[2], views[3]);
-        if (frees) *shared = nullptr;
-      };
-    }
-  }
-}
 
 }  // namespace spool::graph
