@@ -23,11 +23,13 @@ declare -A conda_tools=(
   [test]="onnx=1.22 onnxruntime=*=*cpu* pytest=9"
   [lint]="clang-tools=22 clang=22 ruff=0.16 mypy=2"
   [peer]="pytorch-cpu=2.14 numpy"
+  [jax]="jax jaxlib=*=cpu*"
 )
 declare -A pip_tools=(
   [test]="onnx==1.22.* onnxruntime pytest==9.*"
   [lint]="clang-format==22.* clang-tidy==22.* ruff==0.16.* mypy==2.*"
   [peer]="torch numpy"
+  [jax]="jax"
 )
 
 apt_install() {
@@ -90,7 +92,7 @@ use_libraries() {
   PATH=$library_prefix/bin:$PATH
 }
 
-# Takes "test", "lint" or "peer".
+# Takes "test", "lint", "peer" or "jax".
 use_tools() {
   local create=create_with_conda list=${conda_tools[$1]} packages folder
   if [[ $route == apt ]]; then create=create_with_pip list=${pip_tools[$1]}; fi

@@ -71,14 +71,13 @@ class Lowering final : public Backend {
   }
 
   void gather(const View& table, int axis, const View& index, const View& values) override {
-    add_other({table, index}, {values}, [axis](Backend& backend, Operands views) {
-      backend.gather(views[0], axis, views[1], views[2]);
-    }).checks_data = true;
+    Instruction& instruction = add(Kind::gather, {table, index}, {values});
+    instruction.axis = axis;
+    instruction.checks_data = true;
   }
 
   void scatter_add(const View& table, int axis, const View& index, const View& values) override {
-    add_other({table, index, values}, {table},
-              [axis](Backend& backend, Operands views) { backend.scatter_add(views[3], axis, views[1], views[2]); });
+    add(Kind::scatter_add, {table, index, values}, {table}).axis = axis;
   }
 
   void max_pool(const Window& window, const View& input, const View& output, const View& positions) override {

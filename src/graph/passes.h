@@ -13,6 +13,10 @@ void remove_dead_code(Graph& graph);
 /// Makes readers of a result take an earlier, equal one, or the number that it is filled with.
 void share_equal_results(Graph& graph);
 
+/// Where many rows are looked up in a small table and then multiplied, multiplies the table instead; gradients
+/// likewise.
+void regroup_lookups(Graph& graph);
+
 /// Where a sum has many products as its terms, as a weight's gradient has in a loop, makes them one product.
 void merge_product_sums(Graph& graph);
 

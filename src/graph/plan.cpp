@@ -17,6 +17,8 @@ Graph optimized(const Record& record, const Placement& placement, bool folds_con
   remove_dead_code(graph);
   share_equal_results(graph);
   remove_dead_code(graph);
+  regroup_lookups(graph);
+  remove_dead_code(graph);
   merge_product_sums(graph);
   place(graph, placement);
   if (folds_constants) fold_constants(graph);

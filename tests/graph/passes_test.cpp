@@ -1,3 +1,4 @@
+#include <cmath>
 #include <fstream>
 #include <sstream>
 
@@ -133,6 +134,25 @@ TEST_P(Passes, ProductsOfALoopThatNeedNotWaitBecomeOne) {
   EXPECT_EQ(count_of("f32[7, 40]", plan.text), 1) << plan.text;
   EXPECT_EQ(count_of("f32[40, 9]", plan.text), 1) << plan.text;
   EXPECT_GE(count_of("f32[40, 40]", plan.text), 9) << plan.text;
+}
+
+TEST_P(Passes, ALookupInASmallTableGoesAfterItsProduct) {
+  const Tensor table = parameter(cat({randn({4, 7}, on_device()), full({1, 7}, NAN, on_device())}));
+  nn::Linear layer(7, 11);
+  layer.to(device());
+  const Tensor tokens = randint(4, {10, 3}, {.device = device()});
+  const auto body = [&](const Tensor& indices) {
+    const Tensor y = tanh(layer(embedding(indices, table)));
+    Tensors results = gradients({sum(y)}, {table, layer.weight, layer.bias});
+    results.push_back(y);
+    return results;
+  };
+  const PlanReport plan = plan_of([&] { return body(tokens); });
+  if (device() == Device::cpu()) {
+    EXPECT_EQ(count_of("f32[30, 7]", plan.text), 0) << plan.text;
+  }
+  auto compiled = compile(body);
+  for (int call = 0; call < 3; ++call) EXPECT_ERROR(compiled(tokens + 2)[0].to_vector<float>(), "index 5");
 }
 
 TEST_P(Passes, SmallParametersShareAnOptimizerKernel) {

@@ -75,7 +75,8 @@ class Folder {
 
   // What is made of numbers alone is cheaper to make again than to keep.
   bool is_foldable(const Instruction& instruction) const {
-    return instruction.kind != Kind::other && std::ranges::any_of(instruction.inputs, &View::present) &&
+    return instruction.kind != Kind::other && !instruction.checks_data &&
+           std::ranges::any_of(instruction.inputs, &View::present) &&
            std::ranges::all_of(instruction.inputs, [&](const View& view) { return is_constant(view); }) &&
            std::ranges::all_of(instruction.outputs, [&](const View& view) { return is_single_result(view); });
   }
