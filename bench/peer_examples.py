@@ -52,7 +52,7 @@ def train_char_rnn(file: Path, epochs: int, device: str) -> None:
     training, validation = map(chunks_of, text.tensor_split([len(text) - len(text) // 20]))
     model = LanguageModel(nn.LSTM, 256, 256, 2).to(device)
     adam = torch.optim.Adam(model.parameters(), 4e-3, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(adam, epochs * len(training))
+    schedule = torch.optim.lr_scheduler.LambdaLR(adam, lambda step: min(1, 4 * (1 - step / (epochs * len(training)))))
 
     def loss_of(chunk: Tensor, state: list[Tensor] | None) -> tuple[Tensor, list[Tensor]]:
         output, last = model.recurrent(model.embed(chunk[:-1]), state)

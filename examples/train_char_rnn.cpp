@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <spool/spool.h>
 
+#include <algorithm>
 #include <numbers>
 
 #include "examples/support/files.h"
@@ -132,8 +133,11 @@ void train(const Settings& settings) {
   manual_seed(settings.seed);
   LanguageModel<Recurrent> model(settings.hidden, settings.layers);
   model.to(device);
-  optim::Adam adam(model.parameters(),
-                   {.lr = optim::cosine(settings.rate, settings.epochs * std::ssize(training)), .clip_norm = 1});
+  const auto steps = static_cast<double>(settings.epochs * training.size());
+  const auto rate = [&](int64_t step) {
+    return settings.rate * std::min(1.0, 4 * (1 - static_cast<double>(step) / steps));
+  };
+  optim::Adam adam(model.parameters(), {.lr = rate, .clip_norm = 1});
 
   const auto step = [&](typename Recurrent::State& state, const Tensor& chunk) {
     const Autocast precision(settings.mode.dtype());
@@ -173,7 +177,7 @@ int main(int argc, char** argv) {
   app.add_option("--hidden", settings.hidden)->check(count);
   app.add_option("--batch", settings.batch)->check(count);
   app.add_option("--steps", settings.steps, "How far gradients reach back in time")->check(count);
-  app.add_option("--lr", settings.rate, "The first learning rate; it falls along a cosine");
+  app.add_option("--lr", settings.rate, "The learning rate; it falls to zero over the last quarter");
   app.add_option("--device", settings.device, "auto, cpu, cuda or cuda:N");
   app.add_option("--output", settings.output, "The ONNX file; the loss curve goes beside it");
   app.add_option("--seed", settings.seed);

@@ -115,6 +115,9 @@ PlanReport CompiledBase::plan() const { return library_->last_plan(); }
 CompileStats CompiledBase::stats() const { return library_->stats(); }
 
 void CompiledBase::record_and_run(const std::function<void()>& body) const {
+  if (in_compiled_function && library_->has_placement()) {
+    fail("compile", "a function with a placement cannot be called from another compiled function; use PlaceOn");
+  }
   const Finally restore{
       [was_inside = std::exchange(in_compiled_function, true)] { in_compiled_function = was_inside; }};
   // Within another compiled function, or an export, the ops simply become part of that.

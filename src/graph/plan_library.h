@@ -21,6 +21,7 @@ class PlanLibrary {
   /// Whether the next call is worth recording. While records never repeat, fewer and fewer are.
   bool wants_record();
 
+  bool has_placement() const { return !options_.placement.ops.empty() || options_.placement.fallback; }
   PlanReport last_plan() const;
   CompileStats stats() const;
 
@@ -34,7 +35,7 @@ class PlanLibrary {
   bool find_or_build(const graph::Record& record, bool must_plan);
   std::unique_ptr<graph::Plan> build(const graph::Record& record, bool folds_constants);
   void evict();
-  bool places_ops() const { return has_placed_ops_ || !options_.placement.ops.empty() || options_.placement.fallback; }
+  bool places_ops() const { return has_placed_ops_ || has_placement(); }
 
   CompileOptions options_;
   mutable std::mutex mutex_;

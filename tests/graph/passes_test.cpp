@@ -192,6 +192,7 @@ TEST_P(Passes, PlacementCopiesOnlyWhatCrossesDevices) {
   EXPECT_EQ(by_scope.plan().device_copies, 2);
   EXPECT_EQ(count_of("tanh + add on cpu:2", by_scope.plan().text), 1) << by_scope.plan().text;
   EXPECT_ERROR(PlaceOn(other), "PlaceOn", "compiled");
+  EXPECT_ERROR(compile(compile([] {}, {.placement = {.fallback = other}}))(), "placement");
 }
 
 TEST_P(Passes, AGradientRunsWhereItsOpDid) {

@@ -37,7 +37,10 @@ extern "C" void run_grid(long long blocks, long long rows, const void* words) {
 )";
 
 void expect_compiles(const KernelLaunch& launch) {
-  for (const int architecture : {80, 90}) EXPECT_FALSE(compile_kernel(launch.source(), architecture).empty());
+  // The back end looks this symbol up in every kernel, also in one that never uses it.
+  for (const int architecture : {80, 90}) {
+    EXPECT_NE(compile_kernel(launch.source(), architecture).find("fault_record"), std::string::npos);
+  }
 }
 
 void run_on_host(const KernelLaunch& launch) {

@@ -157,8 +157,9 @@ TEST_P(EveryOp, AnEmptyBatchWorks) {
 }
 
 TEST_P(EveryOp, CompiledEqualsEager) {
-  for (const DType dtype : {DType::f32, DType::bf16}) {
-    const Trial trial(row(), {.dtype = dtype, .device = device(), .batch = 5});
+  for (const auto& [dtype, batch] :
+       {std::pair{DType::f32, 5}, {DType::bf16, 5}, {DType::f32, has(OpRow::kNeedsElements) ? 1 : 0}}) {
+    const Trial trial(row(), {.dtype = dtype, .device = device(), .batch = batch});
     const auto everything = [&] {
       Tensors results = trial.outputs();
       if (!has(OpRow::kNoGradient)) std::ranges::move(trial.grads(), std::back_inserter(results));
@@ -167,7 +168,7 @@ TEST_P(EveryOp, CompiledEqualsEager) {
     auto compiled = compile(everything);
     for (int call = 0; call < 3; ++call)
       EXPECT_TRUE(near(compiled(), everything(), tolerance_for(dtype))) << dtype << call;
-    EXPECT_GT(compiled.stats().planned_runs, 0);
+    EXPECT_TRUE(batch == 0 || compiled.stats().planned_runs > 0);
   }
 }
 
