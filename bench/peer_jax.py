@@ -59,8 +59,8 @@ def recur(from_input: Tree, from_state: Array, x: Array) -> Array:
 def language_model(parameters: Tree, tokens: Array) -> Array:
     table, layers, head = parameters
     x = table[tokens]
-    for layer in layers:
-        x = recur(*layer, x)
+    for from_input, from_state in layers:
+        x = recur(from_input, from_state, x)
     return affine(head, x)
 
 

@@ -55,6 +55,12 @@ void append_outputs(const Result& result, std::vector<Tensor>& outputs) {
   }
 }
 
+template <class Model>
+nn::Module* module_of(Model& model, nn::Module* otherwise) {
+  if constexpr (std::derived_from<Model, nn::Module>) return &model;
+  return otherwise;
+}
+
 }  // namespace detail
 
 /// The same for a module or any callable that takes the examples as its arguments. A module is exported in eval mode,
@@ -63,7 +69,7 @@ template <class Model, std::size_t kCount>
 void save(const std::filesystem::path& path, Model&& model, const Tensor (&examples)[kCount],
           const SaveOptions& options = {}) {
   SaveOptions completed = options;
-  if constexpr (std::derived_from<std::remove_reference_t<Model>, nn::Module>) completed.module = &model;
+  completed.module = detail::module_of(model, options.module);
   const Function function = [&](const std::vector<Tensor>& inputs) {
     std::array<Tensor, kCount> arguments;
     for (std::size_t index = 0; index < kCount; ++index) arguments[index] = inputs[index];

@@ -99,11 +99,11 @@ const Program& Program::identity(int count) {
   return programs.at(count - 1);
 }
 
-const Program& Program::intern(Program program) {
+const Program& Program::intern(const Program& program) {
   static std::mutex mutex;
   static auto& programs = *new std::unordered_map<std::uint64_t, Program>();
   const std::scoped_lock lock(mutex);
-  return programs.try_emplace(program.digest, std::move(program)).first->second;
+  return programs.try_emplace(program.digest, program).first->second;
 }
 
 Value ProgramBuilder::add_input() {

@@ -50,7 +50,7 @@ struct Program {
   /// The program whose `count` outputs are its inputs.
   static const Program& identity(int count = 1);
   /// An equal program that lives for ever, as one that an op refers to must.
-  static const Program& intern(Program program);
+  static const Program& intern(const Program& program);
 };
 
 class ProgramBuilder;
