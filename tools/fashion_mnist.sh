@@ -36,6 +36,6 @@ fetch_fashion_mnist() {
   echo "dev: fetching Fashion-MNIST" >&2
   rm -rf "$1.partial"
   mkdir -p "$1.partial"
-  (cd "$1.partial" && { fashion_mnist_from_debian || fashion_mnist_from_publisher; }) >&2
+  (cd "$1.partial" && { fashion_mnist_from_debian || fashion_mnist_from_publisher; }) >&2 || exit 1
   mv "$1.partial" "$1"
 }
