@@ -4,7 +4,6 @@
 #include <chrono>
 #include <utility>
 
-#include "src/core/profiling.h"
 #include "src/graph/passes.h"
 
 namespace spool::graph {
@@ -41,18 +40,6 @@ std::optional<Device> replaying_device(const Graph& graph) {
 }
 
 }  // namespace
-
-void run_all(std::span<const Instruction> instructions, const Bindings& bindings, int& done) {
-  const bool profiles = ProfiledKernel::is_wanted();
-
-  for (done = 0; const Instruction& instruction : instructions) {
-    const std::span<const View> operands = bindings.resolve(instruction);
-    const auto profiled = profiles ? std::optional<ProfiledKernel>(instruction.device) : std::nullopt;
-    instruction.run(operands);
-    if (profiled) profiled->finish(instruction.name, operands.subspan(instruction.inputs.size()));
-    ++done;
-  }
-}
 
 Plan::Plan(const Record& record, const Placement& placement, bool folds_constants) : op_count_(record.step_count()) {
   const auto start = std::chrono::steady_clock::now();

@@ -130,17 +130,16 @@ void Replay::copy_staged(const Bindings& given, bool inward) const {
 void Replay::write_scalars(const Bindings& given) const {
   constexpr std::size_t kPerLaunch = Program::kMaxOperands / 2;
   for (const DType dtype : {DType::f64, DType::i64}) {
-    std::vector<View> operands;
-    std::size_t count = 0;
-    for (std::size_t slot = 0; slot <= fixed_.scalars.size(); ++slot) {
-      const bool is_end = slot == fixed_.scalars.size();
-      if (!is_end && fixed_.scalars[slot].present() && fixed_.scalars[slot].dtype == dtype) {
-        operands.insert(operands.begin() + static_cast<std::ptrdiff_t>(count++), given.scalars[slot]);
-        operands.push_back(fixed_.scalars[slot]);
-      }
-      if (count == 0 || (count < kPerLaunch && !is_end)) continue;
-      backend_.pointwise({Program::identity(static_cast<int>(std::exchange(count, 0))), dtype, {}, operands});
-      operands.clear();
+    std::vector<std::size_t> slots;
+    for (std::size_t slot = 0; slot < fixed_.scalars.size(); ++slot) {
+      if (fixed_.scalars[slot].present() && fixed_.scalars[slot].dtype == dtype) slots.push_back(slot);
+    }
+    for (std::size_t first = 0; first < slots.size(); first += kPerLaunch) {
+      const auto part = std::span(slots).subspan(first, std::min(kPerLaunch, slots.size() - first));
+      std::vector<View> operands;
+      for (const std::size_t slot : part) operands.push_back(given.scalars[slot]);
+      for (const std::size_t slot : part) operands.push_back(fixed_.scalars[slot]);
+      backend_.pointwise({Program::identity(static_cast<int>(part.size())), dtype, {}, operands});
     }
   }
 }
