@@ -53,7 +53,8 @@ if(dnnl_FOUND)
   target_link_libraries(spool_cpu PUBLIC DNNL::dnnl)
 endif()
 
-spool_sources(library_sources src/core src/ops src/autograd src/graph src/graph/passes layers layers/models optim onnx/export)
+spool_sources(library_sources src/core src/ops src/autograd src/graph src/graph/passes src/io src/data
+              src/distributed layers layers/models optim onnx/export)
 list(REMOVE_ITEM library_sources ${base_sources})
 add_library(spool SHARED ${library_sources} $<TARGET_OBJECTS:spool_base>)
 add_library(spool::spool ALIAS spool)
@@ -61,19 +62,22 @@ set_target_properties(spool PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PR
 target_compile_features(spool PUBLIC cxx_std_20)
 target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_definitions(spool PRIVATE SPOOL_VERSION="${PROJECT_VERSION}")
-target_link_libraries(spool PRIVATE spool_cpu spool_onnx ${CMAKE_DL_LIBS})
+target_link_libraries(spool PRIVATE spool_cpu spool_onnx spool_formats Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(spool PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 if(SPOOL_CXX_RUNTIME)
   target_link_libraries(spool PUBLIC ${SPOOL_CXX_RUNTIME})
 endif()
 
-# libspool opens the CUDA back end at run time, so nothing links to it. Programs depend on this target instead.
+# libspool opens its CUDA, MPI and NCCL libraries at run time, so nothing links to them.
+# Programs depend on this target instead.
 add_custom_target(spool_libraries DEPENDS spool)
 if(SPOOL_WITH_CUDA)
   add_subdirectory(kernels/cuda)
   add_dependencies(spool_libraries spool_cuda)
 endif()
+add_subdirectory(kernels/collectives)
 if(SPOOL_BUILD_PROGRAMS)
+  find_package(CLI11 2 REQUIRED)
   add_subdirectory(examples)
   add_subdirectory(bench)
 endif()

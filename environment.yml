@@ -11,6 +11,11 @@ dependencies:
   - fmt=12
   - cli11=2
   - zlib=1
+  - libpng=1.6
+  - libjpeg-turbo=3
+  - nlohmann_json=3
+  - dlpack=1
+  - openmpi=5
   - gtest=1
   - cmake=4
   - ninja=1

@@ -31,6 +31,16 @@ add_library(spool_onnx INTERFACE IMPORTED)
 target_link_libraries(spool_onnx INTERFACE $<TARGET_NAME_IF_EXISTS:ONNX::onnx> $<TARGET_NAME_IF_EXISTS:onnx>
                                            protobuf::libprotobuf)
 
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(PNG REQUIRED)
+find_package(JPEG REQUIRED)
+find_package(nlohmann_json 3 REQUIRED)
+find_path(SPOOL_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
+add_library(spool_formats INTERFACE IMPORTED)
+target_link_libraries(spool_formats INTERFACE ZLIB::ZLIB PNG::PNG JPEG::JPEG nlohmann_json::nlohmann_json)
+target_include_directories(spool_formats INTERFACE ${SPOOL_DLPACK_INCLUDE_DIR})
+
 # Libraries from conda-forge need the C++ runtime that they came with, which may be newer than the compiler's. A program
 # loads its runtime before Spool's dependencies, so it must be given that one too.
 find_file(SPOOL_CXX_RUNTIME libstdc++.so.6 PATHS ${CMAKE_PREFIX_PATH} PATH_SUFFIXES lib NO_DEFAULT_PATH)
@@ -46,3 +56,12 @@ cmake_dependent_option(SPOOL_WITH_CUDA "Build the CUDA back end" ON
 if(NOT SPOOL_WITH_CUDA)
   message(STATUS "The CUDA back end is left out. It needs CUDA 12.8 or later, and cuDNN 9.")
 endif()
+
+find_package(MPI QUIET COMPONENTS C)
+cmake_dependent_option(SPOOL_WITH_MPI "Build the support for many processes" ON MPI_FOUND OFF)
+if(SPOOL_WITH_CUDA)
+  find_library(SPOOL_NCCL_LIBRARY nccl HINTS ${CUDAToolkit_LIBRARY_DIR} ${CUDAToolkit_BIN_DIR}/../lib64)
+  find_path(SPOOL_NCCL_INCLUDE_DIR nccl.h HINTS ${CUDAToolkit_INCLUDE_DIRS})
+endif()
+cmake_dependent_option(SPOOL_WITH_NCCL "Build the support for many GPUs" ON
+                       "SPOOL_WITH_MPI;SPOOL_WITH_CUDA;SPOOL_NCCL_LIBRARY;SPOOL_NCCL_INCLUDE_DIR" OFF)

@@ -1,16 +1,14 @@
-find_package(CLI11 2 REQUIRED)
-find_package(ZLIB REQUIRED)
-
 spool_sources(support_sources support)
 add_library(spool_example_support STATIC ${support_sources})
 target_include_directories(spool_example_support PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(spool_example_support PUBLIC spool fmt::fmt CLI11::CLI11 PRIVATE ZLIB::ZLIB)
+target_link_libraries(spool_example_support PUBLIC spool fmt::fmt CLI11::CLI11)
+target_compile_options(spool_example_support PRIVATE -O1)  # The time goes to the library, and CLI11 is slow to optimize.
 
-foreach(example train_resnet train_char_rnn)
+foreach(example first_program train_resnet train_char_rnn finetune_resnet classify_text forecast)
   add_executable(${example} ${example}.cpp)
-  target_link_libraries(${example} PRIVATE spool_example_support)
+  target_link_libraries(${example} PRIVATE $<IF:$<STREQUAL:${example},first_program>,spool,spool_example_support>)
   add_dependencies(${example} spool_libraries)
-  target_compile_options(${example} PRIVATE -O1)  # The time goes to the library, and CLI11 is slow to optimize.
+  target_compile_options(${example} PRIVATE -O1)
 endforeach()
 target_compile_definitions(train_resnet PRIVATE DEFAULT_DATA="${PROJECT_BINARY_DIR}/data/fashion-mnist")
 target_compile_definitions(train_char_rnn PRIVATE PROJECT_FOLDER="${PROJECT_SOURCE_DIR}")

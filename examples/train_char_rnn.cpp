@@ -5,12 +5,12 @@
 
 #include <algorithm>
 #include <numbers>
+#include <stdexcept>
 
 #include "examples/support/files.h"
-#include "examples/support/loss_chart.h"
-#include "examples/support/program.h"
+#include "examples/support/own_streams.h"
 #include "examples/support/progress.h"
-#include "examples/support/run_mode.h"
+#include "examples/support/run.h"
 
 using namespace spool;
 
@@ -21,16 +21,10 @@ constexpr int64_t kByteValues = 256;
 struct Settings {
   std::string text;
   std::string cell = "lstm";
-  int epochs = 5;
   int layers = 2;
   int hidden = 256;
   int batch = 32;
   int steps = 128;
-  double rate = 4e-3;
-  std::string device = "auto";
-  std::string output = "char_rnn.onnx";
-  std::uint64_t seed = 0;
-  support::RunMode mode;
 };
 
 template <class Recurrent>
@@ -97,10 +91,8 @@ std::string sample(Model& model, Device device) {
   typename Model::State state;
   std::string text;
   for (Tensor token = full({1, 1}, int{'\n'}, {.device = device}); text.size() < 400;) {
-    // The largest logit after adding Gumbel noise is a draw from the softmax.
-    const Tensor logits = model.continue_from(state, token) / kTemperature;
-    token = argmax(logits - log(-log(rand(logits.shape(), {.device = device}))), 2);
-    const int byte = token.item<int>();
+    token = multinomial(softmax(model.continue_from(state, token)[0] / kTemperature, 1), 1);
+const int byte = token.item<int>();
     const bool would_control_terminal = (byte < ' ' && byte != '\n' && byte != '\t') || byte == 127;
     text += would_control_terminal ? ' ' : static_cast<char>(byte);
   }
@@ -121,69 +113,60 @@ Tensor read_text(const std::string& path) {
 }
 
 template <class Recurrent>
-void train(const Settings& settings) {
-  support::require_writable(settings.output);
-  const Device device = Device::parse(settings.device);
-  const Tensor text = read_text(settings.text).to(device);
+void train(support::Run& run, const Settings& settings) {
+  const Tensor text = read_text(settings.text).to(run.device);
   const int64_t held_out = text.size(0) / 20;
   const std::vector<Tensor> training = chunks_of(text.slice(0, 0, -held_out), settings);
-  const std::vector<Tensor> validation = chunks_of(text.slice(0, -held_out), settings);
-  fmt::print("{} bytes on {}: {}\n", text.size(0), to_string(device), describe(device));
+  const int64_t chunks = std::ssize(training);
+  run.announce(fmt::format("{} bytes", text.size(0)));
 
-  manual_seed(settings.seed);
   LanguageModel<Recurrent> model(settings.hidden, settings.layers);
-  model.to(device);
-  const auto steps = static_cast<double>(settings.epochs * training.size());
-  const auto rate = [&](int64_t step) {
-    return settings.rate * std::min(1.0, 4 * (1 - static_cast<double>(step) / steps));
-  };
+  model.to(run.device);
+  // The rate falls to zero over the last quarter.
+  const int64_t steps = run.epochs * chunks;
+  const auto rate = [&](int64_t step) { return run.rate * std::min(1.0, 4 * (1 - static_cast<double>(step) / static_cast<double>(steps))); };
   optim::Adam adam(model.parameters(), {.lr = rate, .clip_norm = 1});
-
-  const auto step = [&](typename Recurrent::State& state, const Tensor& chunk) {
-    const Autocast precision(settings.mode.dtype());
-    Tensor loss = model.loss(state, chunk);
-    adam.step(backward(loss));
+  distributed::DataParallel parallel(model, adam);
+  support::OwnStreams<typename Recurrent::State> streams{training[0].size(1), run.device};
+  auto step = run.fast([&](const Tensor& chunk) {
+    Tensor loss = model.loss(streams.state, chunk);
+    parallel.step(backward(loss), streams.share());
     return loss;
-  };
-  auto compiled_step = compile(step);
+  });
 
-  support::Progress progress(settings.epochs, std::ssize(training), "bytes");
-  for (int epoch = 0; epoch < settings.epochs; ++epoch) {
-    typename Recurrent::State state;
-    for (const Tensor& chunk : training) {
-      progress.step(settings.mode.eager ? step(state, chunk) : compiled_step(state, chunk), predictions_in(chunk));
+  support::Progress progress(run.epochs, chunks, "bytes");
+  run.keep(model, adam, streams, progress);
+  while (adam.completed_steps() < steps) {
+    const Tensor chunk = streams.of(training[adam.completed_steps() % chunks]);
+    progress.step(step(chunk), predictions_in(chunk));
+    if (adam.completed_steps() % chunks == 0) {
+      streams.state = {};
+      run.save();
     }
+    run.stop_if_interrupted();
   }
 
-  const Tensor example = zeros({4, 2}, {.dtype = DType::i64, .device = device});
-  onnx::save(settings.output, model, {example}, {.inputs = {{"tokens", {"time", "batch"}}}, .outputs = {"logits"}});
-  fmt::print("wrote {} and {}\n", settings.output,
-             support::write_loss_chart(settings.output, progress.losses()).string());
-  fmt::print("\n{}\n\n", sample(model, device));
-  fmt::print("validation bits/char: {:.4f}\n", bits_per_char(model, validation));
+  run.finish(progress.losses(), [&](const std::string& path) {
+    const Tensor example = zeros({4, 2}, {.dtype = DType::i64, .device = run.device});
+    onnx::save(path, model, {example}, {.inputs = {{"tokens", {"time", "batch"}}}, .outputs = {"logits"}});
+  });
+  support::say(fmt::format("\n{}\n", sample(model, run.device)));
+  support::say(fmt::format("validation bits/char: {:.4f}", bits_per_char(model, chunks_of(text.slice(0, -held_out), settings))));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
+  support::Run run("train_char_rnn", "Trains a recurrent network on the bytes of a text, and exports it to ONNX.", 5, 4e-3, "char_rnn.onnx");
   Settings settings;
-  CLI::App app("Trains a recurrent network on the bytes of a text, and exports it to ONNX.", "train_char_rnn");
-  app.option_defaults()->always_capture_default();
-  const CLI::Range count(1, 1'000'000);
-  app.add_option("--text", settings.text, "Any file; by default Spool's own sources. The last 5% is for validation");
-  app.add_option("--cell", settings.cell)->check(CLI::IsMember({"lstm", "gru", "rnn"}));
-  app.add_option("--epochs", settings.epochs)->check(count);
-  app.add_option("--layers", settings.layers)->check(count);
-  app.add_option("--hidden", settings.hidden)->check(count);
-  app.add_option("--batch", settings.batch)->check(count);
-  app.add_option("--steps", settings.steps, "How far gradients reach back in time")->check(count);
-  app.add_option("--lr", settings.rate, "The learning rate; it falls to zero over the last quarter");
-  app.add_option("--device", settings.device, "auto, cpu, cuda or cuda:N");
-  app.add_option("--output", settings.output, "The ONNX file; the loss curve goes beside it");
-  app.add_option("--seed", settings.seed);
-  settings.mode.add_flags(app);
-  return support::run_program(app, argc, argv, [&] {
-    if (settings.cell == "lstm") return train<nn::LSTM>(settings);
-    (settings.cell == "gru" ? train<nn::GRU> : train<nn::RNN>)(settings);
+  run.flag("--text", settings.text, "Any file; by default Spool's own sources. The last 5% is for validation");
+  run.flag("--cell", settings.cell, "", {"lstm", "gru", "rnn"});
+  run.flag("--layers", settings.layers);
+  run.flag("--hidden", settings.hidden);
+  run.flag("--batch", settings.batch);
+  run.flag("--steps", settings.steps, "How far gradients reach back in time");
+  return run.main(argc, argv, [&] {
+    if (settings.cell == "lstm") return train<nn::LSTM>(run, settings);
+    (settings.cell == "gru" ? train<nn::GRU> : train<nn::RNN>)(run, settings);
   });
 }

@@ -33,6 +33,20 @@ std::vector<Tensor> Module::parameters() const {
 std::vector<NamedTensor> Module::named_parameters() const { return distinct_tensors(false); }
 std::vector<NamedTensor> Module::named_buffers() const { return distinct_tensors(true); }
 
+StateDict Module::state_dict() const {
+  StateDict state;
+  collect("", false, state);
+  collect("", true, state);
+  return state;
+}
+
+Module& Module::get_submodule(std::string_view path) {
+  const std::size_t dot = path.find('.');
+  const auto member = std::ranges::find(members_, path.substr(0, dot), &Member::name);
+  if (member == members_.end() || !member->child) fail("Module", "there is no submodule \"{}\"", path);
+  return dot == std::string_view::npos ? *member->child : member->child->get_submodule(path.substr(dot + 1));
+}
+
 std::vector<Module*> Module::modules() {
   std::vector<Module*> all{this};
   for (const Member& member : members_) {

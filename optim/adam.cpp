@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "optim/update_rule.h"
-#include "spool/optim/optimizer.h"
+#include "spool/optim/algorithms.h"
 
 namespace spool::optim {
 namespace {
@@ -29,20 +29,31 @@ std::unique_ptr<UpdateRule> adam_rule(const AdamOptions& options) {
     Value& weight = element.weight;
     Value& mean = element.state[0];
     Value& mean_square = element.state[1];
-    Value grad = element.grad;
-    if (options.weight_decay != 0 && options.form == AdamForm::classic) grad = grad + options.weight_decay * weight;
-    if (options.weight_decay != 0 && options.form != AdamForm::classic) weight = kept * weight;
+    const Value grad = element.decayed_grad(options.form == AdamForm::classic ? options.weight_decay : 0);
+if (options.weight_decay != 0 && options.form != AdamForm::classic) weight = kept * weight;
     mean = options.betas[0] * mean + (1 - options.betas[0]) * grad;
     mean_square = options.betas[1] * mean_square + (1 - options.betas[1]) * square(grad);
-    weight = weight - step * mean / (sqrt(mean_square) + eps);
+    if (options.amsgrad) element.state[2] = maximum(element.state[2], mean_square);
+ weight = weight - step * mean / (sqrt(element.state.back()) + eps);
   };
-  const UpdateRule::Preparation preparation{options.rescale_grad, options.clip_norm, options.clip_value};
-  return std::make_unique<UpdateRule>("Adam", preparation, 2, coefficients, update);
+  
+  return std::make_unique<UpdateRule>("Adam", options, options.amsgrad ? 3 : 2, coefficients, update);
+}
+
+AdamOptions as_adam(const AdamWOptions& options) {
+  const auto& [lr, betas, eps, weight_decay, amsgrad, rescale_grad, clip_norm, clip_value, accumulate] = options;
+  return {lr, betas, eps, weight_decay, amsgrad, AdamForm::decoupled, rescale_grad, clip_norm, clip_value, accumulate};
 }
 
 }  // namespace
 
 Adam::Adam(const std::vector<Tensor>& params, const AdamOptions& options)
     : Optimizer(params, options.lr, adam_rule(options)) {}
+
+void Adam::add_group(const std::vector<Tensor>& params, const AdamOptions& options) { add(params, options.lr, adam_rule(options)); }
+
+AdamW::AdamW(const std::vector<Tensor>& params, const AdamWOptions& options) : Optimizer(params, options.lr, adam_rule(as_adam(options))) {}
+
+void AdamW::add_group(const std::vector<Tensor>& params, const AdamWOptions& options) { add(params, options.lr, adam_rule(as_adam(options))); }
 
 }  // namespace spool::optim

@@ -4,6 +4,7 @@
 
 #include "spool/ops/creation.h"
 #include "src/ops/pointwise.h"
+#include "src/core/state_match.h"
 
 namespace spool::optim {
 
@@ -18,10 +19,18 @@ LossScaler::LossScaler(const LossScalerOptions& options)
   }
 }
 
+void LossScaler::load_state_dict(const StateDict& state) {
+  const Tensors values = match_state("LossScaler", state_dict(), state);
+  scale_ = values[0].clone();
+  good_steps_ = values[1].clone();
+}
+
 void LossScaler::step(Optimizer& optimizer, const Tensor& loss) {
   scale_ = scale_.to(loss.device());
   good_steps_ = good_steps_.to(loss.device());
-  const Tensor finite = optimizer.step_unscaled(backward(loss * scale_), scale_).to(loss.device());
+  const Tensor outcome = optimizer.step_unscaled(backward(loss * scale_), scale_);
+  if (!outcome.defined()) return;
+  const Tensor finite = outcome.to(loss.device());
   const auto adjust = [](Value scale, Value good_steps, Value is_finite, Value growth, Value backoff, Value interval) {
     const Value run = where(is_finite, good_steps + 1, 0);
     const Value grown = minimum(scale * growth, std::numeric_limits<float>::max());

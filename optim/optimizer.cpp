@@ -9,80 +9,67 @@
 #include "spool/ops/joining.h"
 #include "src/ops/pointwise.h"
 #include "src/ops/reduction.h"
+#include "src/core/deferral.h"
 
 namespace spool::optim {
 
-Optimizer::Optimizer(const Tensors& params, Schedule schedule, std::unique_ptr<UpdateRule> rule)
-    : schedule_(std::move(schedule)), rule_(std::move(rule)) {
-  if (params.empty()) fail(rule_->name, "got no parameters");
-  checked_rate();
-  for (const Tensor& param : params) {
-    if (!param.impl().is_parameter) {
-      fail(rule_->name, "a tensor of shape {} is not a parameter; make it with parameter()", param.shape());
-    }
-    if (positions_.try_emplace(&param.impl(), entries_.size()).second) entries_.push_back({param});
-  }
-}
+Optimizer::Optimizer(const Tensors& params, Schedule schedule, std::unique_ptr<UpdateRule> rule) { add(params, std::move(schedule), std::move(rule)); }
 
 Optimizer::Optimizer(Optimizer&& other) noexcept = default;
 Optimizer& Optimizer::operator=(Optimizer&& other) noexcept = default;
 Optimizer::~Optimizer() = default;
 
+void Optimizer::add(const Tensors& params, Schedule schedule, std::unique_ptr<UpdateRule> rule) {
+  if (params.empty()) fail(rule->name, "got no parameters");
+  require_non_negative(rule->name, "the learning rate", schedule(steps_));
+  for (const Tensor& param : params) {
+    if (!param.impl().is_parameter) fail(rule->name, "a tensor of shape {} is not a parameter; make it with parameter()", param.shape());
+  }
+  if (!groups_.empty()) {
+    const UpdateRule::Preparation& whole = this->rule().preparation;
+    const UpdateRule::Preparation& own = rule->preparation;
+    if ((own.rescale_grad != 1 && own.rescale_grad != whole.rescale_grad) || (own.clip_norm && own.clip_norm != whole.clip_norm) ||
+        (own.accumulate != 1 && own.accumulate != whole.accumulate)) {
+      fail(rule->name, "rescale_grad, clip_norm and accumulate hold for all groups; give them to the constructor");
+    }
+  }
+  groups_.push_back({std::move(schedule), std::move(rule)});
+  for (const Tensor& param : params) {
+    const auto [position, is_new] = positions_.try_emplace(&param.impl(), entries_.size());
+    if (is_new) entries_.emplace_back();
+    entries_[position->second] = {param, groups_.size() - 1};
+  }
+}
+
+double Optimizer::learning_rate(std::size_t group) const {
+  if (group >= groups_.size()) fail(rule().name, "there is no group {}", group);
+  const double rate = groups_[group].schedule(steps_);
+  require_non_negative(rule().name, "the learning rate", rate);
+  return rate;
+}
+
+void Optimizer::set_learning_rate(Schedule schedule, std::size_t group) {
+  if (group >= groups_.size()) fail(rule().name, "there is no group {}", group);
+  groups_[group].schedule = std::move(schedule);
+}
+
+Tensors Optimizer::parameters() const {
+  Tensors params;
+  for (const Entry& entry : entries_) params.push_back(entry.param);
+  return params;
+}
+
 void Optimizer::apply(const Tensor& param, const Tensor& grad) {
   Entry* entry = accept(param, grad);
   if (entry == nullptr) return;
-  if (rule_->preparation.clip_norm) {
-    entry->held_grad = grad;
-  } else {
-    update(*entry, grad, Operand(rule_->preparation.rescale_grad).tensor(), host_coefficients(*entry), false);
-  }
+  const UpdateRule::Preparation& whole = rule().preparation;
+  if (whole.clip_norm || whole.accumulate > 1) return hold(*entry, grad);
+  update(*entry, grad, Operand(whole.rescale_grad).tensor(), host_coefficients(*entry), false);
   entry->applied = true;
 }
 
 void Optimizer::step() {
-  require_gradients();
-  if (rule_->preparation.clip_norm) {
-    const NoGrad unrecorded;
-    const Tensor scale = clipping_scale(held_norm(), rule_->preparation.rescale_grad);
-    for (Entry& entry : entries_) {
-      if (entry.applied) update(entry, entry.held_grad, scale, host_coefficients(entry), false);
-    }
-  }
-  cancel_step();
-  ++steps_;
-}
-
-Tensor Optimizer::step_unscaled(Backward pairs, const Tensor& loss_scale) {
-  for (const auto& [param, grad] : pairs) {
-    if (Entry* entry = accept(param, grad)) {
-      entry->held_grad = grad;
-      entry->applied = true;
-    }
-  }
-  require_gradients();
-  const NoGrad unrecorded;
-  const Tensor norm = held_norm();
-  Tensor finite = norm < std::numeric_limits<double>::infinity();
-  const Tensor scale = clipping_scale(norm, rule_->preparation.rescale_grad / loss_scale.to(norm.device()));
-  if (!skipped_steps_.defined()) skipped_steps_ = zeros({}, {.dtype = DType::f64});
-  skipped_steps_ = skipped_steps_.to(norm.device());
-  std::map<int64_t, Tensors> by_update;
-  for (Entry& entry : entries_) {
-    if (!entry.applied) continue;
-    Tensors& coefficients = by_update[entry.updates];
-    if (coefficients.empty()) {
-      const Tensor count = maximum(entry.updates + 1 - skipped_steps_, 1);
-      for (const Program* program : rule_->coefficient_programs) {
-        coefficients.push_back(run_program(*program, {Operand(checked_rate()).tensor(), count}));
-      }
-      coefficients.push_back(finite);
-    }
-    update(entry, entry.held_grad, scale, coefficients, true);
-  }
-  skipped_steps_ += finite == false;
-  cancel_step();
-  ++steps_;
-  return finite;
+  if (end_batch()) flush();
 }
 
 void Optimizer::step(Backward pairs) {
@@ -90,55 +77,117 @@ void Optimizer::step(Backward pairs) {
   step();
 }
 
+void Optimizer::flush() {
+  if (held_batches_ == 0) return;
+  if (held_scale_.defined()) return static_cast<void>(update_unscaled());
+  const NoGrad unrecorded;
+  const double share = rule().preparation.rescale_grad / static_cast<double>(held_batches_);
+  const Tensor scale = rule().preparation.clip_norm ? clipping_scale(held_norm(), share) : Operand(share).tensor();
+  for (Entry& entry : entries_) {
+    if (entry.held_grad.defined()) update(entry, entry.held_grad, scale, host_coefficients(entry), false);
+  }
+  end_update();
+}
+
+Tensor Optimizer::step_unscaled(Backward pairs, const Tensor& loss_scale) {
+  for (const auto& [param, grad] : pairs) {
+    if (Entry* entry = accept(param, grad)) hold(*entry, grad);
+  }
+  held_scale_ = loss_scale;
+  return end_batch() ? update_unscaled() : Tensor();
+}
+
+Tensor Optimizer::update_unscaled() {
+  const NoGrad unrecorded;
+  const Tensor norm = held_norm();
+  Tensor finite = norm < std::numeric_limits<double>::infinity();
+  const double share = rule().preparation.rescale_grad / static_cast<double>(held_batches_);
+  const Tensor scale = clipping_scale(norm, share / held_scale_.to(norm.device()));
+  if (!skipped_steps_.defined()) skipped_steps_ = zeros({}, {.dtype = DType::f64});
+  skipped_steps_ = skipped_steps_.to(norm.device());
+
+  std::map<std::pair<std::size_t, int64_t>, Tensors> by_update;
+  for (Entry& entry : entries_) {
+    if (!entry.held_grad.defined()) continue;
+    Tensors& coefficients = by_update[{entry.group, entry.updates}];
+    if (coefficients.empty()) {
+      const Tensor count = maximum(entry.updates + 1 - skipped_steps_, 1);
+      for (const Program* program : groups_[entry.group].rule->coefficient_programs) {
+        coefficients.push_back(run_program(*program, {Operand(learning_rate(entry.group)).tensor(), count}));
+      }
+      coefficients.push_back(finite);
+    }
+    update(entry, entry.held_grad, scale, coefficients, true);
+  }
+  skipped_steps_ += finite == false;
+  end_update();
+  return finite;
+}
+
 void Optimizer::cancel_step() {
   for (Entry& entry : entries_) {
     entry.applied = false;
     entry.held_grad = {};
   }
+  held_batches_ = 0;
+  held_scale_ = {};
 }
 
 Optimizer::Entry* Optimizer::accept(const Tensor& param, const Tensor& grad) {
+  if (const Deferral* deferral = Deferral::active(); deferral != nullptr && !deferral->runs_kernels()) {
+    fail(rule().name, "cannot take a step within infer_shapes");
+  }
   const auto position = positions_.find(&param.impl());
   if (position == positions_.end() || !param.requires_grad()) return nullptr;
   Entry& entry = entries_[position->second];
-  if (entry.applied) {
-    fail(rule_->name, "a parameter of shape {} got two gradients in one step; call step() between them", param.shape());
-  }
+  if (entry.applied) fail(rule().name, "a parameter of shape {} got two gradients in one step; call step() between them", param.shape());
   if (grad.shape() != param.shape() || grad.device() != param.device()) {
-    fail(rule_->name, "a gradient {} on {} does not fit its parameter, {} on {}", grad.shape(), grad.device(),
-         param.shape(), param.device());
+    fail(rule().name, "a gradient {} on {} does not fit its parameter, {} on {}", grad.shape(), grad.device(), param.shape(), param.device());
   }
   return &entry;
 }
 
-void Optimizer::require_gradients() const {
-  if (std::ranges::none_of(entries_, &Entry::applied)) {
-    fail(rule_->name,
-         "the step got no gradient for any of its parameters; write step(backward(loss)), or apply each pair");
+void Optimizer::hold(Entry& entry, const Tensor& grad) {
+  if (rule().preparation.accumulate == 1) {
+    entry.held_grad = grad;
+  } else if (entry.held_grad.defined()) {
+    entry.held_grad = entry.held_grad.to(grad.device());
+    entry.held_grad += detach(grad);
+  } else {
+    entry.held_grad = detach(grad).to(arithmetic_type(grad.dtype())).clone();
   }
+  entry.applied = true;
 }
 
-double Optimizer::checked_rate() const {
-  const double rate = learning_rate();
-  require_non_negative(rule_->name, "the learning rate", rate);
-  return rate;
+/// Returns whether an update is due.
+bool Optimizer::end_batch() {
+  if (std::ranges::none_of(entries_, &Entry::applied)) {
+    fail(rule().name, "the step got no gradient for any of its parameters; write step(backward(loss)), or apply each pair");
+  }
+  for (Entry& entry : entries_) entry.applied = false;
+  return ++held_batches_ >= rule().preparation.accumulate;
+}
+
+void Optimizer::end_update() {
+  cancel_step();
+  ++steps_;
 }
 
 Tensors Optimizer::host_coefficients(const Entry& entry) const {
   Tensors literals;
-  for (const double value : rule_->coefficients(checked_rate(), static_cast<double>(entry.updates + 1))) {
+  for (const double value : groups_[entry.group].rule->coefficients(learning_rate(entry.group), static_cast<double>(entry.updates + 1))) {
     literals.push_back(Operand(value).tensor());
   }
   return literals;
 }
 
-void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, const Tensors& coefficients,
-                       bool guarded) {
-  const OriginScope origin(rule_->name);
+void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, const Tensors& coefficients, bool guarded) {
+  const UpdateRule& rule = *groups_[entry.group].rule;
+  const OriginScope origin(rule.name);
   const Tensor& param = entry.param;
   // The state of a 16-bit parameter is f32. It follows a parameter that has been moved or converted.
   const DType dtype = arithmetic_type(param.dtype());
-  while (std::ssize(entry.state) < rule_->state_count) entry.state.push_back(zeros_like(param));
+  while (std::ssize(entry.state) < rule.state_count) entry.state.push_back(zeros_like(param));
   for (Tensor& state : entry.state) state = state.to(param.device()).to(dtype);
 
   Tensors inputs;
@@ -150,26 +199,29 @@ void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, co
   for (Tensor& input : inputs) {
     if (!is_literal(input) && input.device() != param.device()) input = input.to(param.device());
   }
-  update_in_place(guarded ? *rule_->guarded_program : *rule_->program, inputs);
+  const std::optional<Number>& number = scale.impl().literal;
+  const Program* unguarded = number && number->as<double>() == 1 ? rule.unscaled_program : rule.program;
+  update_in_place(guarded ? *rule.guarded_program : *unguarded, inputs);
   ++entry.updates;
 }
 
 // The norm and the scale stay on the device, so that the host does not wait for them.
 Tensor Optimizer::held_norm() const {
-  const OriginScope origin(rule_->name);
+  const OriginScope origin(rule().name);
   Tensors squares;
   for (const Entry& entry : entries_) {
-    if (entry.applied) squares.push_back(sum_of_squares(entry.held_grad).to(entries_[0].param.device()));
+    const Tensor& grad = entry.held_grad;
+if (grad.defined()) squares.push_back(sum_of_squares(grad, all_axes(grad.dim())).to(entries_[0].param.device()));
   }
   return sqrt(sum(stack(squares)));
 }
 
 Tensor Optimizer::clipping_scale(const Tensor& norm, const Operand& rescale) const {
-  const OriginScope origin(rule_->name);
+  const OriginScope origin(rule().name);
   const auto scale = [](auto length, auto factor, auto limit) {
     return factor * minimum(limit / (length * maximum(factor, -factor) + 1e-6), 1);
   };
-  return fuse(scale, norm, rescale, rule_->preparation.clip_norm.value_or(std::numeric_limits<double>::infinity()));
+  return fuse(scale, norm, rescale, rule().preparation.clip_norm.value_or(std::numeric_limits<double>::infinity()));
 }
 
 }  // namespace spool::optim

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 #include <numbers>
+#include <limits>
 
 #include "src/core/error.h"
 
@@ -22,6 +23,13 @@ double step_count(std::string_view schedule, int64_t steps) {
   return static_cast<double>(steps);
 }
 
+enum PlateauMemory : std::uint8_t { kRate, kBest, kWaited, kCooling };
+
+Schedule remembered_rate(double rate, double worst) {
+  const auto memory = std::make_shared<std::vector<double>>(std::vector{rate, worst, 0.0, 0.0});
+  return {[memory](int64_t) { return (*memory)[kRate]; }, memory};
+}
+
 }  // namespace
 
 Schedule cosine(double rate, int64_t steps, double final_rate) {
@@ -33,6 +41,16 @@ Schedule exponential(double rate, double gamma) {
   return [=](int64_t step) { return rate * std::pow(gamma, step); };
 }
 
+Schedule factor(double rate, int64_t period, double gamma) {
+  const double length = step_count("factor", period);
+  return [=](int64_t step) { return rate * std::pow(gamma, std::floor(static_cast<double>(step) / length)); };
+}
+
+Schedule polynomial(double rate, int64_t steps, double power, double final_rate) {
+  const double length = step_count("polynomial", steps);
+  return [=](int64_t step) { return final_rate + (rate - final_rate) * std::pow(std::max(1 - static_cast<double>(step) / length, 0.0), power); };
+}
+
 Schedule multi_step(double rate, std::vector<int64_t> milestones, double gamma) {
   return [=, milestones = std::move(milestones)](int64_t step) {
     return rate *
@@ -40,12 +58,12 @@ Schedule multi_step(double rate, std::vector<int64_t> milestones, double gamma) 
   };
 }
 
-Schedule warm_up(int64_t steps, Schedule schedule) {
+Schedule warm_up(int64_t steps, const Schedule& schedule) {
   if (steps < 0) fail("warm_up", "the number of steps cannot be negative, but is {}", steps);
-  return [=, schedule = std::move(schedule)](int64_t step) {
+  const auto rate_at = [=](int64_t step) {
     if (step >= steps) return schedule(step - steps);
-    return schedule(0) * static_cast<double>(step + 1) / static_cast<double>(steps + 1);
-  };
+    return schedule(0) * static_cast<double>(step + 1) / static_cast<double>(steps + 1); };
+ return {rate_at, schedule.memory()};
 }
 
 Schedule one_cycle(double peak, int64_t steps, const OneCycleOptions& options) {
@@ -61,6 +79,25 @@ Schedule one_cycle(double peak, int64_t steps, const OneCycleOptions& options) {
     if (position <= peak_step) return ease(first_rate, peak, position, peak_step);
     return ease(peak, first_rate / options.final_div_factor, position - peak_step, last_step - peak_step);
   };
+}
+
+Plateau::Plateau(double rate, const PlateauOptions& options) : Schedule(remembered_rate(rate, std::numeric_limits<double>::max())), options_(options) {
+  if (!(options.factor > 0 && options.factor < 1 && options.patience >= 0 && options.cooldown >= 0 && options.threshold >= 0)) {
+    fail("Plateau", "the factor {} must be between 0 and 1, and patience, cooldown and threshold not negative", options.factor);
+  }
+}
+
+void Plateau::observe(double metric) {
+  std::vector<double>& state = *memory();
+  const double cost = options_.maximize ? -metric : metric;
+  const bool improves = cost < state[kBest] - std::abs(state[kBest]) * options_.threshold;
+  if (improves) state[kBest] = cost;
+  state[kWaited] = improves || state[kCooling] > 0 ? 0 : state[kWaited] + 1;
+  state[kCooling] = std::max(state[kCooling] - 1, 0.0);
+  if (state[kWaited] <= static_cast<double>(options_.patience)) return;
+  state[kRate] = std::min(state[kRate], std::max(state[kRate] * options_.factor, options_.min_lr));
+  state[kWaited] = 0;
+  state[kCooling] = static_cast<double>(options_.cooldown);
 }
 
 }  // namespace spool::optim

@@ -1,5 +1,5 @@
 #include "optim/update_rule.h"
-#include "spool/optim/optimizer.h"
+#include "spool/optim/algorithms.h"
 
 namespace spool::optim {
 namespace {
@@ -20,7 +20,7 @@ std::unique_ptr<UpdateRule> sgd_rule(const SGDOptions& options) {
   const auto update = [&](UpdateRule::Element& element) {
     const Value rate = element.coefficients[0];
     const Value admitted = element.coefficients[1];
-    Value direction = options.weight_decay == 0 ? element.grad : element.grad + options.weight_decay * element.weight;
+    Value direction = element.decayed_grad(options.weight_decay);
     if (options.momentum != 0) {
       Value& velocity = element.state[0];
       velocity = options.momentum * velocity + (options.dampening == 0 ? direction : admitted * direction);
@@ -28,13 +28,15 @@ std::unique_ptr<UpdateRule> sgd_rule(const SGDOptions& options) {
     }
     element.weight = element.weight - rate * direction;
   };
-  const UpdateRule::Preparation preparation{options.rescale_grad, options.clip_norm, options.clip_value};
-  return std::make_unique<UpdateRule>("SGD", preparation, options.momentum == 0 ? 0 : 1, coefficients, update);
+  
+  return std::make_unique<UpdateRule>("SGD", options, options.momentum == 0 ? 0 : 1, coefficients, update);
 }
 
 }  // namespace
 
 SGD::SGD(const std::vector<Tensor>& params, const SGDOptions& options)
     : Optimizer(params, options.lr, sgd_rule(options)) {}
+
+void SGD::add_group(const std::vector<Tensor>& params, const SGDOptions& options) { add(params, options.lr, sgd_rule(options)); }
 
 }  // namespace spool::optim

@@ -5,17 +5,19 @@ namespace spool::optim {
 void UpdateRule::build(const Coefficients<Value>& symbolic, const std::function<void(Element&)>& update) {
   require_non_negative(name, "clip_norm", preparation.clip_norm.value_or(0));
   require_non_negative(name, "clip_value", preparation.clip_value.value_or(0));
+  if (preparation.accumulate < 1) fail(name, "accumulate must be positive, but is {}", preparation.accumulate);
   for (std::size_t index = 0; index < coefficients(1, 1).size(); ++index) {
     ProgramBuilder builder;
     const Value rate = builder.add_input();
     const Value count = builder.add_input();
     coefficient_programs.push_back(&Program::intern(builder.finish(std::array{symbolic(rate, count)[index]})));
   }
-  program = &build_update(update, false);
-  guarded_program = &build_update(update, true);
+  unscaled_program = &build_update(update, false, false);
+ program = &build_update(update, true, false);
+ guarded_program = &build_update(update, true, true);
 }
 
-const Program& UpdateRule::build_update(const std::function<void(Element&)>& update, bool guarded) const {
+const Program& UpdateRule::build_update(const std::function<void(Element&)>& update, bool scales, bool guarded) const {
   ProgramBuilder builder;
   const auto inputs = [&](std::size_t count) {
     std::vector<Value> values(count);
@@ -27,8 +29,8 @@ const Program& UpdateRule::build_update(const std::function<void(Element&)>& upd
   const Value scale = builder.add_input();
   element.coefficients = inputs(coefficient_programs.size());
 
-  const auto& [rescale_grad, clip_norm, clip_value] = preparation;
-  if (guarded || rescale_grad != 1 || clip_norm) element.grad = element.grad * scale;
+  const std::optional<double>& clip_value = preparation.clip_value;
+  if (scales) element.grad = element.grad * scale;
   if (clip_value) element.grad = minimum(maximum(element.grad, -*clip_value), *clip_value);
   update(element);
 

@@ -16,9 +16,14 @@ namespace spool::optim {
 class UpdateRule {
  public:
   struct Preparation {
+    /// From any optimizer's options.
+    template <class Options>
+    Preparation(const Options& options) : rescale_grad(options.rescale_grad), clip_norm(options.clip_norm), clip_value(options.clip_value), accumulate(options.accumulate) {}
+
     double rescale_grad;
     std::optional<double> clip_norm;
     std::optional<double> clip_value;
+    std::int64_t accumulate;
   };
 
   /// The values of one element. A rule assigns new ones to the weight and the state.
@@ -27,7 +32,9 @@ class UpdateRule {
     std::vector<Value> state;
     Value grad;
     std::vector<Value> coefficients;
-  };
+
+ Value decayed_grad(double decay) const { return decay == 0 ? grad : grad + decay * weight; }
+};
 
   /// The numbers that change from update to update, for a learning rate and a parameter's update, counted from 1.
   template <class T>
@@ -49,6 +56,7 @@ class UpdateRule {
 
   /// Inputs: the weight, the state, the gradient, its scale, the coefficients.
   const Program* program = nullptr;
+  const Program* unscaled_program = nullptr;  ///< The same for a scale of 1.
   /// The same with one more input, which if it is 0 leaves everything as it was.
   const Program* guarded_program = nullptr;
   /// A program for each coefficient. Inputs: the learning rate, the update.
@@ -56,7 +64,7 @@ class UpdateRule {
 
  private:
   void build(const Coefficients<Value>& symbolic, const std::function<void(Element&)>& update);
-  const Program& build_update(const std::function<void(Element&)>& update, bool guarded) const;
+  const Program& build_update(const std::function<void(Element&)>& update, bool scales, bool guarded) const;
 };
 
 inline void require_non_negative(std::string_view optimizer, std::string_view option, double value) {

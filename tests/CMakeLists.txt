@@ -1,11 +1,22 @@
 find_package(GTest REQUIRED)
 add_compile_options(-O0)  # The time goes to the library; this halves the time to compile the tests.
 
-spool_sources(test_sources support core ops autograd graph layers optim onnx)
+spool_sources(support_sources support)
+add_library(spool_test_support STATIC ${support_sources})
+target_include_directories(spool_test_support PUBLIC ${PROJECT_SOURCE_DIR})
+target_compile_definitions(spool_test_support PUBLIC TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+target_link_libraries(spool_test_support PUBLIC spool GTest::gtest)
+add_dependencies(spool_test_support spool_libraries)
+
+spool_sources(test_sources core ops ops/table autograd graph layers optim io data onnx)
 add_executable(spool-tests ${test_sources})
-target_include_directories(spool-tests PRIVATE ${PROJECT_SOURCE_DIR})
-target_link_libraries(spool-tests PRIVATE spool GTest::gtest_main)
-add_dependencies(spool-tests spool_libraries)
+target_link_libraries(spool-tests PRIVATE spool_test_support GTest::gtest_main)
+
+# The Python tests start these.
+add_executable(spool-rank-tests distributed/ranks.cpp)
+target_link_libraries(spool-rank-tests PRIVATE spool_test_support)
+add_executable(spool-test-probe formats/probe.cpp)
+target_link_libraries(spool-test-probe PRIVATE spool)
 
 # The C++ tests leave exported models here, with inputs and Spool's outputs, for ONNX Runtime to check.
 set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports)
@@ -14,9 +25,11 @@ add_test(NAME cpu COMMAND spool-tests --gtest_brief=1 --gtest_filter=-*cuda*)
 add_test(NAME cuda COMMAND spool-tests --gtest_brief=1 --gtest_filter=*cuda*)
 set(pytest /usr/bin/env python3 -B -m pytest -q -p no:cacheprovider)
 add_test(NAME onnx_runtime COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/onnx)
-add_test(NAME examples COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/examples)
-add_test(NAME package COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/package)
-set_tests_properties(cpu cuda onnx_runtime examples package PROPERTIES
+set(python_suites formats examples package)
+foreach(suite ${python_suites})
+  add_test(NAME ${suite} COMMAND ${pytest} ${CMAKE_CURRENT_SOURCE_DIR}/${suite})
+endforeach()
+set_tests_properties(cpu cuda onnx_runtime ${python_suites} PROPERTIES
                      ENVIRONMENT "SPOOL_TEST_EXPORTS=${exports};SPOOL_TEST_BUILD=${PROJECT_BINARY_DIR}")
 set_tests_properties(clear_exports PROPERTIES FIXTURES_SETUP no_exports)
 set_tests_properties(cpu PROPERTIES FIXTURES_REQUIRED no_exports FIXTURES_SETUP exports)

@@ -15,20 +15,20 @@ case $route in
 esac
 
 apt_libraries=(g++ cmake ninja-build ccache libhwy-dev libopenblas-openmp-dev libonnx-dev libprotobuf-dev libfmt-dev
-  libcli11-dev zlib1g-dev libgtest-dev)
-conda_cuda=(cuda-nvcc cuda-nvrtc-dev libcublas-dev libcudnn-dev)
+  libcli11-dev zlib1g-dev libpng-dev libjpeg-dev nlohmann-json3-dev libdlpack-dev libopenmpi-dev openmpi-bin libgtest-dev)
+conda_cuda=(cuda-nvcc cuda-nvrtc-dev libcublas-dev libcudnn-dev nccl)
 
 # Each set of tools has an environment of its own, since their protobufs and OpenMPs differ from Spool's.
 declare -A conda_tools=(
-  [test]="onnx=1.22 onnxruntime=*=*cpu* pytest=9"
+  [test]="onnx=1.22 onnxruntime=*=*cpu* pytest=9 safetensors pillow"
   [lint]="clang-tools=22 clang=22 ruff=0.16 mypy=2"
-  [peer]="pytorch-cpu=2.14 numpy"
+  [peer]="pytorch-cpu=2.14 numpy safetensors pillow"
   [jax]="jax jaxlib=*=cpu*"
 )
 declare -A pip_tools=(
-  [test]="onnx==1.22.* onnxruntime pytest==9.*"
+  [test]="onnx==1.22.* onnxruntime pytest==9.* safetensors pillow"
   [lint]="clang-format==22.* clang-tidy==22.* ruff==0.16.* mypy==2.*"
-  [peer]="torch numpy"
+  [peer]="torch numpy safetensors pillow"
   [jax]="jax"
 )
 
@@ -90,6 +90,15 @@ use_libraries() {
   if lacks_cuda_toolkit; then packages+=("${conda_cuda[@]}"); fi
   library_prefix=$(environment build create_with_conda "${packages[@]}")
   PATH=$library_prefix/bin:$PATH
+}
+
+# Lets mpirun start as root, as in a container, and start more ranks than there are cores. It would also bind each of
+# two ranks to one core; Spool divides the cores by itself.
+use_mpi_settings() {
+  export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+  export PRTE_MCA_rmaps_default_mapping_policy=${PRTE_MCA_rmaps_default_mapping_policy:-:oversubscribe}
+  export OMPI_MCA_rmaps_base_oversubscribe=1
+  export OMPI_MCA_hwloc_base_binding_policy=${OMPI_MCA_hwloc_base_binding_policy:-none}
 }
 
 # Takes "test", "lint", "peer" or "jax".

@@ -7,6 +7,8 @@
 #include <iterator>
 #include <set>
 #include <system_error>
+#include <sstream>
+#include <algorithm>
 
 namespace support {
 namespace {
@@ -24,6 +26,17 @@ std::vector<std::uint8_t> read_bytes(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
   if (!file) throw_file_error("read", path, errno);
   return {std::istreambuf_iterator<char>(file), {}};
+}
+
+std::vector<std::string> read_lines(const fs::path& path) {
+  const std::vector<std::uint8_t> bytes = read_bytes(path);
+  std::string text(bytes.begin(), bytes.end());
+  std::ranges::replace(text, '\r', '\n');
+  std::istringstream stream(text.substr(text.starts_with("\xEF\xBB\xBF") ? 3 : 0));
+  std::vector<std::string> lines;
+  for (std::string line; std::getline(stream >> std::ws, line);) lines.push_back(line);
+  if (lines.empty()) throw std::runtime_error(path.string() + ": has no text");
+  return lines;
 }
 
 std::vector<std::uint8_t> read_sources(const std::vector<fs::path>& folders) {

@@ -3,12 +3,16 @@
 #include <cstdint>
 #include <filesystem>
 #include <vector>
+#include <string>
 
 namespace support {
 
 // Errors name the file and the cause.
 
 std::vector<std::uint8_t> read_bytes(const std::filesystem::path& path);
+
+/// The lines that are not blank, without their ends or a byte-order mark. Throws if there is none.
+std::vector<std::string> read_lines(const std::filesystem::path& path);
 
 /// All .h and .cpp files under the folders, in the order of their names.
 std::vector<std::uint8_t> read_sources(const std::vector<std::filesystem::path>& folders);

@@ -10,6 +10,7 @@
 
 #include "spool/grad_mode.h"
 #include "spool/ops/joining.h"
+#include "spool/distributed.h"
 
 namespace support {
 
@@ -22,12 +23,27 @@ Progress::Progress(int64_t epochs, int64_t steps_per_epoch, std::string unit)
       on_terminal_(isatty(STDOUT_FILENO) != 0) {}
 
 void Progress::step(const spool::Tensor& loss, int64_t samples) {
-  unread_.push_back(detach(loss));
-  samples_ += samples;
+  if (spool::distributed::rank() != 0) return;
+ unread_.push_back(detach(loss).to(spool::DType::f32));
+ samples_ += samples * spool::distributed::size();
   ++steps_;
   const bool is_due = on_terminal_ ? Clock::now() - last_print_ > std::chrono::milliseconds(200)
                                    : steps_ * 10 / steps_per_epoch_ != (steps_ - 1) * 10 / steps_per_epoch_;
   if (is_due || steps_ % steps_per_epoch_ == 0) print();
+}
+
+std::vector<float> Progress::losses() const {
+  std::vector<float> all = losses_;
+  if (!unread_.empty()) std::ranges::copy(stack(unread_).to_vector<float>(), std::back_inserter(all));
+  return all;
+}
+
+spool::StateDict Progress::state_dict() const { return {{"losses", spool::tensor(losses())}}; }
+
+void Progress::load_state_dict(const spool::StateDict& state) {
+  if (state.size() != 1) throw spool::Error("Progress: another part was stored");
+  losses_ = state[0].tensor.to_vector<float>();
+  steps_ = resumed_steps_ = std::ssize(losses_);
 }
 
 void Progress::print() {
@@ -37,7 +53,7 @@ void Progress::print() {
   const int64_t recent = std::min<int64_t>(steps_, 20);
   const double loss = std::accumulate(losses_.end() - recent, losses_.end(), 0.0) / static_cast<double>(recent);
   const auto left = static_cast<int64_t>(seconds * static_cast<double>(epochs_ * steps_per_epoch_ - steps_) /
-                                         static_cast<double>(steps_));
+                                         static_cast<double>(steps_ - resumed_steps_));
   const int64_t in_epoch = (steps_ - 1) % steps_per_epoch_ + 1;
 
   const std::string epoch = fmt::format("epoch {}/{}", (steps_ - 1) / steps_per_epoch_ + 1, epochs_);

@@ -40,6 +40,9 @@ struct CompileOptions {
   Placement placement = {};
   /// The most memory that plans may keep between calls. The plan used last is kept whatever its size.
   std::size_t cache_bytes = std::size_t{1} << 30;
+  /// Plan a record at its first call, not its second. Every call then rounds alike, so that a run which is resumed from a
+  /// checkpoint matches the unbroken one bit for bit. It costs a few milliseconds for each new shape.
+  bool plan_at_once = false;
 };
 
 /// What a plan does at each call.
@@ -123,7 +126,7 @@ struct TensorSpec {
 };
 
 /// What `function` would return for such inputs. It runs no kernel, takes no memory for elements, and changes no
-/// tensor. Throws if the function reads a value that it computed.
+/// tensor. Throws if the function reads a value that it computed, or calls an optimizer.
 std::vector<TensorSpec> infer_shapes(const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function,
                                      const std::vector<TensorSpec>& inputs);
 

@@ -29,6 +29,9 @@ struct SaveOptions {
   nn::Module* module = nullptr;
 };
 
+/// The newest opset that `save` can write, with the libonnx that Spool was built on.
+int newest_opset();
+
 using Function = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
 /// Runs `function` on the examples, and at other sizes of each dynamic axis, and writes what it does as an ONNX file.

@@ -27,6 +27,13 @@ class Tensor {
  public:
   /// An undefined tensor, which stands for "none". Using it throws.
   Tensor() = default;
+  Tensor(const Tensor&) = default;
+  Tensor(Tensor&&) noexcept = default;
+  ~Tensor() = default;
+
+  // Assigning rebinds a handle. `x[0] = y` would so do nothing, and does not compile; write `x[0].copy_(y)`.
+  Tensor& operator=(const Tensor&) & = default;
+  Tensor& operator=(Tensor&&) & noexcept = default;
 
   bool defined() const { return impl_ != nullptr; }
   /// Whether both handles refer to the same tensor. `==` compares elements.
@@ -66,6 +73,19 @@ class Tensor {
     }
   }
 
+  /// The address of the first element, in the device's memory; `strides()` lead to the others. T must be the dtype's
+  /// type. Waits for the device.
+  template <Element T>
+  const T* data() const {
+    return static_cast<const T*>(address(dtype_of<T>(), false));
+  }
+
+  /// The same for writing. It counts as one write in place, so ask again after any op has read the tensor.
+  template <Element T>
+  T* mutable_data() const {
+    return static_cast<T*>(address(dtype_of<T>(), true));
+  }
+
   // Copies. All but `clone` return this tensor itself if there is nothing to change.
 
   Tensor to(DType dtype) const;
@@ -92,9 +112,8 @@ class Tensor {
   Tensor select(int axis, std::int64_t index) const;
   Tensor operator[](std::int64_t index) const { return select(0, index); }
 
-  // Writes in place; the other operand is broadcast. Writing to a parameter sets its value and is not recorded. Any
-  // other write that involves a tensor with history is recorded, and throws if the memory written is shared with a
-  // view or was saved for backward.
+  // Writes in place; the other operand is broadcast. Writing to a parameter, or a view of one, sets its value and is not recorded. Any
+  // other write that involves a tensor with history is recorded, also through a view.
 
   const Tensor& copy_(const Tensor& source) const;
   const Tensor& fill_(Number value) const;
@@ -115,6 +134,7 @@ class Tensor {
  private:
   [[noreturn]] static void throw_undefined();
   void read(void* destination, DType dtype, std::int64_t count) const;
+  void* address(DType dtype, bool writes) const;
 
   std::shared_ptr<TensorImpl> impl_;
 };

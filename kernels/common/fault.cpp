@@ -1,5 +1,7 @@
 #include "kernels/common/fault.h"
 
+#include <bit>
+
 #include "src/core/error.h"
 
 namespace spool {
@@ -9,7 +11,10 @@ void throw_fault(Fault fault, long long value, long long limit) {
   if (fault == Fault::class_out_of_range) {
     fail("cross_entropy", "target {} is out of range for {} classes", value, limit);
   }
-  fail("gather, index_select or embedding", "index {} is out of range for size {}", value, limit);
+  if (fault == Fault::not_a_probability) {
+    fail("binary_cross_entropy, bernoulli or multinomial", "{} is not a probability", std::bit_cast<double>(value));
+  }
+  fail("gather, scatter, index_select, embedding or one_hot", "index {} is out of range for size {}", value, limit);
 }
 
 }  // namespace spool

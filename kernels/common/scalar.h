@@ -1,12 +1,14 @@
 #pragma once
 
-// Scalar arithmetic that both devices use. This header is also compiled by NVRTC, so it includes nothing: the includer
-// declares `fmod` and `floor`.
+#include "kernels/common/convert.h"
+
+// Scalar arithmetic that both devices use. This header is also compiled by NVRTC, so the includer declares `fmod` and
+// `floor`.
 
 namespace spool {
 
 /// An error in the data, which only a kernel can notice.
-enum class Fault : unsigned char { none, division_by_zero, index_out_of_range, class_out_of_range };
+enum class Fault : unsigned char { none, division_by_zero, index_out_of_range, class_out_of_range, not_a_probability };
 
 /// Defined by each device. The CPU throws; CUDA notes the fault for the next read, and returns.
 void report_fault(Fault fault, long long value, long long limit);
@@ -33,7 +35,7 @@ template <class T>
 T scalar_quotient(T a, T b) {
   if constexpr (kIsReal<T>) {
     // The division is exact but for rounding, so the nearest integer is the answer.
-    return b == 0 ? a / b : static_cast<T>(floor((a - scalar_remainder(a, b)) / b + static_cast<T>(0.5)));
+    return b == 0 ? a / b : static_cast<T>(::floor((a - scalar_remainder(a, b)) / b + static_cast<T>(0.5)));
   } else {
     if (scalar_remainder(a, b) == 0) return b == 0 || b == -1 ? a * b : a / b;
     return a / b - ((a < 0) != (b < 0) ? 1 : 0);
@@ -45,6 +47,13 @@ inline bool check_index(long long index, long long size, Fault fault) {
   if (index >= 0 && index < size) return true;
   report_fault(fault, index, size);
   return false;
+}
+
+/// Gives its argument, and reports a fault if that is below 0 or above 1.
+template <class T>
+T scalar_probability(T value) {
+  if (value < 0 || value > 1) report_fault(Fault::not_a_probability, bits_as<long long>(static_cast<double>(value)), 0);
+  return value;
 }
 
 /// A row's cross entropy, from the target's logit and the mean logit, both less the row's maximum.

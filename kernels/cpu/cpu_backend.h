@@ -20,7 +20,9 @@ class CpuBackend final : public Backend {
   void iota(const View& out) override;
   void random(const View& seed, const View& offset, const View& out) override;
   void gather(const View& table, int axis, const View& index, const View& values) override;
-  void scatter_add(const View& table, int axis, const View& index, const View& values) override;
+  void scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer) override;
+  void cumsum(const View& input, const View& output) override;
+  void sort(const View& keys, bool descending, const View& order) override;
   void matmul(const View& a, const View& b, const View& bias, const View& out) override;
   PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias) override;
   void convolve(const Convolution& convolution) override;

@@ -67,8 +67,9 @@ void gather_as(const Indexed& problem) {
 }
 
 template <class T>
-void scatter_add_as(const Indexed& problem) {
-  move_all<T>(problem, true, [](T& entry, const T& value) { entry += value; });
+void scatter_as(const Indexed& problem, Reducer reducer) {
+  if (reducer == Reducer::sum) return move_all<T>(problem, true, [](T& entry, const T& value) { entry += value; });
+  move_all<T>(problem, true, [reducer](T& entry, const T& value) { entry = folded(reducer, entry, value); });
 }
 
 }  // namespace
@@ -87,8 +88,10 @@ void CpuBackend::gather(const View& table, int axis, const View& index, const Vi
   }
 }
 
-void CpuBackend::scatter_add(const View& table, int axis, const View& index, const View& values) {
-  (table.dtype == DType::f32 ? scatter_add_as<float> : scatter_add_as<double>)({table, axis, index, values});
+void CpuBackend::scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer) {
+  const Indexed problem{table, axis, index, values};
+  if (table.dtype == DType::i64) return scatter_as<int64_t>(problem, reducer);
+  (table.dtype == DType::f32 ? scatter_as<float> : scatter_as<double>)(problem, reducer);
 }
 
 }  // namespace spool::cpu

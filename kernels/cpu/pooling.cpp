@@ -74,10 +74,10 @@ void average_pool_as(const Window& window, const View& input, const View& output
     const auto area = Simd<T>::splat(static_cast<T>(window.area(rows, columns)));
     Simd<T>::for_each_vector(channels, [&](int64_t channel, int count) HWY_ATTR {
       auto total = Simd<T>::splat(0);
-      for (int row = rows.first; row < rows.end; ++row) {
+      for (int row = rows.first; row < rows.end; row += window.height.dilation) {
         // Summing each row apart keeps a large window accurate.
         auto row_total = Simd<T>::splat(0);
-        for (int column = columns.first; column < columns.end; ++column) {
+        for (int column = columns.first; column < columns.end; column += window.width.dilation) {
           row_total += Simd<T>::load(source + (row * window.width.input + column) * channels + channel, count, 0);
         }
         total += row_total;
@@ -96,7 +96,8 @@ void average_pool_backward_as(const Window& window, const View& output_grad, con
     std::fill_n(total, channels, 0);
     for (int row = window.height.first_window(y); row < window.height.end_window(y); ++row) {
       for (int column = window.width.first_window(x); column < window.width.end_window(x); ++column) {
-        const auto area = static_cast<T>(window.area(window.height.taps(row), window.width.taps(column)));
+        if (!window.height.touches(row, y) || !window.width.touches(column, x)) continue;
+const auto area = static_cast<T>(window.area(window.height.taps(row), window.width.taps(column)));
         add_scaled(total, source + (int64_t{row} * window.width.output + column) * channels, 1 / area, channels);
       }
     }

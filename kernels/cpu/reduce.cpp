@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/common/reducer.h"
+#include "src/core/reducer_identity.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/evaluator.h"
 #include "kernels/cpu/threads.h"

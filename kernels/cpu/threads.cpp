@@ -13,6 +13,7 @@
 
 #include "spool/device.h"
 #include "src/core/error.h"
+#include "src/core/backend.h"
 
 namespace spool {
 namespace {
@@ -45,12 +46,17 @@ int default_thread_count() {
   return quota > 0 && period > 0 ? static_cast<int>(std::min<int64_t>(cores, ceil_div(quota, period))) : cores;
 }
 
+thread_local int single_threaded_scopes = 0;
+
 std::atomic<int>& thread_count() {
   static std::atomic<int> count = default_thread_count();
   return count;
 }
 
 }  // namespace
+
+SingleThreaded::SingleThreaded() { ++single_threaded_scopes; }
+SingleThreaded::~SingleThreaded() { --single_threaded_scopes; }
 
 int get_num_threads() { return thread_count().load(std::memory_order_relaxed); }
 
@@ -70,7 +76,7 @@ FlushSubnormals::~FlushSubnormals() {
   if ((previous_ & kFlushToZero) == 0) set_float_mode(previous_);
 }
 
-int available_threads() { return omp_in_parallel() != 0 ? 1 : get_num_threads(); }
+int available_threads() { return single_threaded_scopes > 0 || omp_in_parallel() != 0 ? 1 : get_num_threads(); }
 
 LibraryCall::LibraryCall() : previous_threads_(omp_get_max_threads()) {
   if (previous_threads_ != available_threads()) omp_set_num_threads(available_threads());

@@ -1,9 +1,11 @@
 #include "kernels/cpu/tile_kernels.h"
 
 #include <type_traits>
+#include <numeric>
+#include <functional>
 
 #include "kernels/common/convert.h"
-#include "kernels/common/reducer.h"
+#include "src/core/reducer_identity.h"
 #include "kernels/cpu/simd_targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -22,7 +24,7 @@ struct Formulas : Simd<T> {
   using Base = Simd<T>;
   using Base::choose, Base::either, Base::is_nan, Base::negated, Base::magnitude, Base::round_down, Base::exp,
       Base::log, Base::sqrt, Base::sin, Base::cos, Base::tanh, Base::pow, Base::floored_quotient,
-      Base::floored_remainder, Base::as_bfloat16, Base::as_float16;
+      Base::floored_remainder, Base::as_bfloat16, Base::as_float16, Base::round_to_even, Base::expm1, Base::log1p, Base::erf, Base::asin, Base::atan, Base::atan2, Base::both_bits, Base::checked_probability;
   using typename Base::Vector;
 
   template <Formula kFormula>
@@ -31,6 +33,7 @@ struct Formulas : Simd<T> {
     [[maybe_unused]] const Vector one = Base::splat(1);
     constexpr bool any = true;
     constexpr bool real = kIsReal<T>;
+    constexpr bool integer = !real;
 #define SPOOL_CASE(name, arity, domain, expression) \
   if constexpr (kFormula == Formula::name && (domain)) return expression;
     SPOOL_FORMULAS(SPOOL_CASE)
@@ -105,13 +108,15 @@ struct Accumulator {
     return Formulas<T>::template evaluate<formula_of(kReducer)>(a, b, b);
   }
 
-  static HWY_INLINE Total fold(Total a, Total b) {
-    if (kReducer == Reducer::sum) return a + b;
-    return a != a || (kReducer == Reducer::max ? b < a : a < b) ? a : b;
-  }
+  static HWY_INLINE Total fold(Total a, Total b) { return folded(kReducer, a, b); }
 
   static HWY_INLINE T fold_lanes(Vector vector) {
     const typename S::Tag tag;
+    if (kReducer == Reducer::product) {
+      std::array<T, S::kLanes> lanes;
+      hn::StoreU(vector, tag, lanes.data());
+      return std::accumulate(lanes.begin(), lanes.end(), T{1}, std::multiplies());
+    }
     if (kReducer == Reducer::sum || !hn::AllFalse(tag, S::is_nan(vector))) return S::sum_of_lanes(vector);
     return hn::GetLane(kReducer == Reducer::max ? hn::MaxOfLanes(tag, vector) : hn::MinOfLanes(tag, vector));
   }
@@ -161,7 +166,7 @@ constexpr TileKernels make_kernels() {
 #undef SPOOL_ENTRY
       {move<Stored, T>...},
       {move<T, Stored>...},
-      {Accumulator<T, Reducer::sum>::run, Accumulator<T, Reducer::max>::run, Accumulator<T, Reducer::min>::run},
+      {Accumulator<T, Reducer::sum>::run, Accumulator<T, Reducer::max>::run, Accumulator<T, Reducer::min>::run, Accumulator<T, Reducer::product>::run},
   };
 }
 

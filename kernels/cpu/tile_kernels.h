@@ -43,7 +43,7 @@ struct TileKernels {
 
   /// By Reducer: folds a tile into totals, which are doubles or, for integers, i64. The tile's column
   /// stride is 1, and the totals' 0 or 1.
-  std::array<Move, 3> accumulate;
+  std::array<Move, 4> accumulate;
 };
 
 const TileKernels& tile_kernels(DType arithmetic);

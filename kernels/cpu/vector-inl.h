@@ -8,6 +8,8 @@
 #define SPOOL_VECTOR_INL_H
 #endif
 
+#include <numbers>
+
 #include <hwy/contrib/math/math-inl.h>
 #include <hwy/highway.h>
 
@@ -80,6 +82,13 @@ struct Simd {
     return a;
   }
 
+  static HWY_INLINE Vector round_to_even(Vector a) {
+    if constexpr (kIsReal<T>) return hn::Round(a);
+    return a;
+  }
+
+  static HWY_INLINE Vector both_bits(Vector a, Vector b) { return hn::And(a, b); }
+
   static HWY_INLINE Vector exp(Vector a) {
     // Highway's result is right up to where it overflows; far beyond that, and for NaN, it is arbitrary.
     constexpr T kOverflowed = sizeof(T) == 4 ? 89 : 710;
@@ -97,6 +106,43 @@ struct Simd {
     return choose(usual, hn::Log(Tag(), a), each_lane(a, a, [](T x, T) { return std::log(x); }));
   }
 
+  static HWY_INLINE Vector expm1(Vector a) {
+    const Mask is_small = magnitude(a) < splat(1);
+    return choose(is_small, hn::Expm1(Tag(), choose(is_small, a, splat(0))), exp(a) - splat(1));
+  }
+
+  static HWY_INLINE Vector log1p(Vector a) {
+    // The quotient makes up for what rounding the sum lost.
+    const Vector sum = a + splat(1);
+    return choose(either(sum == splat(1), a == splat(kInfinity)), a, log(sum) * (a / (sum - splat(1))));
+  }
+
+  static HWY_INLINE Vector erf(Vector a) {
+    if constexpr (sizeof(T) == 8) return each_lane(a, a, [](T x, T) { return std::erf(x); });
+    // Least-squares fits of erf(x) / x in x * x below 1, and of log(erfc(x)) from 1 to 4. The relative error is 2e-7.
+    const Vector size = hn::Min(magnitude(a), splat(4));
+    const Vector near = polynomial(a * a, {7.88249745e-05, -0.000801885501, 0.00518931216, -0.0268543288, 0.112835974, -0.37612626, 1.12837911});
+    const Vector far = polynomial(size, {0.000168765138, -0.00277339621, 0.0211368166, -0.101636477, -0.639840305, -1.12606847, -0.000592383847});
+    return choose(splat(1) < magnitude(a), hn::CopySign(splat(1) - hn::Exp(Tag(), far), a), a * near);
+  }
+
+  /// The coefficients start with that of the highest power.
+  static HWY_INLINE Vector polynomial(Vector x, const std::array<double, 7>& coefficients) {
+    Vector total = splat(coefficients[0]);
+#pragma GCC unroll 6
+    for (int index = 1; index < 7; ++index) total = hn::MulAdd(total, x, splat(coefficients[index]));
+    return total;
+  }
+
+  static HWY_INLINE Vector atan(Vector a) { return choose(is_nan(a), a, hn::Atan(Tag(), a)); }
+  static HWY_INLINE Vector asin(Vector a) { return atan(a / sqrt((splat(1) - a) * (splat(1) + a))); }
+
+  static HWY_INLINE Vector atan2(Vector a, Vector b) {
+    const Vector ratio = a / b;
+    if (!hn::AllTrue(Tag(), magnitude(ratio) < splat(kInfinity))) return each_lane(a, b, [](T y, T x) { return std::atan2(y, x); });
+    return choose(b < splat(0), atan(ratio) + hn::CopySign(splat(std::numbers::pi), a), atan(ratio));
+  }
+
   static HWY_INLINE Vector sin(Vector a) {
     const Mask usual = is_small_angle(a);
     if (hn::AllTrue(Tag(), usual)) return hn::Sin(Tag(), a);
@@ -107,6 +153,11 @@ struct Simd {
     const Mask usual = is_small_angle(a);
     if (hn::AllTrue(Tag(), usual)) return hn::Cos(Tag(), a);
     return choose(usual, hn::Cos(Tag(), a), each_lane(a, a, [](T x, T) { return std::cos(x); }));
+  }
+
+  static HWY_INLINE Vector checked_probability(Vector a) {
+    if (hn::AllFalse(Tag(), either(a < splat(0), splat(1) < a))) return a;
+    return each_lane(a, a, [](T x, T) { return scalar_probability(x); });
   }
 
   static HWY_INLINE Vector as_bfloat16(Vector a) { return rounded<BFloat16>(a); }
@@ -121,7 +172,18 @@ struct Simd {
     return hn::LoadU(Tag(), lanes.data());
   }
 
-  static Vector pow(Vector a, Vector b) {
+  static HWY_INLINE Vector pow(Vector a, Vector b) {
+    if constexpr (sizeof(T) == 4 && kLanes > 1) {
+      // The logarithm's rounding error grows with the result's exponent, so floats go through doubles.
+      if (hn::AllTrue(Tag(), hn::And(splat(0) < a, a + magnitude(b) < splat(kInfinity)))) {
+        const hn::Half<Tag> half;
+        const typename Simd<double>::Tag wide;
+        const auto part = [&](auto base, auto exponent) HWY_ATTR {
+          return hn::DemoteTo(half, Simd<double>::exp(hn::PromoteTo(wide, exponent) * hn::Log(wide, hn::PromoteTo(wide, base))));
+        };
+        return hn::Combine(Tag(), part(hn::UpperHalf(half, a), hn::UpperHalf(half, b)), part(hn::LowerHalf(half, a), hn::LowerHalf(half, b)));
+      }
+    }
     return each_lane(a, b, [](T x, T y) { return std::pow(x, y); });
   }
   static Vector floored_quotient(Vector a, Vector b) { return each_lane(a, b, scalar_quotient<T>); }

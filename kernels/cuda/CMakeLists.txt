@@ -1,7 +1,8 @@
 # Kernels are compiled at run time, from headers that are embedded in the library.
 file(GLOB device_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} device/*)
 set(entries "")
-foreach(name ${device_headers} kernels/common/convert.h kernels/common/scalar.h src/core/philox.h src/core/window.h)
+foreach(name ${device_headers} kernels/common/convert.h kernels/common/scalar.h kernels/common/sort_key.h
+             src/core/philox.h src/core/reducer.h src/core/window.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${name})
   file(READ ${PROJECT_SOURCE_DIR}/${name} text)
   string(APPEND entries "{\"${name}\", R\"header(${text})header\"},\n")

@@ -7,7 +7,6 @@
 namespace spool::cuda {
 namespace {
 
-using Event = Handle<cudaEvent_t, cudaEventDestroy>;
 using Graph = Handle<cudaGraph_t, cudaGraphDestroy>;
 
 /// An instantiated graph with everything that its launches point to.

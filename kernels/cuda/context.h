@@ -11,7 +11,7 @@
 
 namespace spool::cuda {
 
-using Stream = Handle<cudaStream_t, cudaStreamDestroy>;
+
 class Context;
 
 /// One branch of a graph. Branches run side by side, and long after they were captured, so each has scratch memory of

@@ -6,6 +6,8 @@
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cublas.h"
 #include "kernels/cuda/cudnn.h"
+#include "kernels/common/doubling_sum.h"
+#include "kernels/cuda/uploads.h"
 
 namespace spool::cuda {
 namespace {
@@ -13,7 +15,7 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int device, const Settings& settings)
-      : settings_(settings), context_(device), cublas_(context_), cudnn_(context_) {}
+      : settings_(settings), context_(device), uploads_(context_), cublas_(context_), cudnn_(context_) {}
 
   std::string description() const override {
     const cudaDeviceProp& properties = context_.properties();
@@ -24,15 +26,9 @@ class CudaBackend final : public Backend {
 
   Allocator& allocator() override { return context_.allocator(); }
   void synchronize() override { context_.synchronize(); }
+  void* native_stream() override { return context_.stream(); }
 
-  void upload(const void* host, void* device, std::size_t bytes) override {
-    const OnDevice current(context_.device());
-    check(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, context_.stream()));
-    // Pageable memory has been read when that call returns; pinned memory has not.
-    cudaPointerAttributes attributes{};
-    check(cudaPointerGetAttributes(&attributes, host));
-    if (attributes.type != cudaMemoryTypeUnregistered) check(cudaStreamSynchronize(context_.stream()));
-  }
+  void upload(const void* host, void* device, std::size_t bytes) override { uploads_.copy(host, device, bytes); }
 
   void download(const void* device, void* host, std::size_t bytes) override {
     const OnDevice current(context_.device());
@@ -65,8 +61,17 @@ class CudaBackend final : public Backend {
     context_.launch(plan_indexed("gather", table, axis, index, values));
   }
 
-  void scatter_add(const View& table, int axis, const View& index, const View& values) override {
-    context_.launch(plan_indexed("scatter_add", table, axis, index, values));
+  void scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer) override {
+    context_.launch(plan_indexed(fmt::format("scatter<{}>", static_cast<int>(reducer)), table, axis, index, values));
+  }
+
+  void cumsum(const View& input, const View& output) override { cumsum_by_doubling(*this, input, output); }
+
+  void sort(const View& keys, bool descending, const View& order) override {
+    const Scratch all(*this, DType::i64, keys.shape);
+    const Scratch spare(*this, DType::i64, keys.shape);
+    for (const KernelLaunch& launch : plan_sort(keys, descending, all.view(), spare.view())) context_.launch(launch);
+    copy(all.view().narrow(1, 0, order.shape[1]), order);
   }
 
   void matmul(const View& a, const View& b, const View& bias, const View& out) override {
@@ -133,6 +138,7 @@ class CudaBackend final : public Backend {
 
   const Settings& settings_;
   Context context_;
+  Uploads uploads_;
   Cublas cublas_;
   Cudnn cudnn_;
 };

@@ -31,6 +31,9 @@ class Handle {
   std::unique_ptr<std::remove_pointer_t<Raw>, Deleter> owner_;
 };
 
+using Stream = Handle<cudaStream_t, cudaStreamDestroy>;
+using Event = Handle<cudaEvent_t, cudaEventDestroy>;
+
 inline void check(cudaError_t status) {
   if (status == cudaSuccess) return;
   // Otherwise the next library to ask would be handed this error too.

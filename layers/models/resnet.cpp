@@ -1,23 +1,15 @@
 #include <cmath>
 #include <string>
 
-#include "spool/models.h"
-#include "spool/ops/random.h"
+#include "layers/models/parts.h"
 #include "src/core/error.h"
 
 namespace spool::models {
 namespace {
 
-using std::int64_t;
+
 
 constexpr int64_t kExpansion = 4;
-
-/// A convolution that keeps the resolution but for its stride, with He's initialization for the fan-out.
-nn::Conv2d convolution(int64_t inputs, int64_t outputs, int64_t kernel, int64_t stride = 1) {
-  nn::Conv2d layer(inputs, outputs, kernel, {.stride = stride, .padding = kernel / 2, .bias = false});
-  layer.weight.copy_(randn(layer.weight.shape()) * std::sqrt(2 / static_cast<double>(outputs * kernel * kernel)));
-  return layer;
-}
 
 int64_t stage_outputs(const ResNet::Architecture& architecture, int64_t stage) {
   if (architecture.depths.empty()) fail("ResNet", "needs at least one stage");
@@ -29,16 +21,16 @@ class Block : public nn::Module {
   Block(int64_t inputs, int64_t outputs, int64_t stride, bool bottleneck) {
     if (bottleneck) {
       const int64_t width = outputs / kExpansion;
-      add_layer(convolution(inputs, width, 1));
-      add_layer(convolution(width, width, 3, stride));
-      add_layer(convolution(width, outputs, 1));
+      add_layer(bare_conv(inputs, width, 1));
+      add_layer(bare_conv(width, width, 3, stride));
+      add_layer(bare_conv(width, outputs, 1));
     } else {
-      add_layer(convolution(inputs, outputs, 3, stride));
-      add_layer(convolution(outputs, outputs, 3));
+      add_layer(bare_conv(inputs, outputs, 3, stride));
+      add_layer(bare_conv(outputs, outputs, 3));
     }
     shortcut_ = &child("downsample", nn::Sequential());
     if (stride != 1 || inputs != outputs) {
-      shortcut_->append(convolution(inputs, outputs, 1, stride));
+      shortcut_->append(bare_conv(inputs, outputs, 1, stride));
       shortcut_->append(nn::BatchNorm2d(outputs));
     }
   }
@@ -73,32 +65,27 @@ ResNet for_small_images(int depth, ResNetOptions options) {
 }  // namespace
 
 ResNet::ResNet(const Architecture& architecture, const ResNetOptions& options)
-    : conv1(child("conv1", options.small_images ? convolution(options.in_channels, architecture.width, 3)
-                                                : convolution(options.in_channels, architecture.width, 7, 2))),
-      bn1(child("bn1", nn::BatchNorm2d(architecture.width))),
-      stages(add_stages(architecture)),
-      fc(child("fc", nn::Linear(stage_outputs(architecture, std::ssize(stages) - 1), options.num_classes))),
-      pools_(!options.small_images) {}
+    : conv1(append("conv1", options.small_images ? bare_conv(options.in_channels, architecture.width, 3)
+                                                : bare_conv(options.in_channels, architecture.width, 7, 2))),
+      bn1(append("bn1", nn::BatchNorm2d(architecture.width))),
+      stages(add_stages(architecture, !options.small_images)),
+      fc(append("fc", nn::Linear(stage_outputs(architecture, std::ssize(stages) - 1), options.num_classes))){}
 
-std::vector<nn::Sequential*> ResNet::add_stages(const Architecture& architecture) {
+std::vector<nn::Sequential*> ResNet::add_stages(const Architecture& architecture, bool pools) {
+ append(relu);
+ if (pools) append("maxpool", nn::MaxPool2d(3, {.stride = 2, .padding = 1}));
   std::vector<nn::Sequential*> added;
   int64_t channels = architecture.width;
   for (int64_t stage = 0; stage < std::ssize(architecture.depths); ++stage) {
-    added.push_back(&child(fmt::format("layer{}", stage + 1), nn::Sequential()));
+    added.push_back(&append(fmt::format("layer{}", stage + 1), nn::Sequential()));
     for (int block = 0; block < architecture.depths[stage]; ++block) {
       const int64_t outputs = stage_outputs(architecture, stage);
       added.back()->append(Block(channels, outputs, stage > 0 && block == 0 ? 2 : 1, architecture.bottleneck));
       channels = outputs;
     }
   }
-  return added;
-}
-
-Tensor ResNet::operator()(const Tensor& images) {
-  Tensor x = relu(bn1(conv1(images)));
-  if (pools_) x = max_pool2d(x, 3, {.stride = 2, .padding = 1});
-  for (nn::Sequential* stage : stages) x = (*stage)(x);
-  return fc(adaptive_avg_pool2d(x, 1).flatten(1));
+  append(global_mean);
+ return added;
 }
 
 ResNet resnet18(const ResNetOptions& options) { return {{.depths = {2, 2, 2, 2}}, options}; }

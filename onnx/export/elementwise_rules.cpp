@@ -1,31 +1,50 @@
+#include <numbers>
+#include <tuple>
+
 #include "onnx/export/tracer.h"
-#include "src/ops/attributes.h"
 #include "src/ops/pointwise.h"
 
-// Elementwise ops and reductions. ONNX does not promote, so operands are cast first.
+// ONNX does not promote, so operands are cast first.
 
 namespace spool::onnx {
 namespace {
 
 using Entry = Recorder::Entry;
 
-Names operands(Tracer& graph, std::span<const Tensor> inputs, DType dtype) {
-  Names names;
-  for (const Tensor& input : inputs) names.push_back(graph.value(input, dtype));
-  return names;
+Names direct(Tracer& graph, const Entry& op, const char* type) { return {graph.node(type, graph.as_result_type(op))}; }
+
+/// An op that is one ONNX operator on its operands.
+Rule as(const char* type) {
+  return [type](Tracer& graph, const Entry& op) { return direct(graph, op, type); };
 }
 
-Names as_result_type(Tracer& graph, const Entry& op) { return operands(graph, op.inputs, op.outputs[0].dtype()); }
+/// The same where booleans need another operator.
+Rule as(const char* type, const char* for_booleans) {
+  return [=](Tracer& graph, const Entry& op) { return direct(graph, op, op.outputs[0].dtype() == DType::boolean ? for_booleans : type); };
+}
 
-Names direct(Tracer& graph, const Entry& op, const char* type) { return {graph.node(type, as_result_type(graph, op))}; }
+/// The same for an operator that leaves integers as they are, and that ONNX defines only for reals.
+Rule rounding(const char* type) {
+  return [type](Tracer& graph, const Entry& op) { return is_floating(op.outputs[0].dtype()) ? direct(graph, op, type) : graph.as_result_type(op); };
+}
 
-Names compare(Tracer& graph, const Entry& op, const char* type) {
-  return {graph.node(type, operands(graph, op.inputs, promoted_dtype(op.inputs)))};
+Rule comparison(const char* type) {
+  return [type](Tracer& graph, const Entry& op) {
+    const DType dtype = promoted_dtype(op.inputs);
+    const bool orders_booleans = dtype == DType::boolean && op.name.starts_with("less");
+    const std::string result = graph.node(type, graph.values(op.inputs, orders_booleans ? DType::i32 : dtype));
+    return Names{op.name == "not_equal" ? graph.node("Not", {result}) : result};
+  };
+}
+
+/// An operator with one float attribute, which is the op's second operand.
+Names with_alpha(Tracer& graph, const Entry& op, const char* type) {
+  return {graph.node(type, {graph.value(op.inputs[0], op.outputs[0].dtype())}, {{"alpha", op.inputs[1].impl().literal->as<float>()}})};
 }
 
 // ONNX's Mod follows Python only for integers.
 Names floored_division(Tracer& graph, const Entry& op) {
-  const Names names = as_result_type(graph, op);
+  const Names names = graph.as_result_type(op);
   const auto& [a, b] = std::tie(names[0], names[1]);
   const bool wants_rest = op.name == "remainder";
   if (is_floating(op.outputs[0].dtype())) {
@@ -36,80 +55,55 @@ Names floored_division(Tracer& graph, const Entry& op) {
   return {wants_rest ? rest : graph.node("Div", {graph.node("Sub", {a, rest}), b})};
 }
 
-Names reduce(Tracer& graph, const Entry& op, const std::string& type) {
-  const auto& [axes, keepdim] = op.attributes.as<ReducedAxes>();
-  Names inputs = as_result_type(graph, op);
-  if (axes.empty()) return inputs;
-  std::vector<Attribute> attributes{{"keepdims", int64_t{keepdim}}};
-  if (type == "ReduceSum" || graph.opset() >= 18) {
-    inputs.push_back(graph.integers(axes));
-  } else {
-    attributes.push_back({"axes", Integers(axes.begin(), axes.end())});
-  }
-  return {graph.node(type, inputs, attributes)};
+Names where(Tracer& graph, const Entry& op) {
+  // Runtimes lack Where for booleans.
+  const bool is_boolean = op.outputs[0].dtype() == DType::boolean;
+  const Names branches = graph.values(op.inputs.subspan(1), is_boolean ? DType::i32 : op.outputs[0].dtype());
+  const std::string chosen = graph.node("Where", {graph.value(op.inputs[0]), branches[0], branches[1]});
+  return {is_boolean ? graph.node("Cast", {chosen}, {{"to", element_type(DType::boolean)}}) : chosen};
 }
 
-Names along_axis(Tracer& graph, const Entry& op, const char* type) {
-  return {graph.node(type, {graph.value(op.inputs[0])}, {{"axis", op.attributes.as<int>()}})};
+Names atan2(Tracer& graph, const Entry& op) {
+  const Names names = graph.as_result_type(op);
+  const auto number = [&](double value) { return graph.scalar(value, op.outputs[0].dtype()); };
+  const auto if_negative = [&](const std::string& x, const std::string& a, const std::string& b) {
+    return graph.node("Where", {graph.node("Less", {x, number(0)}), a, b});
+  };
+  const std::string turn = if_negative(names[1], if_negative(names[0], number(-std::numbers::pi), number(std::numbers::pi)), number(0));
+  const std::string ratio = graph.node("Where", {graph.node("Equal", {names[0], number(0)}), names[0], graph.node("Div", names)});
+  return {graph.node("Add", {graph.node("Atan", {ratio}), turn})};
 }
 
 }  // namespace
 
-Rules elementwise_rules() {
-  return {
-      {"negate", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Neg"); }},
-      {"abs", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Abs"); }},
-      {"relu", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Relu"); }},
-      {"exp", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Exp"); }},
-      {"log", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Log"); }},
-      {"sqrt", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Sqrt"); }},
-      {"sin", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Sin"); }},
-      {"cos", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Cos"); }},
-      {"tanh", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Tanh"); }},
-      {"sigmoid", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Sigmoid"); }},
-      {"add", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Add"); }},
-      {"subtract", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Sub"); }},
-      {"multiply", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Mul"); }},
-      {"divide", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Div"); }},
-      {"add_", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Add"); }},
-      {"subtract_", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Sub"); }},
-      {"multiply_", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Mul"); }},
-      {"divide_", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Div"); }},
-      {"pow", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Pow"); }},
-      {"maximum", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Max"); }},
-      {"minimum", [](Tracer& graph, const Entry& op) { return direct(graph, op, "Min"); }},
-      {"floor",
-       [](Tracer& graph, const Entry& op) {
-         return is_floating(op.outputs[0].dtype()) ? direct(graph, op, "Floor") : as_result_type(graph, op);
-       }},
-      {"floor_divide", floored_division},
-      {"remainder", floored_division},
-      {"equal", [](Tracer& graph, const Entry& op) { return compare(graph, op, "Equal"); }},
-      {"not_equal",
-       [](Tracer& graph, const Entry& op) { return Names{graph.node("Not", compare(graph, op, "Equal"))}; }},
-      {"less", [](Tracer& graph, const Entry& op) { return compare(graph, op, "Less"); }},
-      {"less_equal", [](Tracer& graph, const Entry& op) { return compare(graph, op, "LessOrEqual"); }},
-      {"where",
-       [](Tracer& graph, const Entry& op) {
-         const Names branches = operands(graph, op.inputs.subspan(1), op.outputs[0].dtype());
-         return Names{graph.node("Where", {graph.value(op.inputs[0]), branches[0], branches[1]})};
-       }},
-      {"copy", as_result_type},
-      {"transfer", as_result_type},
-      {"detach", as_result_type},
-      {"sum", [](Tracer& graph, const Entry& op) { return reduce(graph, op, "ReduceSum"); }},
-      {"mean", [](Tracer& graph, const Entry& op) { return reduce(graph, op, "ReduceMean"); }},
-      {"max", [](Tracer& graph, const Entry& op) { return reduce(graph, op, "ReduceMax"); }},
-      {"min", [](Tracer& graph, const Entry& op) { return reduce(graph, op, "ReduceMin"); }},
-      {"argmax",
-       [](Tracer& graph, const Entry& op) {
-         const auto& [axes, keepdim] = op.attributes.as<ReducedAxes>();
-         return Names{
-             graph.node("ArgMax", {graph.value(op.inputs[0])}, {{"axis", axes[0]}, {"keepdims", int64_t{keepdim}}})};
-       }},
-      {"softmax", [](Tracer& graph, const Entry& op) { return along_axis(graph, op, "Softmax"); }},
-      {"log_softmax", [](Tracer& graph, const Entry& op) { return along_axis(graph, op, "LogSoftmax"); }},
+Rules elementwise_rules(int opset) {
+  const Rule unchanged = [](Tracer& graph, const Entry& op) { return graph.as_result_type(op); };
+  Rules rules{
+      {"negate", as("Neg")}, {"abs", as("Abs")}, {"sign", as("Sign")}, {"relu", as("Relu")}, {"exp", as("Exp")}, {"log", as("Log")}, {"sqrt", as("Sqrt")}, {"erf", as("Erf")},
+      {"sin", as("Sin")}, {"cos", as("Cos")}, {"tan", as("Tan")}, {"asin", as("Asin")}, {"acos", as("Acos")}, {"atan", as("Atan")}, {"atan2", atan2},
+      {"sinh", as("Sinh")}, {"cosh", as("Cosh")}, {"tanh", as("Tanh")}, {"asinh", as("Asinh")}, {"acosh", as("Acosh")}, {"atanh", as("Atanh")},
+      {"sigmoid", as("Sigmoid")}, {"selu", as("Selu")}, {"softplus", as("Softplus")}, {"softsign", as("Softsign")}, {"hardswish", as("HardSwish")}, {"hardtanh", as("Clip")},
+      {"add", as("Add", "Or")}, {"subtract", as("Sub")}, {"multiply", as("Mul", "And")}, {"divide", as("Div")},
+      {"add_", as("Add")}, {"subtract_", as("Sub")}, {"multiply_", as("Mul")}, {"divide_", as("Div")},
+      {"pow", as("Pow")}, {"maximum", as("Max", "Or")}, {"minimum", as("Min", "And")},
+      {"logical_and", as("And")}, {"logical_or", as("Or")}, {"logical_xor", as("Xor")},
+      {"bitwise_and", as("BitwiseAnd", "And")}, {"bitwise_or", as("BitwiseOr", "Or")}, {"bitwise_xor", as("BitwiseXor", "Xor")},
+      {"floor", rounding("Floor")}, {"ceil", rounding("Ceil")}, {"round", rounding("Round")},
+      {"floor_divide", floored_division}, {"remainder", floored_division},
+      {"equal", comparison("Equal")}, {"not_equal", comparison("Equal")}, {"less", comparison("Less")}, {"less_equal", comparison("LessOrEqual")},
+      {"where", where},
+      {"copy", unchanged}, {"transfer", unchanged}, {"detach", unchanged}, {"checked_probability", unchanged},
+      {"elu", [](Tracer& graph, const Entry& op) { return with_alpha(graph, op, "Elu"); }},
+      {"leaky_relu", [](Tracer& graph, const Entry& op) { return is_literal(op.inputs[1]) ? with_alpha(graph, op, "LeakyRelu") : direct(graph, op, "PRelu"); }},
+      {"hardsigmoid", [](Tracer& graph, const Entry& op) { return Names{graph.node("HardSigmoid", graph.as_result_type(op), {{"alpha", 1.0F / 6}})}; }},
+      {"expm1", [](Tracer& graph, const Entry& op) { return Names{graph.node("Sub", {direct(graph, op, "Exp")[0], graph.scalar(1, op.outputs[0].dtype())})}; }},
+      {"log1p", [](Tracer& graph, const Entry& op) { return Names{graph.node("Log", {graph.node("Add", {graph.as_result_type(op)[0], graph.scalar(1, op.outputs[0].dtype())})})}; }},
   };
+  if (opset >= 18) rules.emplace("mish", as("Mish"));
+  if (opset < 20) return rules;
+  rules.emplace("gelu", as("Gelu"));
+  rules.emplace("gelu_tanh", [](Tracer& graph, const Entry& op) { return Names{graph.node("Gelu", graph.as_result_type(op), {{"approximate", std::string("tanh")}})}; });
+  return rules;
 }
 
 }  // namespace spool::onnx

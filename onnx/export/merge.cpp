@@ -173,11 +173,11 @@ Graph merge_runs(std::span<const Run> runs) {
   const Graph& first = runs[0].graph;
   Graph merged{.inputs = first.inputs, .outputs = first.outputs, .initializers = first.initializers};
   std::size_t next_numbers = 0;
-  for (std::size_t position = 0; position < first.nodes.size(); ++position) {
+  for (std::size_t position = 0; position <= first.nodes.size(); ++position) {
     while (next_numbers < first.numbers.size() && first.numbers[next_numbers].needed_from == position) {
       merge_numbers(runs, next_numbers++, merged);
     }
-    merged.nodes.push_back(first.nodes[position]);
+    if (position < first.nodes.size()) merged.nodes.push_back(first.nodes[position]);
   }
   for (std::size_t output = 0; output < merged.outputs.size(); ++output) {
     for (int axis = 0; axis < merged.outputs[output].shape.size(); ++axis) {

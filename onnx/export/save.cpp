@@ -82,7 +82,7 @@ class Exporter {
     }
   }
 
-  void name_tensors(const std::vector<nn::NamedTensor>& tensors) {
+  void name_tensors(const StateDict& tensors) {
     for (const auto& [name, tensor] : tensors) {
       reserve(name);
       context_.parameter_names.emplace(&tensor.impl(), name);

@@ -2,6 +2,7 @@
 
 #include "onnx/export/tracer.h"
 #include "src/ops/attributes.h"
+#include "src/ops/padding.h"
 
 // Ops that create, view, join and index tensors.
 
@@ -77,8 +78,28 @@ Names join(Tracer& graph, const Entry& op) {
 }
 
 Names index(Tracer& graph, const Entry& op, const char* type) {
-  return {
-      graph.node(type, {graph.value(op.inputs[0]), graph.value(op.inputs[1])}, {{"axis", op.attributes.as<int>()}})};
+  std::vector<Attribute> attributes{{"axis", op.attributes.as<int>()}};
+  if (op.name == "scatter_add") attributes.push_back({"reduction", std::string("add")});
+  return {graph.node(type, graph.inputs(op), attributes)};
+}
+
+Names pad(Tracer& graph, const Entry& op) {
+  const auto& [before, after, mode] = op.attributes.as<Margins>();
+  const Tensor& x = op.inputs[0];
+  Integers pads(before.begin(), before.begin() + x.dim());
+  pads.insert(pads.end(), after.begin(), after.begin() + x.dim());
+  const Names inputs{graph.value(x), graph.integers(pads), mode == PadMode::constant ? graph.value(op.inputs[1], x.dtype()) : ""};
+  return {graph.node("Pad", inputs, {{"mode", std::string(std::array{"constant", "reflect", "edge"}.at(static_cast<int>(mode)))}})};
+}
+
+Names flip(Tracer& graph, const Entry& op) {
+  const auto& axes = op.attributes.as<Axes>();
+  const auto each = [&](int64_t value) { return graph.integers(Integers(axes.size(), value)); };
+  return {graph.node("Slice", {graph.value(op.inputs[0]), each(-1), each(-kEnd), graph.integers(axes), each(-1)})};
+}
+
+Names triangle(Tracer& graph, const Entry& op) {
+  return {graph.node("Trilu", {graph.value(op.inputs[0]), graph.scalar(op.attributes.as<int64_t>(), DType::i64)}, {{"upper", int64_t{op.name == "triu"}}})};
 }
 
 }  // namespace
@@ -88,7 +109,8 @@ Rules shape_rules() {
       {"full",
        [](Tracer& graph, const Entry& op) {
          const Tensor& out = op.outputs[0];
-         return Names{graph.node("Expand", {graph.value(op.inputs[0], out.dtype()), graph.integers(out.shape())})};
+         const std::string value = graph.value(op.inputs[0], out.dtype());
+return Names{out.dim() == 0 ? value : graph.node("Expand", {value, graph.integers(out.shape())})};
        }},
       {"full_like", [](Tracer& graph, const Entry& op) { return spread(graph, op.inputs[0], op.inputs[1]); }},
       {"copy_", [](Tracer& graph, const Entry& op) { return spread(graph, op.inputs[1], op.inputs[0]); }},
@@ -121,6 +143,10 @@ Rules shape_rules() {
       {"stack", join},
       {"index_select", [](Tracer& graph, const Entry& op) { return index(graph, op, "Gather"); }},
       {"gather", [](Tracer& graph, const Entry& op) { return index(graph, op, "GatherElements"); }},
+{"scatter", [](Tracer& graph, const Entry& op) { return index(graph, op, "ScatterElements"); }},
+{"scatter_add", [](Tracer& graph, const Entry& op) { return index(graph, op, "ScatterElements"); }},
+{"pad", pad}, {"flip", flip}, {"tril", triangle}, {"triu", triangle},
+{"tile", [](Tracer& graph, const Entry& op) { return Names{graph.node("Tile", {graph.value(op.inputs[0]), graph.integers(op.attributes.as<Shape>())})}; }},
   };
 }
 

@@ -5,24 +5,17 @@
 namespace spool::onnx {
 namespace {
 
-Rule rule_for(std::string_view op) {
-  static const Rules rules = [] {
-    Rules all = elementwise_rules();
-    all.merge(shape_rules());
-    all.merge(layer_rules());
-    return all;
-  }();
-  if (const auto found = rules.find(op); found != rules.end()) return found->second;
-  const bool trains = op == "random" || op == "batch_norm_training";
-  refuse("the op {} cannot be exported{}", op,
-         trains ? "; if it comes from a module in training mode, call eval() or pass the module as .module" : "");
+Rules all_rules(int opset) {
+  Rules all = elementwise_rules(opset);
+  for (const auto family : {reduction_rules, shape_rules, spatial_rules, layer_rules}) all.merge(family());
+  return all;
 }
 
 bool shares_memory(const Tensor& a, const Tensor& b) { return a.defined() && a.impl().storage == b.impl().storage; }
 
 }  // namespace
 
-Tracer::Tracer(TraceContext& context, const Names& input_names, std::span<const Tensor> inputs) : context_(context) {
+Tracer::Tracer(TraceContext& context, const Names& input_names, std::span<const Tensor> inputs) : context_(context), rules_(all_rules(context.opset)) {
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const Tensor& input = inputs[index];
     remember(input, {input.handle(), input_names[index], input.impl().storage->version, true, false});
@@ -33,7 +26,8 @@ Tracer::Tracer(TraceContext& context, const Names& input_names, std::span<const 
 void Tracer::record(const Entry& entry) {
   const Scope hidden(nullptr);
   origin_ = entry.name;
-  const Names names = rule_for(entry.name)(*this, entry);
+  if (!takes_whole(entry.name)) refuse("the op {} cannot be exported", entry.name);
+ const Names names = rules_.at(entry.name)(*this, entry);
   const bool depends_on_inputs = std::ranges::any_of(
       entry.inputs, [&](const Tensor& input) { return find(input) != nullptr && find(input)->depends_on_inputs; });
   for (std::size_t index = 0; index < names.size(); ++index) {
@@ -83,6 +77,24 @@ std::string Tracer::value(const Tensor& tensor, DType dtype) {
   return tensor.dtype() == dtype ? value(tensor) : node("Cast", {value(tensor)}, {{"to", element_type(dtype)}});
 }
 
+Names Tracer::values(std::span<const Tensor> tensors, DType dtype) {
+  Names names;
+  for (const Tensor& tensor : tensors) names.push_back(value(tensor, dtype));
+  return names;
+}
+
+Names Tracer::inputs(const Entry& op) {
+  Names names;
+  for (const Tensor& input : op.inputs) names.push_back(value(input));
+  return names;
+}
+
+std::string Tracer::reduce(const std::string& type, const std::string& x, const Axes& axes, bool keepdim) {
+  const Attribute keeps{"keepdims", int64_t{keepdim}};
+  if (type == "ReduceSum" || opset() >= 18) return node(type, {x, integers(axes)}, {keeps});
+  return node(type, {x}, {keeps, {"axes", Integers(axes.begin(), axes.end())}});
+}
+
 std::string Tracer::scalar(Number number, DType dtype) { return numbers({number}, dtype, true); }
 
 std::string Tracer::integers(std::span<const int64_t> values) {
@@ -90,7 +102,8 @@ std::string Tracer::integers(std::span<const int64_t> values) {
 }
 
 Names Tracer::node(std::string type, Names inputs, std::vector<Attribute> attributes, std::size_t output_count) {
-  Names outputs(output_count);
+  while (!inputs.empty() && inputs.back().empty()) inputs.pop_back();
+ Names outputs(output_count);
   for (std::string& output : outputs) output = fresh_name(origin_);
   graph_.nodes.push_back({std::move(type), std::move(inputs), outputs, std::move(attributes), origin_});
   return outputs;

@@ -5,11 +5,18 @@
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
+#include <functional>
 
 #include "onnx/export/graph.h"
 #include "src/core/recorder.h"
 
 namespace spool::onnx {
+
+class Tracer;
+
+/// Translates one op, and returns the names of its outputs.
+using Rule = std::function<Names(Tracer& graph, const Recorder::Entry& op)>;
+using Rules = std::unordered_map<std::string_view, Rule>;
 
 /// What all runs of one export share.
 struct TraceContext {
@@ -25,6 +32,7 @@ class Tracer final : public Recorder {
  public:
   Tracer(TraceContext& context, const Names& input_names, std::span<const Tensor> inputs);
 
+  bool takes_whole(std::string_view name) const override { return rules_.contains(name); }
   void record(const Entry& entry) override;
   void before_read(const Tensor& tensor) override;
   Graph finish(std::span<const Tensor> outputs);
@@ -37,6 +45,10 @@ class Tracer final : public Recorder {
   std::string value(const Tensor& tensor);
   /// The same, for a tensor or a number, converted to a dtype.
   std::string value(const Tensor& tensor, DType dtype);
+
+  Names values(std::span<const Tensor> tensors, DType dtype);
+  Names as_result_type(const Entry& op) { return values(op.inputs, op.outputs[0].dtype()); }
+  Names inputs(const Entry& op);
 
   std::string scalar(Number number, DType dtype);
   std::string integers(std::span<const int64_t> values);
@@ -58,6 +70,9 @@ class Tracer final : public Recorder {
     return node(std::move(type), std::move(inputs), std::move(attributes), 1).front();
   }
 
+ /// One of the Reduce operators, which take their axes in a way that depends on the opset.
+  std::string reduce(const std::string& type, const std::string& x, const Axes& axes, bool keepdim);
+
  private:
   struct Known {
     std::weak_ptr<TensorImpl> identity;  ///< Keeps the address from being reused, without keeping the elements.
@@ -75,6 +90,7 @@ class Tracer final : public Recorder {
   std::string numbers(std::vector<Number> values, DType dtype, bool is_scalar);
 
   TraceContext& context_;
+  Rules rules_;
   Graph graph_;
   std::unordered_map<const TensorImpl*, Known> known_;
   std::unordered_map<std::shared_ptr<TensorImpl>, std::string> outside_names_;
@@ -85,13 +101,11 @@ class Tracer final : public Recorder {
   int64_t next_name_ = 0;
 };
 
-/// Translates one op, and returns the names of its outputs.
-using Rule = Names (*)(Tracer& graph, const Recorder::Entry& op);
-using Rules = std::unordered_map<std::string_view, Rule>;
-
-// By op family, each in a file of its own.
-Rules elementwise_rules();
+// By op family, each in a file of its own. An op that is made of others and has no rule is exported as those.
+Rules elementwise_rules(int opset);
+Rules reduction_rules();
 Rules shape_rules();
+Rules spatial_rules();
 Rules layer_rules();
 
 }  // namespace spool::onnx

@@ -10,6 +10,8 @@
 #include "spool/ops/creation.h"
 #include "src/core/pending_file.h"
 #include "src/core/tensor_impl.h"
+#include "src/io/host_bytes.h"
+#include "spool/onnx.h"
 
 namespace spool::onnx {
 namespace {
@@ -24,7 +26,7 @@ constexpr std::array kIrVersions{8, 8, 9, 9, 10, 10, 11};
 constexpr std::size_t kMostInlineBytes = 2'000'000'000;
 constexpr std::size_t kLeastExternalBytes = 1024;
 
-std::size_t bytes_of(const Tensor& tensor) { return tensor.numel() * size_of(tensor.dtype()); }
+
 
 struct AttributeSetter {
   void operator()(int64_t value) const { typed(proto::AttributeProto::INT).set_i(value); }
@@ -80,9 +82,10 @@ Tensor tensor_of(const Numbers& numbers) {
 
 /// Puts the elements in `external` if that is given and they are many.
 void fill(proto::TensorProto& out, const Initializer& initializer, PendingFile* external) {
-  const Tensor dense = initializer.tensor.to(Device::cpu()).contiguous();
-  const std::string_view bytes(view_of(dense).as<char>(), bytes_of(dense));
-  out.set_name(initializer.name);
+  const Tensor& dense = initializer.tensor;
+ const HostBytes on_host(dense);
+ const std::string_view bytes = on_host.view();
+out.set_name(initializer.name);
   out.set_data_type(static_cast<int>(element_type(dense.dtype())));
   out.mutable_dims()->Add(dense.shape().begin(), dense.shape().end());
   if (external == nullptr || bytes.size() < kLeastExternalBytes) return out.set_raw_data(bytes.data(), bytes.size());
@@ -123,11 +126,13 @@ int64_t element_type(DType dtype) {
   return kTypes.at(static_cast<int>(dtype));
 }
 
-void require_known_opset(int opset) {
+int newest_opset() {
   const int known = proto::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at(proto::ONNX_DOMAIN).second;
-  const int newest = std::min(known, kOldestOpset + static_cast<int>(kIrVersions.size()) - 1);
-  if (opset < kOldestOpset || opset > newest)
-    refuse("the opset must be from {} to {}, not {}", kOldestOpset, newest, opset);
+  return std::min(known, kOldestOpset + static_cast<int>(kIrVersions.size()) - 1);
+}
+
+void require_known_opset(int opset) {
+  if (opset < kOldestOpset || opset > newest_opset()) refuse("the opset must be from {} to {}, not {}", kOldestOpset, newest_opset(), opset);
 }
 
 void write_model(const std::filesystem::path& path, const Graph& graph, int opset) {

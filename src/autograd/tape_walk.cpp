@@ -52,6 +52,9 @@ Tensors differentiate_spelled_out(const Saved& saved) {
 TapeWalk::TapeWalk(const Options& options, std::span<const Tensor> outputs, std::span<const Tensor> seeds,
                    std::optional<std::span<const Tensor>> wanted)
     : options_(options) {
+  for (const Tensor& output : outputs) {
+    if (output.impl().has_stale_history()) refresh_history(output);
+  }
   discover(outputs, oldest_relevant(wanted));
   if (wanted) {
     for (const Tensor& tensor : *wanted) {
@@ -210,10 +213,16 @@ void TapeWalk::run(Task& task) {
     for (Slot& slot : std::span(slots_).subspan(task.first_slot, node.outputs().size())) {
       grads.push_back(slot.wanted ? slot.grad : std::move(slot.grad));
     }
-    if (std::ranges::any_of(grads, &Tensor::defined)) propagate(task, grads);
+    if (std::ranges::any_of(grads, &Tensor::defined)) {
+      if (node.restorer) node.restorer->restore();
+      propagate(task, grads);
+    }
     count_blockers(task, -1);
     // A view holds nothing, and one of a parameter may well serve many steps.
-    if (!options_.retain_graph && node.op.kernel != nullptr) node.ports = decltype(node.ports)();
+    if (!options_.retain_graph && node.op.kernel != nullptr) {
+ node.ports = decltype(node.ports)();
+ node.restorer = nullptr;
+}
   }
   task.node.reset();
 }

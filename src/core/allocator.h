@@ -57,6 +57,8 @@ class Buffer {
   Buffer() = default;
   Buffer(Allocator& allocator, std::size_t bytes)
       : allocator_(&allocator), data_(static_cast<std::byte*>(allocator.allocate(bytes))), bytes_(bytes) {}
+  /// Memory that is someone else's to free.
+  explicit Buffer(void* borrowed) : data_(static_cast<std::byte*>(borrowed)) {}
   Buffer(Buffer&& other) noexcept { *this = std::move(other); }
   Buffer& operator=(Buffer&& other) noexcept {
     std::swap(allocator_, other.allocator_);
@@ -65,7 +67,7 @@ class Buffer {
     return *this;
   }
   ~Buffer() {
-    if (data_ != nullptr) allocator_->free(data_, bytes_);
+    if (allocator_ != nullptr) allocator_->free(data_, bytes_);
   }
 
   std::byte* data() const { return data_; }

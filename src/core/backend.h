@@ -13,6 +13,7 @@
 #include "src/core/program.h"
 #include "src/core/view.h"
 #include "src/core/window.h"
+#include "src/core/reducer.h"
 
 namespace spool {
 
@@ -41,7 +42,7 @@ struct ReplayTask {
   std::vector<int> waits_for = {};  ///< Earlier tasks in other lanes.
 };
 
-enum class Reducer : std::uint8_t { sum, max, min };
+
 
 /// The three bilinear maps of a convolution, each named after what it computes from the other two.
 enum class ConvolutionPass : std::uint8_t { output, input, weight };
@@ -83,6 +84,9 @@ class Backend {
   virtual void download(const void* device, void* host, std::size_t bytes) = 0;
   virtual void synchronize() = 0;
 
+  /// The queue that kernels go to, if there is one, for libraries that add work to it.
+  virtual void* native_stream() { return nullptr; }
+
   /// Runs a program on every element. The outputs have the call's shape, which may be empty, and any strides. An
   /// output may be an input, but must not otherwise overlap one.
   virtual void pointwise(const ProgramCall& call) = 0;
@@ -106,8 +110,15 @@ class Backend {
   /// `values[..., i, ...] = table[..., index[..., i, ...], ...]` along an axis. Any strides.
   virtual void gather(const View& table, int axis, const View& index, const View& values) = 0;
 
-  /// The transpose of `gather`: adds `values` into `table`, which is f32 or f64. Any strides.
-  virtual void scatter_add(const View& table, int axis, const View& index, const View& values) = 0;
+  /// The transpose of `gather`: folds `values` into `table`, which is f32, f64 or i64. Any strides.
+  virtual void scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer) = 0;
+
+  /// Running sums along the middle axis of dense [outer, length, inner] views, both f32, f64 or i64.
+  virtual void cumsum(const View& input, const View& output) = 0;
+
+  /// For each row of the dense matrix `keys`, of f32, f64 or i64: the first positions in sorted order, as many as the
+  /// i64 matrix `order` has columns. Equal keys keep their order, and NaN is the largest.
+  virtual void sort(const View& keys, bool descending, const View& order) = 0;
 
   /// `out = a · b + bias` for matrices, or for equal batches of them. `bias` [columns] is optional.
   virtual void matmul(const View& a, const View& b, const View& bias, const View& out) = 0;
@@ -181,6 +192,15 @@ class Settings {
 /// is unusable.
 using CudaFactory = Backend*(int index, const Settings& settings);
 inline constexpr const char* kCudaFactory = "spool_make_cuda_backend_v1";
+
+/// While one lives, its thread's CPU kernels start no other threads. Defined by the CPU kernels.
+class SingleThreaded {
+ public:
+  [[nodiscard]] SingleThreaded();
+  ~SingleThreaded();
+  SingleThreaded(const SingleThreaded&) = delete;
+  SingleThreaded& operator=(const SingleThreaded&) = delete;
+};
 
 /// Defined by the CPU kernels.
 Backend& cpu_backend(int index = 0);

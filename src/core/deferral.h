@@ -3,26 +3,18 @@
 #include <span>
 
 #include "src/core/op.h"
+#include "src/core/thread_scope.h"
 
 namespace spool {
 
 /// Takes over the kernels of one thread's ops, to run them later.
 class Deferral {
  public:
-  /// Makes a deferral, or none, the thread's own while it lives.
-  class Scope {
-   public:
-    explicit Scope(Deferral* deferral);
-    ~Scope();
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
-
-   private:
-    Deferral* previous_;
-  };
+  
+  using Scope = ThreadScope<Deferral>;
 
   virtual ~Deferral() = default;
-  static Deferral* active();
+  static Deferral* active() { return Scope::current(); }
 
   /// Runs what the thread has deferred, if anything.
   static void flush_active() {
@@ -32,6 +24,9 @@ class Deferral {
   /// Called in place of the op's kernel.
   virtual void defer(const Call& call, std::span<const Tensor> outputs) = 0;
   virtual void flush() = 0;
+
+  /// False if the kernels will never run. State on the host must then stay as it is.
+  virtual bool runs_kernels() const { return true; }
 
   /// Whether it owns a reference to the storage.
   virtual bool holds(const Storage& storage) const = 0;

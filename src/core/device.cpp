@@ -1,7 +1,5 @@
 #include "spool/device.h"
 
-#include <dlfcn.h>
-
 #include <array>
 #include <atomic>
 #include <charconv>
@@ -13,6 +11,7 @@
 #include "src/core/backend.h"
 #include "src/core/deferral.h"
 #include "src/core/error.h"
+#include "src/core/plugin.h"
 
 namespace spool {
 namespace {
@@ -24,18 +23,6 @@ struct ProcessSettings final : Settings {
   std::atomic<bool> tf32 = true;
 };
 constinit ProcessSettings settings;
-
-// The CUDA back end is a library of its own, so that this one also loads where NVIDIA's libraries are missing.
-Backend* load_cuda_backend(int index) {
-  Dl_info self{};
-  dladdr(&settings, &self);
-  const auto path = std::filesystem::path(self.dli_fname).replace_filename("libspool_cuda.so");
-  if (!std::filesystem::exists(path)) throw Error("Spool was built without CUDA: there is no " + path.string());
-  void* library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
-  void* factory = library != nullptr ? dlsym(library, kCudaFactory) : nullptr;
-  if (factory == nullptr) throw Error(dlerror());
-  return reinterpret_cast<CudaFactory*>(factory)(index, settings);
-}
 
 struct Probe {
   Backend* backend = nullptr;
@@ -49,7 +36,7 @@ const Probe& probe_cuda(int index) {
   if (index < 0 || index >= kMaxCudaDevices) return out_of_range;
   std::call_once(once[index], [index] {
     try {
-      probes[index].backend = load_cuda_backend(index);
+      probes[index].backend = plugin_function<CudaFactory>("libspool_cuda.so", "CUDA", kCudaFactory)(index, settings);
     } catch (const Error& error) {
       probes[index].problem = error.what();
     }

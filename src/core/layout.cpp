@@ -7,10 +7,18 @@
 
 namespace spool {
 
-Axes all_axes(int rank) {
+Axes all_axes(int rank) { return axes_from(0, rank); }
+
+Axes axes_from(int first, int rank) {
   Axes axes;
-  for (int axis = 0; axis < rank; ++axis) axes.push_back(axis);
+  for (int axis = first; axis < rank; ++axis) axes.push_back(axis);
   return axes;
+}
+
+Shape along_axis(int axis, int rank, int64_t size) {
+  Shape shape;
+  while (shape.size() < rank) shape.push_back(shape.size() == axis ? size : 1);
+  return shape;
 }
 
 Axes memory_order(const Shape& shape, const Strides& strides) {

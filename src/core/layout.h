@@ -17,6 +17,12 @@ constexpr int64_t ceil_div(int64_t a, int64_t b) { return a / b + (a % b > 0 ? 1
 /// 0, 1, ..., rank - 1: every axis, and the row-major order.
 Axes all_axes(int rank);
 
+/// `first`, ..., rank - 1.
+Axes axes_from(int first, int rank);
+
+/// Ones, but for `size` on one axis: the shape in which a vector broadcasts along that.
+Shape along_axis(int axis, int rank, int64_t size);
+
 /// The order of an image that is channels-last in memory.
 inline Axes channels_last() { return {0, 2, 3, 1}; }
 

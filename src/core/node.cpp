@@ -10,7 +10,7 @@ namespace {
 thread_local bool grad_enabled = true;
 std::atomic<std::uint64_t> next_sequence = 0;
 
-bool has_bit(std::uint32_t mask, int position) { return position < 32 && ((mask >> position) & 1U) != 0; }
+bool has_bit(std::uint32_t mask, int position) { return ((mask >> std::min(position, 31)) & 1U) != 0; }
 
 void describe(Port& port, const Tensor& tensor, bool save) {
   const TensorImpl& impl = tensor.impl();
@@ -75,6 +75,7 @@ void attach_history(const Call& call, std::span<const Tensor> outputs) {
   for (int index = 0; index < node->input_count; ++index) {
     const Tensor& input = call.inputs[index];
     if (!input.defined()) continue;
+    if (input.impl().has_stale_history()) refresh_history(input);
     const bool as_factor = saves.other_factor && index < 2 && call.inputs[1 - index].requires_grad();
     Port& port = node->inputs()[index];
     describe(port, input, as_factor || has_bit(saves.inputs, index));

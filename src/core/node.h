@@ -9,6 +9,7 @@
 #include "src/core/op.h"
 #include "src/core/origin.h"
 #include "src/core/recycling.h"
+#include "src/core/thread_scope.h"
 
 namespace spool {
 
@@ -27,6 +28,13 @@ struct Port {
   std::uint64_t saved_version = 0;
 };
 
+/// Gives a node the saved tensors that were dropped to spare memory.
+class Restorer {
+ public:
+  virtual ~Restorer() = default;
+  virtual void restore() = 0;
+};
+
 /// One op on the tape. Tensors own the nodes that produced them, and nodes own those before them.
 struct Node {
   Node(const Op& op, const Attributes& attributes);
@@ -43,10 +51,16 @@ struct Node {
   std::uint64_t sequence;                             ///< Greater than that of every node it depends on.
   std::vector<Port, RecyclingAllocator<Port>> ports;  ///< Emptied by a backward pass that does not retain the graph.
   int input_count = 0;
+  std::shared_ptr<const void> payload;  ///< Keeps alive what the op or its attributes point to.
+  std::shared_ptr<Restorer> restorer;
 };
 
 /// Whether an op on these inputs goes on the tape.
 bool needs_history(std::span<const Tensor> inputs);
+
+/// Whether this thread is running a function for the second time, only to restore what it saved. State such as a running
+/// mean must then stay as it is.
+inline bool is_recomputing() { return ThreadScope<Restorer>::current() != nullptr; }
 
 /// Makes the call the history of its floating-point outputs.
 void attach_history(const Call& call, std::span<const Tensor> outputs);
@@ -72,6 +86,7 @@ class Saved {
   Tensor output(int index = 0) const;
   const Shape& input_shape(int index = 0) const { return node_->inputs()[index].shape; }
   Device input_device(int index = 0) const { return node_->inputs()[index].device; }
+  DType input_dtype(int index = 0) const { return node_->inputs()[index].dtype; }
   const Shape& output_shape(int index = 0) const { return node_->outputs()[index].shape; }
 
  private:

@@ -7,6 +7,7 @@
 #include "src/core/node.h"
 #include "src/core/profiling.h"
 #include "src/core/recorder.h"
+#include "src/core/observer.h"
 
 namespace spool {
 namespace {
@@ -22,6 +23,14 @@ void execute(const Call& call, std::span<const Tensor> outputs) {
   for (const Tensor& output : outputs) views.push_back(view_of(output));
   if (has_elements(outputs))
     launch_kernel(call.op, call.attributes, outputs.front().device(), views, call.inputs.size());
+}
+
+void link_views(const Tensor& viewed, std::span<const Tensor> views) {
+  const std::shared_ptr<TensorImpl>& base = viewed.impl().base ? viewed.impl().base : viewed.handle();
+  for (const Tensor& view : views) {
+    view.impl().base = base;
+    view.impl().recorded_writes = base->recorded_writes;
+  }
 }
 
 void count_writes(const Call& call, std::span<const Tensor> outputs) {
@@ -58,7 +67,10 @@ Device common_device(std::string_view op, std::span<const Tensor> inputs) {
 Tensors run_op(const Op& op, std::span<const Tensor> inputs, const Attributes& attributes) {
   const Call call{op, inputs, attributes, common_device(op.name, inputs)};
   Tensors outputs = op.shape(call);
-  if (Recorder* recorder = Recorder::active()) recorder->record({op.name, inputs, attributes, outputs});
+  if (Recorder* recorder = Recorder::active()) {
+    if (op.spelled_out != nullptr && !recorder->takes_whole(op.name)) return op.spelled_out(call);
+    recorder->record({op.name, inputs, attributes, outputs});
+  }
   if (op.kernel != nullptr) {
     if (Deferral* deferral = Deferral::active(); deferral == nullptr) {
       execute(call, outputs);
@@ -67,7 +79,11 @@ Tensors run_op(const Op& op, std::span<const Tensor> inputs, const Attributes& a
     }
     count_writes(call, outputs);
   }
-  if (op.gradient != nullptr && needs_history(inputs)) attach_history(call, outputs);
+  if (op.gradient != nullptr) {
+    if (needs_history(inputs)) attach_history(call, outputs);
+    if (op.kernel == nullptr && is_grad_enabled()) link_views(inputs[0], outputs);
+  }
+  Observer::notify_all(call, outputs);
   return outputs;
 }
 

@@ -54,7 +54,7 @@ class Attributes {
   std::span<const std::byte> bytes() const { return {bytes_.data(), word_count_ * sizeof(std::int64_t)}; }
 
  private:
-  alignas(8) std::array<std::byte, 112> bytes_{};
+  alignas(8) std::array<std::byte, 120> bytes_{};
   std::size_t word_count_ = 0;
 };
 
@@ -80,7 +80,7 @@ struct Launch {
   std::span<const View> outputs;
 };
 
-/// The tensors that a gradient rule reads, as bit masks by position.
+/// The tensors that a gradient rule reads, as bit masks by position. The last bit stands for all later ones too.
 struct Saves {
   std::uint32_t inputs = 0;
   std::uint32_t outputs = 0;
@@ -108,8 +108,8 @@ struct Op {
   /// summed and converted to each input's shape and dtype afterwards. An op without a rule passes no gradient.
   Tensors (*gradient)(const Saved&) = nullptr;
 
-  /// The op in elementary ops, for a fused op whose gradient rule cannot itself be differentiated. Second derivatives
-  /// go through it, so the op must save its inputs.
+  /// A fused op in elementary ops, for second derivatives and for recorders that do not know it. The op must save its
+  /// inputs.
   Tensors (*spelled_out)(const Call&) = nullptr;
 
   /// How many of the leading results carry gradients. The others are by-products.

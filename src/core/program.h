@@ -91,6 +91,13 @@ class ProgramBuilder {
 };
 
 inline Value operator-(Value x) { return ProgramBuilder::append(Formula::negate, {x}); }
+inline Value abs(Value x) { return ProgramBuilder::append(Formula::abs, {x}); }
+inline Value floor(Value x) { return ProgramBuilder::append(Formula::floor, {x}); }
+inline Value expm1(Value x) { return ProgramBuilder::append(Formula::expm1, {x}); }
+inline Value log1p(Value x) { return ProgramBuilder::append(Formula::log1p, {x}); }
+inline Value erf(Value x) { return ProgramBuilder::append(Formula::erf, {x}); }
+inline Value asin(Value x) { return ProgramBuilder::append(Formula::asin, {x}); }
+inline Value atan(Value x) { return ProgramBuilder::append(Formula::atan, {x}); }
 inline Value relu(Value x) { return ProgramBuilder::append(Formula::relu, {x}); }
 inline Value exp(Value x) { return ProgramBuilder::append(Formula::exp, {x}); }
 inline Value log(Value x) { return ProgramBuilder::append(Formula::log, {x}); }
@@ -99,12 +106,15 @@ inline Value sin(Value x) { return ProgramBuilder::append(Formula::sin, {x}); }
 inline Value cos(Value x) { return ProgramBuilder::append(Formula::cos, {x}); }
 inline Value tanh(Value x) { return ProgramBuilder::append(Formula::tanh, {x}); }
 inline Value sigmoid(Value x) { return ProgramBuilder::append(Formula::sigmoid, {x}); }
+inline Value checked_probability(Value x) { return ProgramBuilder::append(Formula::probability, {x}); }
 inline Value square(Value x) { return ProgramBuilder::append(Formula::multiply, {x, x}); }
 inline Value operator+(Term a, Term b) { return ProgramBuilder::append(Formula::add, {a, b}); }
 inline Value operator-(Term a, Term b) { return ProgramBuilder::append(Formula::subtract, {a, b}); }
 inline Value operator*(Term a, Term b) { return ProgramBuilder::append(Formula::multiply, {a, b}); }
 inline Value operator/(Term a, Term b) { return ProgramBuilder::append(Formula::divide, {a, b}); }
 inline Value pow(Term a, Term b) { return ProgramBuilder::append(Formula::pow, {a, b}); }
+inline Value atan2(Term a, Term b) { return ProgramBuilder::append(Formula::atan2, {a, b}); }
+inline Value operator&(Term a, Term b) { return ProgramBuilder::append(Formula::bitwise_and, {a, b}); }
 inline Value maximum(Term a, Term b) { return ProgramBuilder::append(Formula::maximum, {a, b}); }
 inline Value minimum(Term a, Term b) { return ProgramBuilder::append(Formula::minimum, {a, b}); }
 inline Value operator==(Term a, Term b) { return ProgramBuilder::append(Formula::equal, {a, b}); }

@@ -6,6 +6,7 @@
 #include "spool/tensor.h"
 #include "src/core/op.h"
 #include "src/core/origin.h"
+#include "src/core/thread_scope.h"
 
 namespace spool {
 
@@ -19,20 +20,13 @@ class Recorder {
     std::span<const Tensor> outputs;
   };
 
-  /// Makes a recorder, or none, the thread's own while it lives.
-  class Scope {
-   public:
-    explicit Scope(Recorder* recorder);
-    ~Scope();
-    Scope(const Scope&) = delete;
-    Scope& operator=(const Scope&) = delete;
-
-   private:
-    Recorder* previous_;
-  };
+  using Scope = ThreadScope<Recorder>;
 
   virtual ~Recorder() = default;
-  static Recorder* active();
+  static Recorder* active() { return Scope::current(); }
+
+  /// Whether it wants to see an op that is made of others as one entry. If not, it sees the parts.
+  virtual bool takes_whole(std::string_view name) const = 0;
 
   /// Called when an op has passed its shape rule, before its kernel runs. Throwing cancels the op.
   virtual void record(const Entry& entry) = 0;
@@ -41,13 +35,13 @@ class Recorder {
   virtual void before_read(const Tensor& tensor) = 0;
 };
 
-/// Runs `body`, a function made of other ops, so that a recorder sees one entry under `name` in their place. `body`
+/// Runs `body`, a function made of other ops, so that a recorder can see one entry under `name` in their place. `body`
 /// returns a tensor or a vector of them.
 template <class Inputs = std::initializer_list<Tensor>, class Body>
 auto composite(std::string_view name, const Inputs& inputs, const Attributes& attributes, Body body) {
   const OriginScope origin(name);
   Recorder* recorder = Recorder::active();
-  if (recorder == nullptr) return body();
+  if (recorder == nullptr || !recorder->takes_whole(name)) return body();
   const Recorder::Scope hidden(nullptr);
   auto result = body();
   std::span<Tensor> outputs;

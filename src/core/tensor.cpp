@@ -50,6 +50,7 @@ Tensor alias(const Tensor& base, const Shape& shape, const Strides& strides, int
   auto impl = make_recycled<TensorImpl>();
   impl->storage = source.storage;
   impl->literal = source.literal;
+  impl->is_untracked_view = true;
   impl->offset = shape.numel() == 0 ? 0 : source.offset + offset;
   impl->shape = shape;
   impl->strides = strides;
@@ -68,6 +69,13 @@ View view_of(const Tensor& tensor) {
   return {storage.buffer.data() + impl.offset * size_of(impl.dtype), impl.dtype, impl.shape, impl.strides};
 }
 
+View settled_view(const Tensor& tensor) {
+  if (Recorder* recorder = Recorder::active()) recorder->before_read(tensor);
+  Deferral::flush_active();
+  backend_of(tensor.device()).synchronize();
+  return view_of(tensor);
+}
+
 void require_computed(const Storage& storage) {
   if (storage.awaited_from == nullptr) return;
   fail("tensor",
@@ -77,7 +85,8 @@ void require_computed(const Storage& storage) {
 
 bool shares_storage(const Tensor& tensor) {
   const std::shared_ptr<Storage>& storage = tensor.impl().storage;
-  if (storage.use_count() != 2) return storage.use_count() > 2;
+  if (storage->is_shared_outside) return true;
+ if (storage.use_count() != 2) return storage.use_count() > 2;
   return Deferral::active() == nullptr || !Deferral::active()->holds(*storage);
 }
 
@@ -90,6 +99,9 @@ void replace_contents(const Tensor& tensor, const Tensor& source) {
   TensorImpl contents = source.impl();
   contents.is_parameter = tensor.impl().is_parameter;
   contents.is_frozen = tensor.impl().is_frozen;
+  contents.recorded_writes = tensor.impl().recorded_writes;
+  contents.base = nullptr;
+  contents.is_untracked_view = false;
   contents.storage->is_weight = tensor.impl().storage->is_weight;
   tensor.impl() = std::move(contents);
 }
@@ -112,6 +124,12 @@ void Tensor::read(void* destination, DType dtype, int64_t count) const {
   Backend& backend = backend_of(device());
   const Staged dense = Staged::input(backend, view_of(*this), dtype, all_axes(dim()));
   backend.download(dense.view().data, destination, dense.view().dense_bytes());
+}
+
+void* Tensor::address(DType dtype, bool writes) const {
+  if (dtype != this->dtype()) fail("data", "the tensor holds {}, not {}", this->dtype(), dtype);
+  if (writes) ++impl().storage->version;
+  return settled_view(*this).data;
 }
 
 Operand::Operand(Number number) : tensor_(make_recycled<TensorImpl>()) {

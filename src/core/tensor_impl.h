@@ -18,12 +18,17 @@ struct Node;
 struct Storage {
   std::size_t bytes = 0;
   Buffer buffer = {};
+  std::shared_ptr<void> lender = nullptr;  ///< Keeps memory alive that the buffer has only borrowed.
   std::uint64_t version = 0;  ///< Counts writes in place.
   bool is_weight = false;  ///< It belongs to a parameter or a module's buffer, so it may stay the same for many calls.
 
-  // While a deferred kernel has yet to fill it: whose kernel that is, and the storage's number there.
+  bool is_shared_outside = false;  ///< Other code can write to it unseen, so nothing that comes from it is cached.
+
+// While a deferred kernel has yet to fill it: whose kernel that is, and the storage's number there.
   const void* awaited_from = nullptr;
   int deferred_index = 0;
+
+ bool is_steady() const { return is_weight && !is_shared_outside; }
 };
 
 struct TensorImpl {
@@ -40,7 +45,14 @@ struct TensorImpl {
   bool is_parameter = false;
   bool is_frozen = false;
 
-  bool requires_grad() const { return node != nullptr || (is_parameter && !is_frozen); }
+  // A write that is recorded gives the base a new history, from which its views then take theirs.
+  std::shared_ptr<TensorImpl> base;   ///< For a view that was taken while recording: the tensor that is not one.
+  std::uint64_t recorded_writes = 0;  ///< In a view: how many the base had when the view's history was made.
+
+  bool is_untracked_view = false;  ///< It shares the memory of a tensor that is not its base.
+
+  bool has_stale_history() const { return base && base->recorded_writes != recorded_writes; }
+  bool requires_grad() const { return node != nullptr || (is_parameter && !is_frozen) || has_stale_history(); }
 };
 
 /// A dense tensor whose elements are yet to be written: row-major, or in the memory order given. Throws in the name of
@@ -55,6 +67,9 @@ Tensor alias(const Tensor& base, const Shape& shape, const Strides& strides, int
 /// What a kernel needs of a tensor; allocates its storage if that has not happened. An undefined tensor is absent.
 View view_of(const Tensor& tensor);
 
+/// The same for code outside any kernel: once all work that was deferred or queued on the device is done.
+View settled_view(const Tensor& tensor);
+
 inline bool is_literal(const Tensor& tensor) { return tensor.impl().literal.has_value(); }
 inline Axes memory_order(const Tensor& tensor) { return memory_order(tensor.shape(), tensor.strides()); }
 
@@ -66,6 +81,9 @@ bool shares_storage(const Tensor& tensor);
 
 /// Whether this handle is the only way to reach the tensor's memory, and no element of it appears twice.
 bool is_exclusive(const Tensor& tensor);
+
+/// Brings a view's history up to date with the recorded writes to its base.
+void refresh_history(const Tensor& view);
 
 /// Gives `tensor` the data and history of `source`, as seen through every handle. A parameter stays one.
 void replace_contents(const Tensor& tensor, const Tensor& source);

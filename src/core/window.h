@@ -12,12 +12,13 @@ struct WindowAxis {
   int stride = 1;
   int padding = 0;
   int dilation = 1;
+  int extra_padding = 0;  ///< For pooling: how much more padding there is after the data than before it.
 
   /// The input positions `first, first + dilation, ...` below `end` that one window covers.
   struct Taps {
     int first;
     int end;
-    int padded_count;  ///< How many positions it covers if padding counts.
+    int padded_extent;  ///< From its first position to its last, if padding counts.
   };
 
   constexpr int extent() const { return (kernel - 1) * dilation + 1; }
@@ -29,9 +30,18 @@ struct WindowAxis {
       return {first, end, end - first};
     }
     const int start = window * stride - padding;
-    const int stop = start + extent() < input + padding ? start + extent() : input + padding;
+    const int limit = input + padding + extra_padding;
+ const int stop = start + extent() < limit ? start + extent() : limit;
     const int first = start < 0 ? start + (dilation - 1 - start) / dilation * dilation : start;
     return {first, stop < input ? stop : input, stop - start};
+  }
+
+  /// How many positions a stretch of a window has.
+  constexpr int count(int length) const { return length > 0 ? (length + dilation - 1) / dilation : 0; }
+
+  /// Whether a window that reaches a position has it among its taps.
+  constexpr bool touches(int window, int position) const {
+    return dilation == 1 || (position + padding - window * stride) % dilation == 0;
   }
 
   /// The first window that reaches an input position, and the one after the last.
@@ -54,8 +64,8 @@ struct Window {
 
   /// The divisor of an average over one window.
   constexpr long long area(WindowAxis::Taps rows, WindowAxis::Taps columns) const {
-    if (count_padding != 0) return 1LL * rows.padded_count * columns.padded_count;
-    return 1LL * (rows.end - rows.first) * (columns.end - columns.first);
+    if (count_padding != 0) return 1LL * height.count(rows.padded_extent) * width.count(columns.padded_extent);
+    return 1LL * height.count(rows.end - rows.first) * width.count(columns.end - columns.first);
   }
 };
 

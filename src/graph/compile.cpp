@@ -75,6 +75,7 @@ class ShapeInference final : public Deferral {
   }
 
   void flush() override {}
+  bool runs_kernels() const override { return false; }
   bool holds(const Storage& /*storage*/) const override { return false; }
 
   static void mark(const Tensor& tensor) {

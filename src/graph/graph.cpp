@@ -37,8 +37,8 @@ void Instruction::run(std::span<const View> operands) const {
       return backend.convolve({pass, window, operands[0], operands[3], operands[1]});
     case Kind::gather:
       return backend.gather(operands[0], axis, operands[1], operands[2]);
-    case Kind::scatter_add:
-      return backend.scatter_add(operands[3], axis, operands[1], operands[2]);
+    case Kind::scatter:
+      return backend.scatter(operands[3], axis, operands[1], operands[2], reducer);
     case Kind::transfer:
       return transfer(source_device, operands[0], device, operands[1]);
     case Kind::other:

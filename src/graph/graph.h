@@ -27,7 +27,7 @@ struct BufferInfo {
 
 /// One call of a back end, on virtual addresses.
 struct Instruction {
-  enum class Kind : std::uint8_t { pointwise, reduce, matmul, convolve, gather, scatter_add, transfer, other };
+  enum class Kind : std::uint8_t { pointwise, reduce, matmul, convolve, gather, scatter, transfer, other };
 
   Kind kind = Kind::other;
   std::string name = {};  ///< The ops that it does the work of.
@@ -51,7 +51,7 @@ struct Instruction {
   ConvolutionPass pass = ConvolutionPass::output;
   Window window = {};
 
-  int axis = 0;               ///< For a gather, of a table by an index, or a scatter_add, which also reads values.
+  int axis = 0;               ///< For a gather, of a table by an index, or a scatter, which also reads values.
   Device source_device = {};  ///< For a transfer.
 
   /// For any other kind. It is given the inputs, then the outputs.

@@ -76,8 +76,18 @@ class Lowering final : public Backend {
     instruction.checks_data = true;
   }
 
-  void scatter_add(const View& table, int axis, const View& index, const View& values) override {
-    add(Kind::scatter_add, {table, index, values}, {table}).axis = axis;
+  void scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer) override {
+    Instruction& instruction = add(Kind::scatter, {table, index, values}, {table});
+    instruction.axis = axis;
+    instruction.reducer = reducer;
+  }
+
+  void cumsum(const View& input, const View& output) override {
+    add_other({input}, {output}, [](Backend& backend, Operands views) { backend.cumsum(views[0], views[1]); });
+  }
+
+  void sort(const View& keys, bool descending, const View& order) override {
+    add_other({keys}, {order}, [descending](Backend& backend, Operands views) { backend.sort(views[0], descending, views[1]); });
   }
 
   void max_pool(const Window& window, const View& input, const View& output, const View& positions) override {
@@ -198,7 +208,7 @@ Graph lower(const Record& record) {
   for (int buffer = 0; const Record::Entry& entry : record.entries()) {
     const bool is_held = record.lasting(buffer++) != nullptr;
     graph.buffers.push_back({is_held ? held : temporary, entry.device});
-    if (entry.outside) graph.buffers.back() = {outside, entry.device, entry.outside->is_weight};
+    if (entry.outside) graph.buffers.back() = {outside, entry.device, entry.outside->is_steady()};
   }
   Lowering lowering(graph);
   record.for_each_step([&](const Record::Step& step) { lowering.lower(step); });

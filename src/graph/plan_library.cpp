@@ -21,7 +21,7 @@ void PlanLibrary::run(const graph::Record& record, bool has_placed_ops) {
   std::unique_lock lock(mutex_);
   has_placed_ops_ |= has_placed_ops;
   // Only a plan can place ops.
-  if (!find_or_build(record, places_ops())) {
+  if (!find_or_build(record, places_ops() || options_.plan_at_once)) {
     ++stats_.unplanned_runs;
     if (++misses_in_a_row_ > kPatience) calls_to_skip_ = std::min(misses_in_a_row_ - kPatience, kMostCallsSkipped);
     lock.unlock();

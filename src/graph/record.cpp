@@ -124,7 +124,7 @@ int Record::literal_slot(const Number& number) {
 void Record::seal() {
   for (const Entry& entry : entries_) {
     const Storage* storage = lasting_.emplace_back(entry.storage.lock()).get();
-    const bool is_weight = storage != nullptr && storage->is_weight;
+    const bool is_weight = storage != nullptr && storage->is_steady();
     key_.push_back((storage != nullptr ? 1 : 0) | (entry.outside ? 2 : 0) | (is_weight ? 4 : 0) |
                    packed(entry.device)[0] << 8 | packed(entry.device)[1] << 16);
   }

@@ -1,12 +1,13 @@
 #pragma once
 
+#include <array>
+
 #include "spool/device.h"
 #include "spool/dtype.h"
 #include "spool/shape.h"
 #include "src/core/cell.h"
-#include "src/core/window.h"
 
-// The attributes that recorders read too. Other ops have a plain value for theirs: a Shape, an axis, a Window.
+// The attributes that recorders read too. Other ops have a plain value for theirs: a Shape, an axis.
 
 namespace spool {
 
@@ -40,10 +41,21 @@ struct SplitSize {
   int64_t size;
 };
 
-struct Pooling {
-  Window window;
-  bool ceil_mode = false;
+struct Ranking {
+  int axis;
+  bool descending;
+  int64_t count;
 };
+
+/// Over the axes from `first_axis` on.
+struct Normalization {
+  int first_axis;
+  bool centers;  ///< Whether the mean is subtracted.
+  double eps;
+};
+
+/// Of an einsum, ended by a zero.
+using Equation = std::array<char, 120>;
 
 struct RecurrentLayer {
   Cell kind;

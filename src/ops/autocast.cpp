@@ -23,6 +23,7 @@ DType checked(DType dtype) {
 Autocast::Autocast(DType dtype) : previous_(std::exchange(product_dtype, checked(dtype))) {}
 Autocast::~Autocast() { product_dtype = previous_; }
 
+DType autocast_dtype() { return product_dtype; }
 Tensor for_product(const Tensor& x) { return is_affected(x) ? x.to(product_dtype) : x; }
 Tensor for_statistics(const Tensor& x) { return is_affected(x) ? x.to(DType::f32) : x; }
 

@@ -5,6 +5,9 @@
 
 namespace spool {
 
+/// The dtype of this thread's Autocast; f32 if there is none.
+DType autocast_dtype();
+
 /// Under Autocast, an operand of a product in the 16-bit dtype. Anything else is returned as it is.
 Tensor for_product(const Tensor& x);
 

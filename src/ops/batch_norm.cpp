@@ -30,7 +30,7 @@ double values_per_channel(const Shape& batch) {
 constexpr auto kNormalize = [](auto x, auto mean, auto scale, auto bias) { return (x - mean) * scale + bias; };
 
 /// Normalization with given statistics.
-Tensor normalize(const Tensor& x, const Tensor& mean, const Tensor& variance, const Tensor& weight, const Tensor& bias,
+Tensor with_statistics(const Tensor& x, const Tensor& mean, const Tensor& variance, const Tensor& weight, const Tensor& bias,
                  double eps) {
   const Shape& shape = x.shape();
   const Tensor scale = weight / sqrt(variance + eps);
@@ -114,7 +114,7 @@ constexpr Op kTraining{
       const Tensor& x = call.inputs[0];
       Axes axes = all_axes(x.dim());
       axes.erase(1);
-      return {normalize(x, mean(x, axes), var(x, axes, {.correction = 0}), call.inputs[1], call.inputs[2],
+      return {with_statistics(x, mean(x, axes), var(x, axes, {.correction = 0}), call.inputs[1], call.inputs[2],
                         call.attributes.as<double>())};
     },
     .differentiable_outputs = 1,
@@ -162,12 +162,12 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   const Tensor bias = options.bias.defined() ? options.bias : Operand(0.0).tensor();
   if (!options.training) {
     return composite("batch_norm", tensors, options.eps,
-                     [&] { return normalize(x, running_mean, running_var, weight, bias, options.eps); });
+                     [&] { return with_statistics(x, running_mean, running_var, weight, bias, options.eps); });
   }
   const OriginScope origin("batch_norm");
   if (x.numel() == 0) return x * per_channel(weight, x.shape()) + per_channel(bias, x.shape());
   const Tensors results = run_op(kTraining, std::array{x, weight, bias}, options.eps);
-  if (running_mean.defined()) update_running(running_mean, running_var, results, options.momentum);
+  if (running_mean.defined() && !is_recomputing()) update_running(running_mean, running_var, results, options.momentum);
   return results[0];
 }
 

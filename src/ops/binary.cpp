@@ -1,3 +1,5 @@
+#include <array>
+
 #include "src/ops/pointwise.h"
 
 namespace spool {
@@ -88,18 +90,28 @@ constexpr ElementwiseOp kRemainder({
                                 const Saved& saved) { return -grad * floor_divide(saved.input(0), saved.input(1)); }},
 });
 
-constexpr ElementwiseOp kEqual({.name = "equal", .formula = Formula::equal, .result = boolean});
-constexpr ElementwiseOp kNotEqual({.name = "not_equal", .formula = Formula::not_equal, .result = boolean});
-constexpr ElementwiseOp kLess({.name = "less", .formula = Formula::less, .result = boolean});
-constexpr ElementwiseOp kLessEqual({.name = "less_equal", .formula = Formula::less_equal, .result = boolean});
+constexpr FunctionOp kAtan2{"atan2", [](auto y, auto x) { return atan2(y, x); },
+                            [](auto y, auto x) { return x / (square(x) + square(y)); },
+                            [](auto y, auto x) { return -y / (square(x) + square(y)); }};
 
-constexpr ElementwiseOp kWhere({
-    .name = "where",
-    .formula = Formula::where,
-    .saves = {.inputs = 0b1},
-    .gradients = {nullptr, [](const Tensor& grad, const Saved& saved) { return where(saved.input(0), grad, 0); },
-                  [](const Tensor& grad, const Saved& saved) { return where(saved.input(0), 0, grad); }},
-});
+// Equal infinities have no difference.
+constexpr auto kGap = [](auto a, auto b) { return where(a == b, 0, a - b); };
+constexpr FunctionOp kLogAddExp{"logaddexp", [](auto a, auto b) { return maximum(a, b) + log1p(exp(-abs(kGap(a, b)))); },
+                                [](auto a, auto b) { return sigmoid(kGap(a, b)); },
+                                [](auto a, auto b) { return sigmoid(kGap(b, a)); }};
+
+constexpr FunctionOp kXLogY{"xlogy", [](auto x, auto y) { return where(x == 0, where(y == y, 0, y), x * log(y)); },
+                            [](auto x, auto y) { return log(where(x == 0, where(0 < y, y, 1), y)); },
+                            [](auto x, auto y) { return x / y; }};
+
+constexpr FunctionOp kClamp{"clamp", promoted, [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
+                            [](auto x, auto low, auto high) { return where(x < low, false, x <= high); },
+                            [](auto x, auto low, auto high) { return where(x < low, low < high, false); },
+                            [](auto x, auto low, auto high) { return high < maximum(x, low); }};
+constexpr FunctionOp kClampMin{"clamp_min", promoted, [](auto x, auto low) { return maximum(x, low); },
+                               [](auto x, auto low) { return low <= x; }, [](auto x, auto low) { return x < low; }};
+constexpr FunctionOp kClampMax{"clamp_max", promoted, [](auto x, auto high) { return minimum(x, high); },
+                               [](auto x, auto high) { return x <= high; }, [](auto x, auto high) { return high < x; }};
 
 Tensor binary(const Op& op, const Operand& a, const Operand& b) { return apply(op, {a.tensor(), b.tensor()}); }
 
@@ -113,23 +125,32 @@ Tensor maximum(const Operand& a, const Operand& b) { return binary(kMaximum, a, 
 Tensor minimum(const Operand& a, const Operand& b) { return binary(kMinimum, a, b); }
 Tensor floor_divide(const Operand& a, const Operand& b) { return binary(kFloorDivide, a, b); }
 Tensor remainder(const Operand& a, const Operand& b) { return binary(kRemainder, a, b); }
-Tensor operator==(const Operand& a, const Operand& b) { return binary(kEqual, a, b); }
-Tensor operator!=(const Operand& a, const Operand& b) { return binary(kNotEqual, a, b); }
-Tensor operator<(const Operand& a, const Operand& b) { return binary(kLess, a, b); }
-Tensor operator<=(const Operand& a, const Operand& b) { return binary(kLessEqual, a, b); }
-Tensor operator>(const Operand& a, const Operand& b) { return binary(kLess, b, a); }
-Tensor operator>=(const Operand& a, const Operand& b) { return binary(kLessEqual, b, a); }
+Tensor atan2(const Operand& y, const Operand& x) { return kAtan2(y, x); }
+Tensor logaddexp(const Operand& a, const Operand& b) { return kLogAddExp(a, b); }
+Tensor xlogy(const Operand& x, const Operand& y) { return kXLogY(x, y); }
+Tensor clamp(const Tensor& x, const Operand& min, const Operand& max) { return kClamp(x, min, max); }
+Tensor clamp_min(const Tensor& x, const Operand& min) { return kClampMin(x, min); }
+Tensor clamp_max(const Tensor& x, const Operand& max) { return kClampMax(x, max); }
 
-Tensor pow(const Operand& base, const Operand& exponent) {
-  // The general formula is far slower than a product, and squares are most of its use.
-  const std::optional<Number>& number = exponent.tensor().impl().literal;
-  if (number && number->as<double>() == 2 && is_floating(base.tensor().dtype())) return square(base.tensor());
-  return binary(kPow, base, exponent);
+Tensor lerp(const Operand& start, const Operand& end, const Operand& weight) {
+  return fuse([](auto a, auto b, auto t) { return where(t < 0.5, a + t * (b - a), b - (b - a) * (1 - t)); }, start, end, weight);
 }
 
-Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
-  if (condition.dtype() != DType::boolean) fail("where", "the condition must be boolean, not {}", condition.dtype());
-  return apply(kWhere, {condition, a.tensor(), b.tensor()});
+Tensor fmod(const Operand& a, const Operand& b) {
+  std::array operands{a.tensor(), b.tensor()};
+  materialize_literals(operands);
+  return sign(operands[0]) * remainder(abs(operands[0]), abs(operands[1]));
+}
+
+Tensor pow(const Operand& base, const Operand& exponent) {
+  // The general formula is far slower than these, which are most of its use.
+  const Tensor& x = base.tensor();
+  if (const std::optional<Number>& number = exponent.tensor().impl().literal; number && is_floating(x.dtype())) {
+    if (number->as<double>() == 2) return square(x);
+    if (number->as<double>() == 3) return square(x) * x;
+    if (number->as<double>() == 0.5) return sqrt(x);
+  }
+  return binary(kPow, base, exponent);
 }
 
 }  // namespace spool

@@ -1,7 +1,11 @@
 #include "spool/ops/creation.h"
 
+#include <cmath>
+#include <algorithm>
+
 #include "src/core/op.h"
 #include "src/ops/attributes.h"
+#include "spool/ops/elementwise.h"
 
 namespace spool {
 namespace {
@@ -56,6 +60,26 @@ Tensor ones_like(const Tensor& other) { return full_like(other, 1); }
 
 Tensor arange(int64_t end, const TensorOptions& options) {
   return apply(kArange, {}, Creation{{end}, DType::i64, options.device}).to(options.dtype.value_or(DType::i64));
+}
+
+Tensor arange(Number start, Number end, Number step, const TensorOptions& options) {
+  const DType dtype = promote_types(promote_types(start.dtype(), end.dtype()), promote_types(step.dtype(), DType::i64));
+  const double count = std::max(std::ceil((end.as<double>() - start.as<double>()) / step.as<double>()), 0.0);
+if (step.as<double>() == 0 || !(count < 0x1p62)) {
+    fail("arange", "steps of {} do not lead from {} to {}", step.as<double>(), start.as<double>(), end.as<double>());
+  }
+  const Tensor counted = arange(static_cast<int64_t>(count), {is_floating(dtype) ? DType::f64 : dtype, options.device});
+  return (counted * step + start).to(options.dtype.value_or(dtype));
+}
+
+Tensor linspace(double start, double end, int64_t count, const TensorOptions& options) {
+  const Tensor shares = arange(count, {DType::f64, options.device}) / std::max<int64_t>(count - 1, 1);
+  return lerp(start, end, shares).to(options.dtype.value_or(DType::f32));
+}
+
+Tensor eye(int64_t size, const TensorOptions& options) {
+  const Tensor positions = arange(size, {.device = options.device});
+  return (positions.unsqueeze(1) == positions).to(options.dtype.value_or(DType::f32));
 }
 
 }  // namespace spool

@@ -1,5 +1,6 @@
 #include "spool/ops/creation.h"
 #include "src/ops/pointwise.h"
+#include "src/ops/view_history.h"
 
 namespace spool {
 namespace {
@@ -37,21 +38,26 @@ constexpr Op kDivide{.name = "divide_", .shape = write_shape, .kernel = combine_
 
 using OutOfPlace = Tensor (*)(const Operand& target, const Operand& source);
 
-// A recorded write computes a new tensor and puts it behind the old handles. That is the same as writing in place only
-// if no view can still see the old memory.
 void write_with_history(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
   check_write(op.name, target, source);
   common_device(op.name, std::array{target, source});
-  if (shares_storage(target)) {
-    fail(op.name,
-         "cannot record a write to memory that a view shares or that an op saved for backward; write `a = a + b` "
-         "instead of `a += b`, or use NoGrad if the write needs no gradient");
+  // If nothing else can see the old memory, a new tensor behind the old handles is as good as a write.
+  if (!shares_storage(target)) return replace_contents(target, out_of_place(target, source).to(target.dtype()));
+  require_recordable_write(op.name, target);
+  const auto preserved = [&](const Tensor& operand) {
+    return operand.impl().storage == target.impl().storage ? operand.clone() : operand;
+  };
+  const Tensor values = out_of_place(preserved(target), preserved(source)).to(target.dtype());
+  {
+    const NoGrad unrecorded;
+    apply(kAssign, {target, values});
   }
-  replace_contents(target, out_of_place(target, source).to(target.dtype()));
+  record_write(target, values);
 }
 
 void write(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
-  if (!target.impl().is_parameter && needs_history(std::array{target, source})) {
+  const TensorImpl& whole = target.impl().base ? *target.impl().base : target.impl();
+  if (!whole.is_parameter && needs_history(std::array{target, source})) {
     return write_with_history(op, out_of_place, target, source);
   }
   const NoGrad unrecorded;

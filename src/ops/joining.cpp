@@ -1,5 +1,7 @@
 #include "spool/ops/joining.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 
 #include "spool/ops/creation.h"
@@ -127,6 +129,21 @@ Tensor stack(const Tensors& tensors, int axis) { return join(kStack, tensors, ax
 
 Tensors split(const Tensor& x, int64_t size, int axis) {
   return run_op(kSplit, {&x, 1}, SplitSize{resolve_axis("split", axis, x.dim()), size});
+}
+
+Tensors split_with_sizes(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
+  const int64_t total = x.size(resolve_axis("split_with_sizes", axis, x.dim()));
+  Tensors parts;
+  int64_t start = 0;
+  for (const int64_t size : sizes) {
+    if (size < 0 || size > total - start) break;
+    parts.push_back(x.slice(axis, start, start + size));
+    start += size;
+  }
+  if (parts.size() != sizes.size() || start != total) {
+    fail("split_with_sizes", "the sizes [{}] do not add up to axis {} of {}", fmt::join(sizes, ", "), axis, x.shape());
+  }
+  return parts;
 }
 
 Tensors chunk(const Tensor& x, int64_t count, int axis) {

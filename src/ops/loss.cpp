@@ -1,146 +1,100 @@
-#include "spool/ops/loss.h"
+#include "src/ops/loss.h"
 
-#include <limits>
-
-#include "spool/ops/indexing.h"
-#include "spool/ops/normalization.h"
 #include "spool/ops/reduction.h"
-#include "src/core/staging.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 #include "src/ops/pointwise.h"
 
+// The losses that compare element by element.
+
 namespace spool {
 namespace {
 
-Tensor reduce_losses(const Tensor& losses, Reduction reduction) {
-  if (reduction == Reduction::none) return losses;
-  return reduction == Reduction::mean ? mean(losses) : sum(losses);
+constexpr auto kHuberSlope = [](auto x, auto y, auto delta) { return minimum(maximum(x - y, -delta), delta); };
+constexpr FunctionOp kHuber{"huber_loss",
+                            [](auto x, auto y, auto delta) {
+                              const auto slope = minimum(abs(x - y), delta);
+                              return slope * (abs(x - y) - 0.5 * slope);
+                            },
+                            kHuberSlope, [](auto x, auto y, auto delta) { return -kHuberSlope(x, y, delta); }};
+
+constexpr auto kLogYes = [](auto p) { return maximum(log(p), -100); };
+constexpr auto kLogNo = [](auto p) { return maximum(log1p(-p), -100); };
+constexpr FunctionOp kBinary{"binary_cross_entropy",
+                             [](auto p, auto y, auto emphasis) { return (y - 1) * kLogNo(p) - emphasis * y * kLogYes(checked_probability(p)); },
+                             [](auto p, auto y, auto emphasis) { return ((1 - y) * p - emphasis * y * (1 - p)) / maximum(p * (1 - p), 1e-12); },
+                             [](auto p, auto /*y*/, auto emphasis) { return kLogNo(p) - emphasis * kLogYes(p); },
+                             [](auto p, auto y, auto /*emphasis*/) { return -y * kLogYes(p); }};
+
+constexpr auto kMinusLogSigmoid = [](auto x) { return relu(-x) + log1p(exp(-abs(x))); };
+constexpr FunctionOp kBinaryWithLogits{"binary_cross_entropy_with_logits",
+                                       [](auto x, auto y, auto emphasis) { return (1 - y) * x + (1 + (emphasis - 1) * y) * kMinusLogSigmoid(x); },
+                                       [](auto x, auto y, auto emphasis) { return (1 + (emphasis - 1) * y) * sigmoid(x) - emphasis * y; },
+                                       [](auto x, auto /*y*/, auto emphasis) { return (emphasis - 1) * kMinusLogSigmoid(x) - x; },
+                                       [](auto x, auto y, auto /*emphasis*/) { return y * kMinusLogSigmoid(x); }};
+
+template <class Losses>
+Tensor compare(std::string_view op, const Tensor& input, const Tensor& target, Reduction reduction, Losses losses) {
+  require_floating(op, input);
+  if (input.shape() != target.shape()) fail(op, "shapes differ: {} and {}", input.shape(), target.shape());
+  const OriginScope origin(op);
+  return reduce_losses(losses(for_statistics(input), for_statistics(target)), reduction);
 }
 
-/// Stages the logits and targets, which are a launch's first two inputs, for `use`.
-template <class Use>
-void with_problem(const Launch& launch, const View& statistics, Use use) {
-  const auto& options = launch.attributes.as<CrossEntropyOptions>();
-  const Staged logits = Staged::input(launch.backend, launch.inputs[0]);
-  const Staged targets = Staged::input(launch.backend, launch.inputs[1], DType::i64, {0});
-  use(CrossEntropy{logits.view(), targets.view(), statistics, options.ignore_index, options.label_smoothing});
-}
-
-// Outputs: the loss, the rows' statistics, and the number of rows that count.
-void forward_kernel(const Launch& launch) {
-  Backend& backend = launch.backend;
-  const Reduction reduction = launch.attributes.as<CrossEntropyOptions>().reduction;
-  const View& loss = launch.outputs[0];
-  const View& count = launch.outputs[2];
-  const Shape& rows = launch.inputs[1].shape;
-  if (rows[0] == 0)
-    return backend.fill(loss, reduction == Reduction::mean ? std::numeric_limits<double>::quiet_NaN() : 0);
-
-  const Scratch per_row(backend, loss.dtype, {2, rows[0]});
-  const View losses = reduction == Reduction::none ? loss : per_row.view().select(0, 0);
-  const View counted = per_row.view().select(0, 1);
-  with_problem(launch, launch.outputs[1],
-               [&](const CrossEntropy& problem) { backend.cross_entropy(problem, losses, counted); });
-  if (reduction == Reduction::none) return;
-  backend.reduce({Program::identity(2), loss.dtype, rows, std::array{losses, counted, loss, count}}, Reducer::sum, 1);
-  if (reduction == Reduction::mean) backend.map(Program::of(Formula::divide), {loss, count, loss});
-}
-
-/// Inputs: logits, targets, statistics, and the gradient for each row's loss.
-constexpr Op kBackward{
-    .name = "cross_entropy_grad",
-    .shape = [](const Call& call) -> Tensors { return {call.result(call.inputs[0].shape(), call.inputs[0].dtype())}; },
-    .kernel =
-        [](const Launch& launch) {
-          with_problem(launch, launch.inputs[2], [&](const CrossEntropy& problem) {
-            launch.backend.cross_entropy_backward(problem, launch.inputs[3], launch.outputs[0]);
-          });
-        },
-};
-
-Tensor smoothed(const Tensor& losses, const Tensor& log_probabilities, int class_axis, double smoothing) {
-  return smoothing == 0 ? losses : losses * (1 - smoothing) - mean(log_probabilities, class_axis) * smoothing;
-}
-
-/// For logits [rows, classes] and class indices [rows].
-constexpr Op kCrossEntropy{
-    .name = "cross_entropy",
-    .shape = [](const Call& call) -> Tensors {
-      const Tensor& logits = call.inputs[0];
-      const bool per_row = call.attributes.as<CrossEntropyOptions>().reduction == Reduction::none;
-      return {call.result(per_row ? Shape{logits.size(0)} : Shape{}, logits.dtype()),
-              call.result({logits.size(0), 2}, logits.dtype()), call.result({}, logits.dtype())};
-    },
-    .kernel = forward_kernel,
-    .saves = {.inputs = 0b11, .outputs = 0b110},
-    .gradient = [](const Saved& saved) -> Tensors {
-      const bool is_mean = saved.attributes().as<CrossEntropyOptions>().reduction == Reduction::mean;
-      const Tensor row_grads = (is_mean ? saved.grad() / saved.output(2) : saved.grad()).expand(saved.input_shape(1));
-      return {apply(kBackward, {saved.input(0), saved.input(1), saved.output(1), row_grads}, saved.attributes())};
-    },
-    .spelled_out = [](const Call& call) -> Tensors {
-      const auto& [ignore_index, reduction, smoothing] = call.attributes.as<CrossEntropyOptions>();
-      const Tensor log_probabilities = log_softmax(call.inputs[0], 1);
-      const Tensor counted = call.inputs[1] != ignore_index;
-      const Tensor picked = gather(log_probabilities, 1, where(counted, call.inputs[1], 0).unsqueeze(1)).squeeze(1);
-      const Tensor losses = where(counted, smoothed(-picked, log_probabilities, 1, smoothing), 0);
-      return {reduction == Reduction::mean ? sum(losses) / sum(counted) : reduce_losses(losses, reduction)};
-    },
-    .differentiable_outputs = 1,
-};
-
-Tensor with_probabilities(const Tensor& logits, const Tensor& targets, int class_axis,
-                          const CrossEntropyOptions& options) {
-  if (targets.shape() != logits.shape()) {
-    fail("cross_entropy", "floating-point targets are probabilities and need the logits' shape {}, but have {}",
-         logits.shape(), targets.shape());
+template <class BinaryOp>
+Tensor binary_loss(const BinaryOp& op, const Tensor& input, const Tensor& target, const BinaryCrossEntropyOptions& options) {
+  for (const Tensor& weight : {options.weight, options.pos_weight}) {
+    if (weight.defined() && !broadcasts_to(weight.shape(), input.shape())) {
+      fail(op.name, "a weight {} does not broadcast to {}", weight.shape(), input.shape());
+    }
   }
-  if (options.ignore_index >= 0) fail("cross_entropy", "ignore_index needs class indices as targets");
-  const Tensor log_probabilities = log_softmax(logits, class_axis);
-  // A class that is masked with -inf and has probability 0 adds nothing.
-  const Tensor terms = where(log_probabilities == -std::numeric_limits<double>::infinity(), 0, log_probabilities);
-  const Tensor losses = -sum(targets * where(targets == 0, terms, log_probabilities), class_axis);
-  return reduce_losses(smoothed(losses, log_probabilities, class_axis, options.label_smoothing), options.reduction);
-}
-
-Tensor with_indices(const Tensor& logits, const Tensor& targets, int class_axis, const CrossEntropyOptions& options) {
-  Shape samples = logits.shape();
-  samples.erase(class_axis);
-  if (targets.shape() != samples || targets.dtype() == DType::boolean) {
-    fail("cross_entropy", "logits {} need integer targets of shape {}, but they are {} {}", logits.shape(), samples,
-         targets.dtype(), targets.shape());
-  }
-  Axes classes_last = all_axes(logits.dim());
-  classes_last.erase(class_axis);
-  classes_last.push_back(class_axis);
-  const Tensor rows =
-      (logits.dim() > 2 ? logits.permute(classes_last) : logits).reshape({samples.numel(), logits.size(class_axis)});
-  const Tensor loss = apply(kCrossEntropy, {rows, targets.flatten()}, options);
-  return options.reduction == Reduction::none ? loss.reshape(samples) : loss;
+  return compare(op.name, input, target, options.reduction, [&](const Tensor& x, const Tensor& y) {
+    const Tensor losses = op(x, y, options.pos_weight.defined() ? Operand(options.pos_weight) : Operand(1.0));
+    return options.weight.defined() ? losses * options.weight : losses;
+  });
 }
 
 }  // namespace
 
-Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const CrossEntropyOptions& options) {
-  require_floating("cross_entropy", logits);
-  const int class_axis = logits.dim() > 1 ? 1 : 0;
-  if (logits.dim() == 0 || logits.size(class_axis) == 0) {
-    fail("cross_entropy", "the logits {} have no classes", logits.shape());
-  }
-  if (!(options.label_smoothing >= 0 && options.label_smoothing <= 1)) {
-    fail("cross_entropy", "label_smoothing must be between 0 and 1, but is {}", options.label_smoothing);
-  }
-  const auto compute = is_floating(targets.dtype()) ? with_probabilities : with_indices;
-  const OriginScope origin("cross_entropy");
-  const Tensor scores = for_statistics(logits);
-  return compute(scores.to(arithmetic_type(scores.dtype())), targets, class_axis, options).to(scores.dtype());
+Tensor reduce_losses(const Tensor& losses, Reduction reduction) {
+  if (reduction == Reduction::none) return losses;
+  if (reduction == Reduction::batchmean && losses.dim() > 0) return sum(losses) / losses.size(0);
+  return reduction == Reduction::mean ? mean(losses) : sum(losses);
 }
 
-Tensor mse_loss(const Tensor& input, const Tensor& target, const MseLossOptions& options) {
-  require_floating("mse_loss", input);
-  if (input.shape() != target.shape()) fail("mse_loss", "shapes differ: {} and {}", input.shape(), target.shape());
-  return reduce_losses(square(for_statistics(input) - for_statistics(target)), options.reduction);
+Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
+  return compare("mse_loss", input, target, options.reduction, [](const Tensor& x, const Tensor& y) { return square(x - y); });
+}
+
+Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
+  return compare("l1_loss", input, target, options.reduction, [](const Tensor& x, const Tensor& y) { return abs(x - y); });
+}
+
+Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options) {
+  if (!(options.delta > 0)) fail("huber_loss", "delta must be positive, but is {}", options.delta);
+  return compare("huber_loss", input, target, options.reduction, [&](const Tensor& x, const Tensor& y) { return kHuber(x, y, options.delta); });
+}
+
+Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1LossOptions& options) {
+  if (!(options.beta >= 0)) fail("smooth_l1_loss", "beta cannot be negative, but is {}", options.beta);
+  return compare("smooth_l1_loss", input, target, options.reduction, [&](const Tensor& x, const Tensor& y) {
+    return options.beta == 0 ? abs(x - y) : kHuber(x, y, options.beta) / options.beta;
+  });
+}
+
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target, const BinaryCrossEntropyOptions& options) {
+  return binary_loss(kBinary, probabilities, target, options);
+}
+
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const BinaryCrossEntropyOptions& options) {
+  return binary_loss(kBinaryWithLogits, logits, target, options);
+}
+
+Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, const KlDivOptions& options) {
+  return compare("kl_div", log_probabilities, target, options.reduction, [&](const Tensor& x, const Tensor& y) {
+    // A class that the target rules out adds nothing, even if it is masked with -inf.
+    return options.log_target ? exp(y) * (y - x) : xlogy(y, y) - y * where(y == 0, 0, x);
+  });
 }
 
 }  // namespace spool

@@ -82,14 +82,15 @@ Tensors ElementwiseOp::shape_rule(const Call& call) {
   if (result == Result::boolean) return broadcast_result(call, DType::boolean);
   // A condition takes no part in promotion.
   const DType dtype = promoted_dtype(call.inputs.subspan(definition_of(call.op).formula == Formula::where ? 1 : 0));
-  return broadcast_result(call, result == Result::floating && !is_floating(dtype) ? DType::f32 : dtype);
+  if (result == Result::integral && is_floating(dtype)) fail(call.op.name, "needs integers or booleans, not {}", dtype);
+return broadcast_result(call, result == Result::floating && !is_floating(dtype) ? DType::f32 : dtype);
 }
 
 void ElementwiseOp::kernel_rule(const Launch& launch) {
   const Definition& definition = definition_of(launch.op);
   const DType dtype =
       definition.result == Result::boolean ? promote(launch.inputs, std::identity()) : launch.outputs[0].dtype;
-  launch_program(launch, Program::of(definition.formula), dtype);
+  launch_program(launch, definition.program != nullptr ? definition.program() : Program::of(definition.formula), dtype);
 }
 
 Tensors ElementwiseOp::gradient_rule(const Saved& saved) {

@@ -4,6 +4,8 @@
 #include <initializer_list>
 #include <span>
 #include <tuple>
+#include <utility>
+#include <type_traits>
 
 #include "spool/grad_mode.h"
 #include "spool/ops/elementwise.h"
@@ -19,14 +21,15 @@ namespace spool {
 /// only if it is of a wider kind (boolean, integer, floating).
 DType promoted_dtype(std::span<const Tensor> inputs);
 
-/// An op that applies one formula.
+/// An op that applies one formula, or a short program.
 struct ElementwiseOp : Op {
-  enum class Result : std::uint8_t { promoted, floating, boolean };
+  enum class Result : std::uint8_t { promoted, floating, boolean, integral };
   using Rule = Tensor (*)(const Tensor& grad, const Saved& saved);
 
   struct Definition {
     std::string_view name;
-    Formula formula;
+    Formula formula = {};
+ const Program& (*program)() = nullptr;  ///< In place of the formula.
     Result result = Result::promoted;
     Saves saves = {};
     std::array<Rule, 3> gradients = {};  ///< One for each input.
@@ -69,5 +72,44 @@ Tensor fuse(Function function, const Operands&... operands) {
   const Program& program = program_of<sizeof...(Operands)>(function);
   return std::apply([&](const auto&... tensors) { return run_program(program, {tensors...}); }, inputs);
 }
+
+/// An ElementwiseOp from generic lambdas without captures: a function of up to three operands, and its derivative for
+/// each of the leading ones. Each runs as one kernel.
+template <class Function, class... Derivatives>
+class FunctionOp : public ElementwiseOp {
+ public:
+  constexpr FunctionOp(std::string_view name, Function function, Derivatives... derivatives)
+      : FunctionOp(name, Result::floating, function, derivatives...) {}
+
+  constexpr FunctionOp(std::string_view name, Result result, Function /*function*/, Derivatives... /*derivatives*/)
+      : ElementwiseOp({.name = name,
+                       .program = []() -> const Program& { return program_of<kArity>(Function()); },
+                       .result = result,
+                       .saves = sizeof...(Derivatives) > 0 ? kSavesInputs : Saves(),
+                       .gradients = {chain<Derivatives>...}}) {}
+
+  template <class... Operands>
+  Tensor operator()(const Operands&... operands) const {
+    const Recorder* recorder = Recorder::active();
+    if (recorder != nullptr && !recorder->takes_whole(name)) return fuse(Function(), operands...);
+    return apply(*this, {Operand(operands).tensor()...});
+  }
+
+ private:
+  static constexpr int kArity = 1 + !std::is_invocable_v<Function, Value> + std::is_invocable_v<Function, Value, Value, Value>;
+
+  template <class Derivative>
+  static Tensor chain(const Tensor& grad, const Saved& saved) {
+    return [&]<int... kInput>(std::integer_sequence<int, kInput...>) {
+      return fuse([](auto g, auto... operands) { return g * Derivative()(operands...); }, grad, saved.input(kInput)...);
+    }(std::make_integer_sequence<int, kArity>());
+  }
+};
+
+template <class Function, class... Derivatives>
+FunctionOp(std::string_view, ElementwiseOp::Result, Function, Derivatives...) -> FunctionOp<Function, Derivatives...>;
+
+/// `x`, after a kernel has checked that it is from 0 to 1, or NaN.
+Tensor checked_probability(const Tensor& x);
 
 }  // namespace spool

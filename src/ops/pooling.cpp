@@ -1,98 +1,166 @@
-#include "spool/ops/image.h"
+#include "src/ops/pooling.h"
+
+#include <algorithm>
+
+#include "spool/ops/indexing.h"
 #include "spool/ops/reduction.h"
-#include "src/core/node.h"
-#include "src/core/recorder.h"
-#include "src/ops/attributes.h"
-#include "src/ops/indexing.h"
+#include "src/ops/checks.h"
+#include "src/ops/planar_pooling.h"
+#include "src/ops/pointwise.h"
+#include "src/ops/reduction.h"
 #include "src/ops/windows.h"
+
+// Maxima and averages can be taken an axis at a time, so a volume is pooled as images, and then in depth.
 
 namespace spool {
 namespace {
 
-const Window& window_of(const Attributes& attributes) { return attributes.as<Pooling>().window; }
+using Names = std::array<std::string_view, 3>;
 
-Tensor resized_images(const Call& call, int64_t height, int64_t width, DType dtype) {
-  return call.result({call.inputs[0].size(0), call.inputs[0].size(1), height, width}, dtype, channels_last());
+std::string_view name_for(const Names& names, int rank) { return names.at(std::clamp(rank, 1, 3) - 1); }
+
+/// The window along the depth of [batch, channels, depth, height * width].
+Window depth_window(const Windows& windows) {
+  const int pixels = windows.all_axes[1].output * windows.all_axes[2].output;
+  return {windows.all_axes[0], {.input = pixels, .output = pixels}, 1, windows.count_padding};
 }
 
-Tensor pooled_images(const Call& call, DType dtype) {
-  const Window& window = window_of(call.attributes);
-  for (const WindowAxis& axis : {window.height, window.width}) {
-    if (2 * axis.padding > axis.kernel) {
-      fail(call.op.name, "the padding {} is more than half the kernel size {}", axis.padding, axis.kernel);
-    }
-    for (int index = 0; axis.dilation > 1 && index < axis.output; ++index) {
-      if (axis.taps(index).first >= axis.taps(index).end) fail(call.op.name, "window {} holds only padding", index);
+template <class PoolPlanes>
+Tensor pool(const Tensor& x, const Windows& windows, PoolPlanes pool_planes) {
+  if (windows.rank == 1) return pool_planes(x.unsqueeze(2), windows.plane()).squeeze(2);
+  if (windows.rank == 2) return pool_planes(x, windows.plane());
+  const auto& [depth, height, width] = windows.all_axes;
+  const Tensor slices = pool_planes(x.flatten(1, 2), windows.plane());
+  return pool_planes(slices.reshape({x.size(0), x.size(1), depth.input, int64_t{height.output} * width.output}), depth_window(windows))
+      .reshape({x.size(0), x.size(1), depth.output, height.output, width.output});
+}
+
+Tensor as_reals(const Tensor& x) {
+  if (is_floating(x.dtype())) return x;
+  return x.to(size_of(x.dtype()) <= 2 ? DType::f32 : DType::f64);
+}
+
+Tensor maxima(const Tensor& x, const Windows& windows) {
+  const auto planes = [](const Tensor& images, const Window& window) { return max_pool_planes(images, window)[0]; };
+  return pool(as_reals(x), windows, planes).to(x.dtype());
+}
+
+Tensor averages(const Tensor& x, const Windows& windows) {
+  if (is_floating(x.dtype())) return pool(x, windows, average_pool_planes);
+  // An average of averages may fall just short of the integer that it should be.
+  return (pool(x.to(DType::f64), windows, average_pool_planes) * (1 + 1e-14)).to(x.dtype());
+}
+
+Windows pooling_windows(std::string_view op, const Tensor& x, int rank, WindowSettings settings, bool needs_data) {
+  if (settings.stride.empty()) settings.stride = settings.kernel;
+  const Windows windows = slide_windows(op, x, rank, settings);
+  for (const WindowAxis& axis : windows.axes()) {
+    // Without gaps in the windows, only the outer ones can miss the data.
+    const int step = axis.dilation > 1 ? 1 : std::max(axis.output - 1, 1);
+    for (int index = 0; needs_data && index < axis.output; index += step) {
+      if (axis.taps(index).first >= axis.taps(index).end) fail(op, "window {} holds only padding", index);
     }
   }
-  return resized_images(call, window.height.output, window.width.output, dtype);
+  return windows;
 }
 
-constexpr Op kMaxPool{
-    .name = "max_pool2d",
-    .shape = [](const Call& call) -> Tensors {
-      return {pooled_images(call, call.inputs[0].dtype()), pooled_images(call, DType::i32)};
-    },
-    .kernel =
-        [](const Launch& launch) {
-          launch.backend.max_pool(window_of(launch.attributes), launch.inputs[0], launch.outputs[0], launch.outputs[1]);
-        },
-    .saves = {.outputs = 0b10},
-    .gradient = [](const Saved& saved) -> Tensors {
-      const Shape& shape = saved.input_shape();
-      return {scatter_sum(saved.grad().flatten(2), 2, saved.output(1).flatten(2), shape[2] * shape[3]).reshape(shape)};
-    },
-};
-
-Tensors spread_over_windows(const Saved& saved);
-
-constexpr Op kAveragePool{
-    .name = "avg_pool2d",
-    .shape = [](const Call& call) -> Tensors { return {pooled_images(call, call.inputs[0].dtype())}; },
-    .kernel =
-        [](const Launch& launch) {
-          launch.backend.average_pool(window_of(launch.attributes), launch.inputs[0], launch.outputs[0]);
-        },
-    .gradient = spread_over_windows,
-};
-
-constexpr Op kAveragePoolBackward{
-    .name = "avg_pool2d_grad",
-    .shape = [](const Call& call) -> Tensors {
-      const Window& window = window_of(call.attributes);
-      return {resized_images(call, window.height.input, window.width.input, call.inputs[0].dtype())};
-    },
-    .kernel =
-        [](const Launch& launch) {
-          launch.backend.average_pool_backward(window_of(launch.attributes), launch.inputs[0], launch.outputs[0]);
-        },
-    .gradient = [](const Saved& saved) -> Tensors { return {apply(kAveragePool, {saved.grad()}, saved.attributes())}; },
-};
-
-Tensors spread_over_windows(const Saved& saved) {
-  return {apply(kAveragePoolBackward, {saved.grad()}, saved.attributes())};
+Windows max_windows(std::string_view op, const Tensor& x, int rank, const Sizes& kernel, const MaxPoolOptions& options) {
+  return pooling_windows(op, x, rank, {kernel, options.stride, options.padding, options.dilation, options.ceil_mode}, true);
 }
+
+bool is_global(const Windows& windows) {
+  return std::ranges::all_of(windows.axes(), [](const WindowAxis& axis) { return axis.output == 1; });
+}
+
+constexpr Names kMaxNames{"max_pool1d", "max_pool2d", "max_pool3d"};
 
 }  // namespace
 
-Tensor max_pool2d(const Tensor& x, Size2d kernel, const MaxPool2dOptions& options) {
-  const auto& [stride, padding, dilation, ceil_mode] = options;
-  const Window window = slide_window("max_pool2d", x, {kernel, stride.value_or(kernel), padding, dilation, ceil_mode});
-  return apply(kMaxPool, {x}, Pooling{window, ceil_mode});
+Tensor max_pool(int rank, const Tensor& x, const Sizes& kernel, const MaxPoolOptions& options) {
+  const OriginScope origin(name_for(kMaxNames, rank));
+  const Windows windows = max_windows(name_for(kMaxNames, rank), x, rank, kernel, options);
+  return composite("max_pool", {x}, windows, [&] { return maxima(x, windows); });
 }
 
-Tensor avg_pool2d(const Tensor& x, Size2d kernel, const AvgPool2dOptions& options) {
-  const auto& [stride, padding, ceil_mode, count_include_pad] = options;
-  Window window = slide_window("avg_pool2d", x, {kernel, stride.value_or(kernel), padding, 1, ceil_mode});
-  window.count_padding = count_include_pad ? 1 : 0;
-  return apply(kAveragePool, {x}, Pooling{window, ceil_mode});
+Tensor max_pool_positions(int rank, const Tensor& x, const Sizes& kernel, const MaxPoolOptions& options) {
+  const NoGrad positions_only;
+  const Windows windows = max_windows(name_for(kMaxNames, rank), x, rank, kernel, options);
+  Tensor found;
+  const Tensor values = pool(as_reals(x), windows, [&](const Tensor& images, const Window& window) {
+    const Tensors results = max_pool_planes(images, window);
+    const Tensor positions = results[1].to(DType::i64);
+    if (!found.defined()) {
+      found = positions;
+    } else {
+      const Tensor slices = floor_divide(positions, window.width.input);
+      found = slices * (x.size(3) * x.size(4)) + gather(found.reshape(images.shape()), 2, slices);
+    }
+    return results[0];
+  });
+  return found.reshape(values.shape());
 }
 
-Tensor adaptive_avg_pool2d(const Tensor& x, Size2d size) {
-  const Pooling pooling{adaptive_window("adaptive_avg_pool2d", x, size)};
-  return composite("adaptive_avg_pool2d", {x}, pooling, [&] {
-    return size.height == 1 && size.width == 1 ? mean(x, {2, 3}, {.keepdim = true}) : apply(kAveragePool, {x}, pooling);
+Tensor avg_pool(int rank, const Tensor& x, const Sizes& kernel, const AvgPoolOptions& options) {
+  const std::string_view op = name_for({"avg_pool1d", "avg_pool2d", "avg_pool3d"}, rank);
+  const OriginScope origin(op);
+  Windows windows = pooling_windows(op, x, rank, {kernel, options.stride, options.padding, options.dilation, options.ceil_mode}, !options.count_include_pad);
+  windows.count_padding = options.count_include_pad ? 1 : 0;
+  return composite("avg_pool", {x}, windows, [&] { return averages(x, windows); });
+}
+
+Tensor lp_pool(int rank, const Tensor& x, const Sizes& kernel, const LpPoolOptions& options) {
+  const std::string_view op = name_for({"lp_pool1d", "lp_pool2d", "lp_pool3d"}, rank);
+  const OriginScope origin(op);
+  if (!(options.p > 0 && options.p < 1e3)) fail(op, "p must be above 0 and below 1000, but is {}", options.p);
+  Windows windows = pooling_windows(op, x, rank, {kernel, options.stride, options.padding, options.dilation, options.ceil_mode}, false);
+  // With zeros to the end of the last window, every average is over a whole kernel.
+  windows.count_padding = 1;
+  windows.ceil_mode = 0;
+  double area = 1;
+  for (WindowAxis& axis : windows.axes()) {
+    axis.extra_padding = std::max(axis.extra_padding, (axis.output - 1) * axis.stride + axis.extent() - axis.input - 2 * axis.padding);
+    area *= axis.kernel;
+  }
+  const Tensor wide = as_reals(x);
+  const Tensor powers = pow(abs(wide.to(arithmetic_type(wide.dtype()))), options.p);
+  const Tensor means = composite("avg_pool", {powers}, windows, [&] { return averages(powers, windows); });
+  return root(means * area, options.p).to(x.dtype());
+}
+
+Tensor adaptive_avg_pool(int rank, const Tensor& x, const Sizes& size) {
+  const std::string_view op = name_for({"adaptive_avg_pool1d", "adaptive_avg_pool2d", "adaptive_avg_pool3d"}, rank);
+  const OriginScope origin(op);
+  const Windows windows = adaptive_windows(op, x, rank, size);
+  return composite("adaptive_avg_pool", {x}, windows, [&] {
+    if (!is_global(windows) || !is_floating(x.dtype())) return averages(x, windows);
+    return mean(x, axes_from(2, x.dim()), {.keepdim = true});
   });
 }
+
+Tensor adaptive_max_pool(int rank, const Tensor& x, const Sizes& size) {
+  const std::string_view op = name_for({"adaptive_max_pool1d", "adaptive_max_pool2d", "adaptive_max_pool3d"}, rank);
+  const OriginScope origin(op);
+  const Windows windows = adaptive_windows(op, x, rank, size);
+  return composite("adaptive_max_pool", {x}, windows, [&] { return maxima(x, windows); });
+}
+
+Tensor max_pool1d(const Tensor& x, const Sizes& kernel, const MaxPoolOptions& options) { return max_pool(1, x, kernel, options); }
+Tensor max_pool2d(const Tensor& x, const Sizes& kernel, const MaxPoolOptions& options) { return max_pool(2, x, kernel, options); }
+Tensor max_pool3d(const Tensor& x, const Sizes& kernel, const MaxPoolOptions& options) { return max_pool(3, x, kernel, options); }
+
+Tensor avg_pool1d(const Tensor& x, const Sizes& kernel, const AvgPoolOptions& options) { return avg_pool(1, x, kernel, options); }
+Tensor avg_pool2d(const Tensor& x, const Sizes& kernel, const AvgPoolOptions& options) { return avg_pool(2, x, kernel, options); }
+Tensor avg_pool3d(const Tensor& x, const Sizes& kernel, const AvgPoolOptions& options) { return avg_pool(3, x, kernel, options); }
+
+Tensor lp_pool1d(const Tensor& x, const Sizes& kernel, const LpPoolOptions& options) { return lp_pool(1, x, kernel, options); }
+Tensor lp_pool2d(const Tensor& x, const Sizes& kernel, const LpPoolOptions& options) { return lp_pool(2, x, kernel, options); }
+Tensor lp_pool3d(const Tensor& x, const Sizes& kernel, const LpPoolOptions& options) { return lp_pool(3, x, kernel, options); }
+
+Tensor adaptive_avg_pool1d(const Tensor& x, const Sizes& size) { return adaptive_avg_pool(1, x, size); }
+Tensor adaptive_avg_pool2d(const Tensor& x, const Sizes& size) { return adaptive_avg_pool(2, x, size); }
+Tensor adaptive_avg_pool3d(const Tensor& x, const Sizes& size) { return adaptive_avg_pool(3, x, size); }
+Tensor adaptive_max_pool1d(const Tensor& x, const Sizes& size) { return adaptive_max_pool(1, x, size); }
+Tensor adaptive_max_pool2d(const Tensor& x, const Sizes& size) { return adaptive_max_pool(2, x, size); }
+Tensor adaptive_max_pool3d(const Tensor& x, const Sizes& size) { return adaptive_max_pool(3, x, size); }
 
 }  // namespace spool

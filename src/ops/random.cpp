@@ -3,6 +3,7 @@
 #include <mutex>
 #include <numbers>
 #include <numeric>
+#include <utility>
 
 #include "src/core/philox.h"
 #include "src/ops/attributes.h"
@@ -13,7 +14,16 @@ namespace spool {
 namespace {
 
 std::mutex generator_mutex;
-RandomState generator;
+RandomState shared_generator;
+thread_local RandomState* local_generator = nullptr;
+
+/// Calls `use` with the thread's generator, which nobody else uses meanwhile.
+template <class Use>
+auto with_generator(Use use) {
+  if (local_generator != nullptr) return use(*local_generator);
+  const std::scoped_lock lock(generator_mutex);
+  return use(shared_generator);
+}
 
 /// Its inputs are the seed and the offset, so that a plan can be replayed with others.
 constexpr Op kRandom{
@@ -28,11 +38,21 @@ constexpr Op kRandom{
 
 /// Uniform f32 or f64, or random i64 bits. The generator moves on only if the op succeeds.
 Tensor draw(const Shape& shape, DType dtype, Device device) {
-  const std::scoped_lock lock(generator_mutex);
-  Tensor result = apply(kRandom, {Operand(generator.seed).tensor(), Operand(generator.offset).tensor()},
-                        Creation{shape, dtype, device});
+  return with_generator([&](RandomState& generator) {
+  Tensor result = apply(kRandom, {Operand(generator.seed).tensor(), Operand(generator.offset).tensor()}, Creation{shape, dtype, device});
   generator.offset += ceil_div(result.numel() * size_of(dtype), sizeof(PhiloxBlock));
   return result;
+  });
+}
+
+/// Draws one decision for each element of `shape`, which broadcasts.
+Tensor drop(std::string_view op, const Tensor& x, const Shape& shape, const DropoutOptions& options) {
+  require_floating(op, x);
+  if (!(options.p >= 0 && options.p <= 1)) fail(op, "p must be between 0 and 1, but is {}", options.p);
+  if (!options.training || options.p == 0) return x;
+  const OriginScope origin(op);
+  const Tensor keep = draw(shape, DType::f32, x.device()) >= options.p;
+  return where(keep, x * (options.p < 1 ? 1 / (1 - options.p) : 0), 0);
 }
 
 DType floating_dtype(std::string_view op, const TensorOptions& options) {
@@ -57,15 +77,12 @@ DType counting_dtype(std::string_view op, int64_t end, const TensorOptions& opti
 
 void manual_seed(std::uint64_t seed) { set_rng_state({.seed = seed}); }
 
-RandomState get_rng_state() {
-  const std::scoped_lock lock(generator_mutex);
-  return generator;
-}
+RandomState get_rng_state() { return with_generator([](RandomState& generator) { return generator; }); }
 
-void set_rng_state(RandomState state) {
-  const std::scoped_lock lock(generator_mutex);
-  generator = state;
-}
+void set_rng_state(RandomState state) { with_generator([&](RandomState& generator) { generator = state; }); }
+
+LocalRandom::LocalRandom(RandomState state) : state_(state), previous_(std::exchange(local_generator, &state_)) {}
+LocalRandom::~LocalRandom() { local_generator = previous_; }
 
 Tensor rand(const Shape& shape, const TensorOptions& options) {
   const DType dtype = floating_dtype("rand", options);
@@ -99,13 +116,13 @@ Tensor randperm(int64_t count, const TensorOptions& options) {
   return tensor(order, {count}, {.dtype = dtype, .device = options.device});
 }
 
-Tensor dropout(const Tensor& x, const DropoutOptions& options) {
-  require_floating("dropout", x);
-  if (!(options.p >= 0 && options.p <= 1)) fail("dropout", "p must be between 0 and 1, but is {}", options.p);
-  if (!options.training || options.p == 0) return x;
-  const OriginScope origin("dropout");
-  const Tensor keep = draw(x.shape(), DType::f32, x.device()) >= options.p;
-  return where(keep, x * (options.p < 1 ? 1 / (1 - options.p) : 0), 0);
+Tensor dropout(const Tensor& x, const DropoutOptions& options) { return drop("dropout", x, x.shape(), options); }
+
+Tensor channel_dropout(const Tensor& x, const DropoutOptions& options) {
+  if (x.dim() < 2) fail("channel_dropout", "the input must be [batch, channels, ...], but has shape {}", x.shape());
+  Shape channels = along_axis(1, x.dim(), x.size(1));
+  channels[0] = x.size(0);
+  return drop("channel_dropout", x, channels, options);
 }
 
 }  // namespace spool

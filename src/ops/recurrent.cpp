@@ -75,11 +75,6 @@ Tensors scan_gradient(const Saved& saved) {
 
 Tensors scan_spelled_out(const Call& call) {
   const auto [kind, reverse] = call.attributes.as<Scan>();
-  const auto gates_of = [count = gate_count(kind)](const Tensor& all) {
-    Gates<Tensor> gates;
-    std::ranges::move(chunk(all, count, 1), gates.begin());
-    return gates;
-  };
   const Tensors projected = unbind(call.inputs[kProjected]);
   const Tensor& active = call.inputs[kActive];
   Tensor hidden = call.inputs[kHidden0];
@@ -88,7 +83,7 @@ Tensors scan_spelled_out(const Call& call) {
   for (int64_t step = 0; step < std::ssize(projected); ++step) {
     const int64_t time = reverse ? std::ssize(projected) - 1 - step : step;
     const Tensor from_state = linear(hidden, call.inputs[kWeight], call.inputs[kBias]);
-    const CellStep<Tensor> next = cell_step(kind, gates_of(projected[time]), gates_of(from_state), hidden, cell);
+    const CellStep<Tensor> next = step_cell(kind, projected[time], from_state, hidden, cell);
     hidden = active.defined() ? where(active[time], next.hidden, hidden) : next.hidden;
     cell = active.defined() && cell.defined() ? where(active[time], next.cell, cell) : next.cell;
     outputs[time] = hidden;
@@ -151,6 +146,15 @@ Tensors run_direction(const Scan& scan, const Tensor& x, const RecurrentWeights&
 }
 
 }  // namespace
+
+CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& from_state, const Tensor& hidden, const Tensor& cell) {
+  const auto gates_of = [count = gate_count(kind)](const Tensor& all) {
+    Gates<Tensor> gates;
+    std::ranges::move(chunk(all, count, 1), gates.begin());
+    return gates;
+  };
+  return cell_step(kind, gates_of(from_input), gates_of(from_state), hidden, cell);
+}
 
 Tensors recurrent_layer(Cell kind, const Tensor& x, std::span<const RecurrentWeights> directions,
                         const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths) {

@@ -2,20 +2,12 @@
 
 #include <algorithm>
 
-#include "spool/ops/creation.h"
 #include "src/ops/attributes.h"
-#include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 #include "src/ops/pointwise.h"
 
 namespace spool {
 namespace {
-
-int64_t reduced_count(const Shape& shape, const Axes& axes) {
-  int64_t count = 1;
-  for (const int64_t axis : axes) count *= shape[static_cast<int>(axis)];
-  return count;
-}
 
 Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdim) {
   Shape result;
@@ -34,7 +26,7 @@ Tensors reduced_result(const Call& call, DType dtype) {
 void launch_reduction(const Launch& launch, const Program& program, Reducer reducer, double scale = 1) {
   const View& x = launch.inputs[0];
   const View& out = launch.outputs[0];
-  if (x.shape.numel() == 0) return launch.backend.fill(out, 0 * scale);
+  if (x.shape.numel() == 0) return launch.backend.fill(out, reducer == Reducer::product ? 1 : 0 * scale);
   const std::array operands{x, out.reshape(reduced_shape(x.shape, launch.attributes.as<ReducedAxes>().axes, true))};
   launch.backend.reduce({program, arithmetic_type(out.dtype), x.shape, operands}, reducer, scale);
 }
@@ -75,6 +67,21 @@ constexpr Op kMean{
     },
 };
 
+constexpr Op kProduct{
+    .name = "prod",
+    .shape = kSum.shape,
+    .kernel = [](const Launch& launch) { launch_reduction(launch, Program::identity(), Reducer::product); },
+    .saves = kSavesInputs,
+    // The product of all the others, without dividing by a zero.
+    .gradient = [](const Saved& saved) -> Tensors {
+      const Axes& axes = saved.attributes().as<ReducedAxes>().axes;
+      const Tensor is_zero = saved.input() == 0;
+      const Tensor factors = where(is_zero, 1, saved.input());
+      const Tensor others = prod(factors, axes, {.keepdim = true}) / factors;
+      return {with_reduced_axes(saved.grad(), saved) * where(sum(is_zero, axes, {.keepdim = true}) == is_zero, others, 0)};
+    },
+};
+
 template <Reducer kReducer>
 constexpr Op kExtreme{
     .name = kReducer == Reducer::max ? "max" : "min",
@@ -99,8 +106,9 @@ constexpr Op kSumOfSquares{
     .shape = [](const Call& call) { return reduced_result(call, arithmetic_type(call.inputs[0].dtype())); },
     .kernel =
         [](const Launch& launch) {
-          launch_reduction(launch, program_of<1>([](Value x) { return square(x); }), Reducer::sum);
-        },
+          launch_reduction(launch, program_of<1>([](Value x) { return square(x); }), Reducer::sum); },
+    .saves = kSavesInputs,
+    .gradient = [](const Saved& saved) -> Tensors { return {saved.input() * with_reduced_axes(2 * saved.grad(), saved)}; },
 };
 
 Tensor reduce(const Op& op, const Tensor& x, const Axes& axes, const ReduceOptions& options = {}) {
@@ -113,8 +121,9 @@ Tensor sum(const Tensor& x) { return sum(x, all_axes(x.dim())); }
 Tensor mean(const Tensor& x) { return mean(x, all_axes(x.dim())); }
 Tensor max(const Tensor& x) { return max(x, all_axes(x.dim())); }
 Tensor min(const Tensor& x) { return min(x, all_axes(x.dim())); }
-Tensor var(const Tensor& x) { return var(x, all_axes(x.dim())); }
-Tensor sum_of_squares(const Tensor& x) { return reduce(kSumOfSquares, x, all_axes(x.dim())); }
+
+
+Tensor sum_of_squares(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return reduce(kSumOfSquares, x, axes, options); }
 
 Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return reduce(kSum, x, axes, options); }
 
@@ -128,27 +137,13 @@ Tensor min(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   return reduce(kExtreme<Reducer::min>, x, axes, options);
 }
 
-Tensor argmax(const Tensor& x, int axis, const ReduceOptions& options) {
-  axis = resolve_axis("argmax", axis, x.dim());
-  if (x.size(axis) == 0) fail("argmax", "axis {} of {} is empty", axis, x.shape());
-  return composite("argmax", {x}, ReducedAxes{axis, options.keepdim}, [&] {
-    const NoGrad positions_only;
-    Shape along_axis = reduced_shape(x.shape(), all_axes(x.dim()), true);
-    along_axis[axis] = x.size(axis);
-    const Tensor positions = arange(x.size(axis), {.device = x.device()}).reshape(along_axis);
-    const Tensor is_maximum = maximum(x == max(x, axis, {.keepdim = true}), x != x);
-    return min(where(is_maximum, positions, kEnd), axis, options);
-  });
-}
+Tensor prod(const Tensor& x) { return prod(x, all_axes(x.dim())); }
+Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return reduce(kProduct, x, axes, options); }
 
-Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
-  require_floating("var", x);
-  const int64_t count = reduced_count(x.shape(), resolve_axes("var", axes, x.dim()));
-  const Tensor input = for_statistics(x);
-  const Tensor wide = input.to(arithmetic_type(x.dtype()));
-  const Tensor squares = square(wide - mean(wide, axes, {.keepdim = true}));
-  return (sum(squares, axes, {.keepdim = options.keepdim}) / std::max<int64_t>(count - options.correction, 0))
-      .to(input.dtype());
+int64_t reduced_count(const Shape& shape, const Axes& axes) {
+  int64_t count = 1;
+  for (const int64_t axis : axes) count *= shape[static_cast<int>(axis)];
+  return count;
 }
 
 Tensor sum_to(const Tensor& x, const Shape& shape) {

@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "src/ops/pointwise.h"
 
 namespace spool {
@@ -21,6 +23,8 @@ constexpr ElementwiseOp kAbs({
 });
 
 constexpr ElementwiseOp kFloor({.name = "floor", .formula = Formula::floor});
+
+constexpr ElementwiseOp kRound({.name = "round", .formula = Formula::round});
 
 constexpr ElementwiseOp kRelu({
     .name = "relu",
@@ -57,26 +61,6 @@ constexpr ElementwiseOp kSqrt({
     }},
 });
 
-constexpr ElementwiseOp kSin({
-    .name = "sin",
-    .formula = Formula::sin,
-    .result = floating,
-    .saves = kSavesInputs,
-    .gradients = {[](const Tensor& grad, const Saved& saved) {
-      return fuse([](auto g, auto x) { return g * cos(x); }, grad, saved.input());
-    }},
-});
-
-constexpr ElementwiseOp kCos({
-    .name = "cos",
-    .formula = Formula::cos,
-    .result = floating,
-    .saves = kSavesInputs,
-    .gradients = {[](const Tensor& grad, const Saved& saved) {
-      return fuse([](auto g, auto x) { return -g * sin(x); }, grad, saved.input());
-    }},
-});
-
 constexpr ElementwiseOp kTanh({
     .name = "tanh",
     .formula = Formula::tanh,
@@ -97,6 +81,21 @@ constexpr ElementwiseOp kSigmoid({
     }},
 });
 
+constexpr FunctionOp kExpm1{"expm1", [](auto x) { return expm1(x); }, [](auto x) { return exp(x); }};
+constexpr FunctionOp kLog1p{"log1p", [](auto x) { return log1p(x); }, [](auto x) { return 1 / (1 + x); }};
+constexpr FunctionOp kRsqrt{"rsqrt", [](auto x) { return 1 / sqrt(x); }, [](auto x) { return -0.5 / x / sqrt(x); }};
+constexpr FunctionOp kErf{"erf", [](auto x) { return erf(x); }, [](auto x) { return 2 * std::numbers::inv_sqrtpi * exp(-square(x)); }};
+constexpr FunctionOp kCeil{"ceil", promoted, [](auto x) { return -floor(-x); }};
+constexpr FunctionOp kTrunc{"trunc", promoted, [](auto x) { return where(x < 0, -floor(-x), floor(x)); }};
+constexpr FunctionOp kSign{"sign", promoted, [](auto x) { return where(x < 0, -1, where(0 < x, 1, x)); }};
+
+constexpr ElementwiseOp kProbability({
+    .name = "checked_probability",
+    .formula = Formula::probability,
+    .result = floating,
+    .gradients = {[](const Tensor& grad, const Saved&) { return grad; }},
+});
+
 }  // namespace
 
 Tensor operator-(const Tensor& x) { return apply(kNegate, {x}); }
@@ -107,9 +106,19 @@ Tensor relu(const Tensor& x) { return apply(kRelu, {x}); }
 Tensor exp(const Tensor& x) { return apply(kExp, {x}); }
 Tensor log(const Tensor& x) { return apply(kLog, {x}); }
 Tensor sqrt(const Tensor& x) { return apply(kSqrt, {x}); }
-Tensor sin(const Tensor& x) { return apply(kSin, {x}); }
-Tensor cos(const Tensor& x) { return apply(kCos, {x}); }
 Tensor tanh(const Tensor& x) { return apply(kTanh, {x}); }
 Tensor sigmoid(const Tensor& x) { return apply(kSigmoid, {x}); }
+Tensor round(const Tensor& x) { return apply(kRound, {x}); }
+Tensor checked_probability(const Tensor& x) { return apply(kProbability, {x}); }
+Tensor expm1(const Tensor& x) { return kExpm1(x); }
+Tensor log1p(const Tensor& x) { return kLog1p(x); }
+Tensor rsqrt(const Tensor& x) { return kRsqrt(x); }
+Tensor erf(const Tensor& x) { return kErf(x); }
+Tensor ceil(const Tensor& x) { return kCeil(x); }
+Tensor trunc(const Tensor& x) { return kTrunc(x); }
+Tensor sign(const Tensor& x) { return kSign(x); }
+Tensor log2(const Tensor& x) { return log(x) / std::numbers::ln2; }
+Tensor log10(const Tensor& x) { return log(x) / std::numbers::ln10; }
+Tensor reciprocal(const Tensor& x) { return 1 / x; }
 
 }  // namespace spool

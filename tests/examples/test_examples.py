@@ -7,42 +7,12 @@ import pty
 import re
 import struct
 import subprocess
-from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 import onnxruntime
 import pytest
-
-PROGRAMS = Path(os.environ["SPOOL_TEST_BUILD"]) / "bin"
-IMAGES, LABELS = "train-images-idx3-ubyte.gz", "train-labels-idx1-ubyte.gz"
-
-
-def run(program, *arguments, cwd):
-    return subprocess.run(
-        [PROGRAMS / program, *map(str, arguments)], cwd=cwd, capture_output=True, text=True, errors="replace"
-    )
-
-
-def idx(array):
-    return struct.pack(f">{array.ndim + 1}I", 0x800 + array.ndim, *array.shape) + array.astype(np.uint8).tobytes()
-
-
-def striped_images(count):
-    """The class is the brightness of every other row."""
-    labels = np.arange(count) % 3
-    images = np.random.default_rng(count).integers(0, 50, (count, 28, 28))
-    images[:, ::2] += 100 * labels[:, None, None]
-    return images, labels
-
-
-@pytest.fixture
-def data(tmp_path):
-    for name, array in zip((IMAGES, LABELS), striped_images(100), strict=True):
-        (tmp_path / name).write_bytes(gzip.compress(idx(array)))
-    for name, array in zip(("t10k-images.idx3-ubyte", "t10k-labels-idx1-ubyte"), striped_images(30), strict=True):
-        (tmp_path / name).write_bytes(idx(array))
-    return tmp_path
+from programs import IMAGES, LABELS, PROGRAMS, idx, run, striped_images
 
 
 @pytest.mark.parametrize("mode", [[], ["--eager", "--dtype", "bf16"]])
@@ -70,7 +40,7 @@ def test_resnet_learns_and_exports(data, mode):
         (IMAGES, lambda packed: packed[:-4], "cut short"),
         (IMAGES, lambda packed: gzip.decompress(packed)[:-1], "cut short"),
         (IMAGES, lambda packed: gzip.decompress(packed) + b"x", "more data"),
-        (IMAGES, lambda packed: packed[:-8] + bytes(8), "incorrect"),
+        (IMAGES, lambda packed: packed[:-8] + bytes(8), "damaged"),
         (IMAGES, lambda _: b"", "cut short"),
         (IMAGES, lambda _: b"<html>Not found</html>", "not an IDX file"),
         (IMAGES, lambda _: struct.pack(">4I", 0x803, 2**32 - 1, 28, 28), "cut short"),

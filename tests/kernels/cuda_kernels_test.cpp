@@ -24,6 +24,7 @@ constexpr const char* kHostPrologue = R"(
 #define __launch_bounds__(threads)
 static struct { long long x, y; } blockIdx, threadIdx, blockDim{256};
 template <class T> void atomicAdd(T* total, T value) { *total += value; }
+template <class T> T atomicCAS(T* at, T expected, T next) { const T old = *at; if (old == expected) *at = next; return old; }
 )";
 
 constexpr const char* kHostEpilogue = R"(
@@ -88,7 +89,7 @@ TEST(CudaKernels, EveryFormulaAndDTypeCompiles) {
       operands.push_back(described(static_cast<DType>(dtype), {8}));
     }
     for (int formula = 0; formula < kFormulaCount; ++formula) {
-      if (!is_floating(arithmetic) && std::string_view(kDomains.at(formula)) == "real") continue;
+      if (std::string_view(kDomains.at(formula)) == (is_floating(arithmetic) ? "integer" : "real")) continue;
       values[0] = ProgramBuilder::append(static_cast<Formula>(formula), {values[0], values[1], values[2]});
     }
     const Program program = builder.finish(values);
@@ -101,7 +102,7 @@ TEST(CudaKernels, ReductionsAndLossesCompile) {
   const ReductionResources resources{132, nullptr, [](std::size_t) { return nullptr; }};
   const Shape shape{4096, 64};
   for (const auto& [dtype, reducer] :
-       {std::pair{DType::bf16, Reducer::sum}, {DType::f64, Reducer::max}, {DType::u8, Reducer::min}}) {
+       {std::pair{DType::bf16, Reducer::sum}, {DType::f64, Reducer::max}, {DType::u8, Reducer::min}, {DType::f32, Reducer::product}}) {
     for (const Shape& kept : {Shape{64}, Shape{4096, 1}, Shape{}}) {
       const std::array operands{described(dtype, shape), described(dtype, kept)};
       expect_compiles(
@@ -173,8 +174,30 @@ TEST(CudaKernels, IndexingMatchesTheCpu) {
   run_on_host(plan_indexed("gather", host_table.view(), 1, host_index.view(), values.view()));
   EXPECT_EQ(values.values, picked.to_vector<float>());
   Host<float> totals(zeros_like(table));
-  run_on_host(plan_indexed("scatter_add", totals.view(), 1, host_index.view(), values.view()));
+  run_on_host(plan_indexed("scatter<0>", totals.view(), 1, host_index.view(), values.view()));
   EXPECT_EQ(totals.values, gradients({picked}, {table}, {.seeds = {picked}})[0].to_vector<float>());
+}
+
+TEST(CudaKernels, ScatterFoldsWithAnyReducer) {
+  Host<int64_t> index(tensor<int64_t>({0, 2, 0, 2}));
+  Host<float> reals(tensor<float>({3, -1, 5, -2}));
+  Host<float> largest(full({3}, -9.0));
+  run_on_host(plan_indexed("scatter<1>", largest.view(), 0, index.view(), reals.view()));
+  EXPECT_EQ(largest.values, (std::vector<float>{5, -9, -1}));
+  Host<int64_t> totals(ones({3}));
+  run_on_host(plan_indexed("scatter<0>", totals.view(), 0, index.view(), index.view()));
+  EXPECT_EQ(totals.values, (std::vector<int64_t>{1, 1, 5}));
+}
+
+TEST(CudaKernels, SortingMatchesTheCpu) {
+  for (const auto& [length, descending] : {std::pair{1, false}, {13, true}, {7, false}}) {
+    const Tensor keys = sqrt(randint(9, {30, length}) - 1) - 1;  // With ties and NaN.
+    Host<float> host_keys(keys);
+    Host<int64_t> order(zeros_like(keys));
+    Host<int64_t> spare(zeros_like(keys));
+    for (const KernelLaunch& launch : plan_sort(host_keys.view(), descending, order.view(), spare.view())) run_on_host(launch);
+    EXPECT_EQ(order.values, argsort(keys, 1, {.descending = descending}).to_vector<int64_t>());
+  }
 }
 
 TEST(CudaKernels, PoolingMatchesTheCpu) {

@@ -16,7 +16,7 @@ struct Net : nn::Module {
 
 static_assert(std::is_move_constructible_v<Net> && !std::is_copy_constructible_v<Net>);
 
-std::string names_of(const std::vector<nn::NamedTensor>& tensors) {
+std::string names_of(const StateDict& tensors) {
   std::string names;
   for (const auto& [name, tensor] : tensors) names += name + to_string(tensor.shape()) + " ";
   return names;

@@ -7,6 +7,8 @@
 #include <initializer_list>
 #include <string>
 #include <vector>
+#include <algorithm>
+#include <cmath>
 
 namespace spool::testing {
 

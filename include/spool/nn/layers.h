@@ -1,10 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "spool/nn/module.h"
-#include "spool/ops/elementwise.h"
-#include "spool/ops/image.h"
+#include "spool/ops/activation.h"
+#include "spool/ops/interpolate.h"
+#include "spool/ops/normalization.h"
 
 // Parameters have PyTorch's names, shapes and initial distributions.
 
@@ -25,58 +27,20 @@ class Linear : public Module {
   Tensor& bias;    ///< [out], or undefined.
 };
 
-struct Conv2dOptions {
-  Size2d stride = 1;
-  Size2d padding = 0;
-  Size2d dilation = 1;
-  std::int64_t groups = 1;
-  bool bias = true;
-};
-
-/// [batch, in, height, width] to [batch, out, height', width'].
-class Conv2d : public Module {
- public:
-  Conv2d(std::int64_t in_channels, std::int64_t out_channels, Size2d kernel, const Conv2dOptions& options = {});
-  Tensor operator()(const Tensor& x) const;
-
-  Tensor& weight;  ///< [out, in / groups, kernel height, kernel width].
-  Tensor& bias;    ///< [out], or undefined.
-
- private:
-  Conv2dOptions options_;
-};
-
-struct BatchNorm2dOptions {
-  double eps = 1e-5;
-  double momentum = 0.1;
-  bool affine = true;
-  bool track_running_stats = true;
-};
-
-/// Normalizes each channel of [batch, channels, height, width]: by the batch's statistics in training, and by the
-/// running ones in eval mode or when frozen.
-class BatchNorm2d : public Module {
- public:
-  explicit BatchNorm2d(std::int64_t channels, const BatchNorm2dOptions& options = {});
-  Tensor operator()(const Tensor& x);
-
-  Tensor& weight;
-  Tensor& bias;
-  Tensor& running_mean;
-  Tensor& running_var;
-  Tensor& num_batches_tracked;
-
- private:
-  BatchNorm2dOptions options_;
+struct EmbeddingOptions {
+  std::optional<std::int64_t> padding_idx = std::nullopt;  ///< A row that starts as zeros and gets no gradient.
 };
 
 /// Integer indices [...] to rows of a table, [..., features].
 class Embedding : public Module {
  public:
-  Embedding(std::int64_t count, std::int64_t features);
+  Embedding(std::int64_t count, std::int64_t features, const EmbeddingOptions& options = {});
   Tensor operator()(const Tensor& indices) const;
 
   Tensor& weight;  ///< [count, features].
+
+ private:
+  EmbeddingOptions options_;
 };
 
 /// `dropout` in training mode, and nothing in eval mode.
@@ -89,37 +53,81 @@ class Dropout : public Module {
   double p_;
 };
 
-class MaxPool2d : public Module {
+/// The same for `channel_dropout`.
+class Dropout2d : public Module {
  public:
-  explicit MaxPool2d(Size2d kernel, const MaxPool2dOptions& options = {}) : kernel_(kernel), options_(options) {}
-  Tensor operator()(const Tensor& x) const { return max_pool2d(x, kernel_, options_); }
+  explicit Dropout2d(double p = 0.5) : p_(p) {}
+  Tensor operator()(const Tensor& x) const;
 
  private:
-  Size2d kernel_;
-  MaxPool2dOptions options_;
+  double p_;
 };
 
-class AvgPool2d : public Module {
+class PReLU : public Module {
  public:
-  explicit AvgPool2d(Size2d kernel, const AvgPool2dOptions& options = {}) : kernel_(kernel), options_(options) {}
-  Tensor operator()(const Tensor& x) const { return avg_pool2d(x, kernel_, options_); }
+  explicit PReLU(std::int64_t channels = 1, double initial_slope = 0.25);
+  Tensor operator()(const Tensor& x) const { return prelu(x, weight); }
+
+  Tensor& weight;
+};
+
+/// A layer without parameters, which calls a function with a setting of its own.
+template <class Setting, auto kFunction>
+class WithSetting : public Module {
+ public:
+  explicit WithSetting(Setting setting) : setting_(setting) {}
+  Tensor operator()(const Tensor& x) const { return kFunction(x, setting_); }
 
  private:
-  Size2d kernel_;
-  AvgPool2dOptions options_;
+  Setting setting_;
 };
 
-class AdaptiveAvgPool2d : public Module {
- public:
-  explicit AdaptiveAvgPool2d(Size2d size) : size_(size) {}
-  Tensor operator()(const Tensor& x) const { return adaptive_avg_pool2d(x, size_); }
-
- private:
-  Size2d size_;
+struct LeakyReLU : WithSetting<double, leaky_relu> {
+  explicit LeakyReLU(double negative_slope = 0.01) : WithSetting(negative_slope) {}
 };
 
-struct ReLU : Module {
-  Tensor operator()(const Tensor& x) const { return relu(x); }
+struct ELU : WithSetting<double, elu> {
+  explicit ELU(double alpha = 1) : WithSetting(alpha) {}
+};
+
+struct Softplus : WithSetting<double, softplus> {
+  explicit Softplus(double beta = 1) : WithSetting(beta) {}
+};
+
+struct GELU : WithSetting<GeluForm, gelu> {
+  explicit GELU(GeluForm form = GeluForm::exact) : WithSetting(form) {}
+};
+
+struct Softmax : WithSetting<int, softmax> {
+  using WithSetting::WithSetting;
+};
+
+struct LogSoftmax : WithSetting<int, log_softmax> {
+  using WithSetting::WithSetting;
+};
+
+struct Upsample : WithSetting<InterpolateOptions, interpolate> {
+  using WithSetting::WithSetting;
+};
+
+/// A layer without parameters or settings.
+template <Tensor (*kFunction)(const Tensor&)>
+struct Plain : Module {
+  Tensor operator()(const Tensor& x) const { return kFunction(x); }
+};
+
+struct ReLU : Plain<relu> {};
+struct ReLU6 : Plain<relu6> {};
+struct SELU : Plain<selu> {};
+struct SiLU : Plain<silu> {};
+struct Mish : Plain<mish> {};
+struct Tanh : Plain<tanh> {};
+struct Sigmoid : Plain<sigmoid> {};
+struct Hardswish : Plain<hardswish> {};
+struct Hardsigmoid : Plain<hardsigmoid> {};
+
+struct Identity : Module {
+  Tensor operator()(const Tensor& x) const { return x; }
 };
 
 /// Merges all axes but the first.

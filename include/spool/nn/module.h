@@ -5,16 +5,12 @@
 #include <string>
 #include <utility>
 #include <vector>
+#include <string_view>
 
-#include "spool/tensor.h"
+#include "spool/state.h"
 
 #pragma GCC visibility push(default)
 namespace spool::nn {
-
-struct NamedTensor {
-  std::string name;  ///< Dotted, as in PyTorch: "layer1.0.conv1.weight".
-  Tensor tensor;
-};
 
 /// A layer or a model: a tree of named parameters, buffers and children. Derive from it, declare members with `child`,
 /// `param` and `buffer`, and give it an `operator()`. Those members live on the heap, so a module can move; it cannot
@@ -31,6 +27,15 @@ class Module {
   std::vector<Tensor> parameters() const;
   std::vector<NamedTensor> named_parameters() const;
   std::vector<NamedTensor> named_buffers() const;
+  /// The parameters, then the buffers, under every name that they have. They are not copies.
+  StateDict state_dict() const;
+
+  /// Copies values in. If any is missing, unexpected or of another shape, throws with a list of them all and changes nothing.
+  void load_state_dict(const StateDict& state);
+
+  /// The module below this one with a dotted name, such as "layer1.0". Throws if there is none.
+  Module& get_submodule(std::string_view path);
+
   /// This module and all below it.
   std::vector<Module*> modules();
 
@@ -82,6 +87,13 @@ class Module {
   bool training_ = true;
   bool frozen_ = false;
 };
+
+/// A deep copy of the parameters and buffers, and the way back to it.
+StateDict snapshot(const Module& module);
+inline void restore(Module& module, const StateDict& state) { module.load_state_dict(state); }
+
+/// A table of the parameters by module, with their totals.
+std::string summary(const Module& module);
 
 }  // namespace spool::nn
 #pragma GCC visibility pop

@@ -11,7 +11,7 @@
 #pragma GCC visibility push(default)
 namespace spool::nn {
 
-/// Applies its layers in order. They are named "0", "1", and so on. Without any, it returns its input.
+/// Applies its layers in order. Unless they are given names, those are "0", "1", and so on. Without any, it returns its input.
 class Sequential : public Module {
  public:
   Sequential() = default;
@@ -23,10 +23,15 @@ class Sequential : public Module {
 
   /// Adds a module, and returns it in its new place.
   template <std::derived_from<Module> Layer>
-  Layer& append(Layer layer) {
-    Layer& placed = child(std::to_string(steps_.size()), std::move(layer));
+  Layer& append(const std::string& name, Layer layer) {
+    Layer& placed = child(name, std::move(layer));
     steps_.emplace_back(std::ref(placed));
     return placed;
+  }
+
+  template <std::derived_from<Module> Layer>
+  Layer& append(Layer layer) {
+    return append(std::to_string(steps_.size()), std::move(layer));
   }
 
   /// Adds a plain function. Parameters that it captures do not become this module's.
@@ -36,8 +41,13 @@ class Sequential : public Module {
     steps_.emplace_back(std::move(function));
   }
 
-  Tensor operator()(Tensor x) {
-    for (const auto& step : steps_) x = step(x);
+  std::size_t size() const { return steps_.size(); }
+
+  Tensor operator()(const Tensor& x) { return run(x, 0, size()); }
+
+  /// Applies only the steps from `first` to before `end`.
+  Tensor run(Tensor x, std::size_t first, std::size_t end) {
+    for (std::size_t step = first; step < end; ++step) x = steps_.at(step)(x);
     return x;
   }
 

@@ -60,5 +60,14 @@ Tensor ones_like(const Tensor& other);
 /// 0, 1, ..., end - 1; i64 by default.
 Tensor arange(std::int64_t end, const TensorOptions& options = {});
 
+/// `start`, `start + step`, ... up to before `end`: i64 if all three are integers, else f32.
+Tensor arange(Number start, Number end, Number step, const TensorOptions& options = {});
+
+/// `count` evenly spaced values, from `start` to `end` inclusive.
+Tensor linspace(double start, double end, std::int64_t count, const TensorOptions& options = {});
+
+/// The identity matrix.
+Tensor eye(std::int64_t size, const TensorOptions& options = {});
+
 }  // namespace spool
 #pragma GCC visibility pop

@@ -18,6 +18,19 @@ void manual_seed(std::uint64_t seed);
 RandomState get_rng_state();
 void set_rng_state(RandomState state);
 
+/// While it lives, this thread draws from a generator of its own, which the functions above then refer to.
+class LocalRandom {
+ public:
+  [[nodiscard]] explicit LocalRandom(RandomState state);
+  ~LocalRandom();
+  LocalRandom(const LocalRandom&) = delete;
+  LocalRandom& operator=(const LocalRandom&) = delete;
+
+ private:
+  RandomState state_;
+  RandomState* previous_;
+};
+
 /// Uniform in [0, 1).
 Tensor rand(const Shape& shape, const TensorOptions& options = {});
 /// Normal, with mean 0 and variance 1.
@@ -27,6 +40,25 @@ Tensor randint(std::int64_t high, const Shape& shape, const TensorOptions& optio
 /// 0, 1, ..., count - 1 in random order; i64 by default.
 Tensor randperm(std::int64_t count, const TensorOptions& options = {});
 
+Tensor rand_like(const Tensor& other);
+Tensor randn_like(const Tensor& other);
+
+/// With rate 1, and scale 1.
+Tensor random_exponential(const Shape& shape, const TensorOptions& options = {});
+Tensor random_gamma(double concentration, const Shape& shape, const TensorOptions& options = {});
+
+Tensor random_beta(double alpha, double beta, const Shape& shape, const TensorOptions& options = {});
+
+/// 1 with each probability, and else 0.
+Tensor bernoulli(const Tensor& probabilities);
+
+struct MultinomialOptions {
+  bool replacement = false;
+};
+
+/// `count` positions along the last axis, drawn in proportion to the weights. Throws if one is negative or all are zero.
+Tensor multinomial(const Tensor& weights, std::int64_t count, const MultinomialOptions& options = {});
+
 struct DropoutOptions {
   double p = 0.5;
   bool training = true;
@@ -34,6 +66,9 @@ struct DropoutOptions {
 
 /// In training, zeroes each element with probability `p` and divides the others by `1 - p`.
 Tensor dropout(const Tensor& x, const DropoutOptions& options = {});
+
+/// The same for whole channels of `x` [batch, channels, ...].
+Tensor channel_dropout(const Tensor& x, const DropoutOptions& options = {});
 
 }  // namespace spool
 #pragma GCC visibility pop

@@ -25,7 +25,31 @@ Tensor max(const Tensor& x, const Axes& axes, const ReduceOptions& options = {})
 Tensor min(const Tensor& x);
 Tensor min(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});
 
-/// The first position of the maximum along an axis, as i64.
+/// Integers and booleans multiply as i64.
+Tensor prod(const Tensor& x);
+Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});
+
+/// Whether any element, or every one, is other than zero.
+Tensor any(const Tensor& x);
+Tensor any(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});
+Tensor all(const Tensor& x);
+Tensor all(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});
+
+/// `log(sum(exp(x)))`, without overflow.
+Tensor logsumexp(const Tensor& x);
+Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});
+
+struct NormOptions {
+  double p = 2;  ///< Positive, or infinity.
+  bool keepdim = false;
+};
+
+/// The p-norm of the elements, as of a vector. Its gradient at zero is zero.
+Tensor norm(const Tensor& x);
+Tensor norm(const Tensor& x, const Axes& axes, const NormOptions& options = {});
+
+/// The first position of the extreme along an axis, as i64.
+Tensor argmin(const Tensor& x, int axis, const ReduceOptions& options = {});
 Tensor argmax(const Tensor& x, int axis, const ReduceOptions& options = {});
 
 struct VarianceOptions {
@@ -35,6 +59,10 @@ struct VarianceOptions {
 
 Tensor var(const Tensor& x);
 Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options = {});
+
+/// PyTorch's `std`.
+Tensor stddev(const Tensor& x);
+Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options = {});
 
 }  // namespace spool
 #pragma GCC visibility pop

@@ -26,6 +26,9 @@ class LossScaler {
   /// The current factor, as an f32 tensor without axes.
   const Tensor& scale() const { return scale_; }
 
+  StateDict state_dict() const { return {{"scale", scale_}, {"good_steps", good_steps_}}; }
+  void load_state_dict(const StateDict& state);
+
  private:
   LossScalerOptions options_;
   Tensor scale_;

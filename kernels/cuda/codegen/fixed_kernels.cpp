@@ -1,3 +1,6 @@
+#include <bit>
+#include <utility>
+
 #include <fmt/format.h>
 
 #include "kernels/cuda/codegen/source.h"
@@ -48,6 +51,19 @@ KernelLaunch plan_indexed(std::string_view function, const View& table, int axis
   append_loops(launch, loops, order, std::array{values, index, table}, table.dtype);
   launch.append_argument(IndexedTail{loops.count(), table.shape[axis], table.strides[axis]});
   return launch;
+}
+
+std::vector<KernelLaunch> plan_sort(const View& keys, bool descending, const View& order, const View& spare) {
+  const int64_t count = keys.shape.numel();
+  const int rounds = std::max<int>(std::bit_width<std::uint64_t>(keys.shape[1] - 1), 1);
+  std::vector<KernelLaunch> launches;
+  const long long* from = nullptr;
+  for (int round = 0; round < rounds; ++round) {
+    auto* to = ((rounds - round) % 2 == 1 ? order : spare).as<long long>();
+    launches.push_back(instantiate("sort.cuh", "MergeArguments", fmt::format("merge_runs<{}>", stored_type(keys.dtype)), count));
+    launches.back().append_argument(MergeArguments{keys.data, std::exchange(from, to), to, count, keys.shape[1], 1LL << round, descending});
+  }
+  return launches;
 }
 
 KernelLaunch plan_pool(std::string_view function, const Window& window, const View& from, const View& to,

@@ -47,9 +47,12 @@ KernelLaunch plan_reduce(const ProgramCall& call, Reducer reducer, double scale,
 KernelLaunch plan_iota(const View& out);
 KernelLaunch plan_random(const View& seed, const View& offset, const View& out);
 
-/// `function` is "gather" or "scatter_add".
+/// `function` is "gather", or "scatter<N>" with a Reducer's number.
 KernelLaunch plan_indexed(std::string_view function, const View& table, int axis, const View& index,
                           const View& values);
+
+/// Sorts the rows of `keys`, and leaves their positions in `order`. `spare` is a second i64 matrix of that shape.
+std::vector<KernelLaunch> plan_sort(const View& keys, bool descending, const View& order, const View& spare);
 
 /// `function` is "max", "average" or "average_backward". The images are dense and channels-last.
 KernelLaunch plan_pool(std::string_view function, const Window& window, const View& from, const View& to,

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "kernels/common/reducer.h"
+#include "src/core/reducer_identity.h"
 #include "kernels/cuda/codegen/source.h"
 
 // Turns pointwise programs, alone or under a reduction, into kernels. The source depends on dtypes, the number of loops

@@ -80,6 +80,16 @@ struct Batch {
   Each rows[kArgumentBytes / sizeof(Each)];
 };
 
+struct MergeArguments {
+  const void* keys;
+  const long long* from;  ///< Positions, sorted within each run; null before the first round.
+  long long* to;
+  long long count;
+  long long length;  ///< Of a row.
+  long long run_length;
+  long long descending;
+};
+
 struct PoolArguments {
   Window window;
   const void* from;

@@ -1,8 +1,29 @@
 #pragma once
 
 #include "kernels/cuda/device/pointwise.cuh"
+#include "src/core/reducer.h"
 
 namespace spool::cuda {
+
+template <Reducer kReducer, class Bits, class T>
+void fold_by_swapping(T* total, T value) {
+  Bits seen = bits_as<Bits>(*total);
+  for (Bits expected = ~seen; seen != expected;) {
+    expected = seen;
+    seen = atomicCAS(reinterpret_cast<Bits*>(total), expected, bits_as<Bits>(folded(kReducer, bits_as<T>(expected), value)));
+  }
+}
+
+template <Reducer kReducer, class T>
+void fold_atomically(T* total, T value) {
+  if constexpr (kReducer == Reducer::sum && kIsReal<T>) {
+    atomicAdd(total, value);
+  } else if constexpr (sizeof(T) == 4) {
+    fold_by_swapping<kReducer, unsigned>(total, value);
+  } else {
+    fold_by_swapping<kReducer, unsigned long long>(total, value);
+  }
+}
 
 /// A thread for each value. The operands are the values, the index and the table.
 template <class Element, class Position, class Offset, int kLoops>
@@ -31,9 +52,10 @@ struct Indexed {
     visit(arguments, [](T& value, const T* entry) { value = entry != nullptr ? *entry : T(); });
   }
 
-  static void scatter_add(const Input& arguments) {
+  template <int kReducer>
+  static void scatter(const Input& arguments) {
     visit(arguments, [](const T& value, T* entry) {
-      if (entry != nullptr) atomicAdd(entry, value);
+      if (entry != nullptr) fold_atomically<static_cast<Reducer>(kReducer)>(entry, value);
     });
   }
 };

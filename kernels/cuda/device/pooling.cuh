@@ -57,9 +57,9 @@ struct Pool {
     const WindowAxis::Taps rows = window.height.taps(self.y);
     const WindowAxis::Taps columns = window.width.taps(self.x);
     T total = 0;
-    for (int row = rows.first; row < rows.end; ++row) {
+    for (int row = rows.first; row < rows.end; row += window.height.dilation) {
       T row_total = 0;
-      for (int column = columns.first; column < columns.end; ++column)
+      for (int column = columns.first; column < columns.end; column += window.width.dilation)
         row_total += self.read(row * window.width.input + column);
       total += row_total;
     }
@@ -73,7 +73,8 @@ struct Pool {
     T total = 0;
     for (int row = height.first_window(self.y); row < height.end_window(self.y); ++row) {
       for (int column = width.first_window(self.x); column < width.end_window(self.x); ++column) {
-        const long long area = arguments.window.area(height.taps(row), width.taps(column));
+        if (!height.touches(row, self.y) || !width.touches(column, self.x)) continue;
+const long long area = arguments.window.area(height.taps(row), width.taps(column));
         total += self.read(row * width.output + column) / static_cast<T>(area);
       }
     }

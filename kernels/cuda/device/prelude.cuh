@@ -53,6 +53,19 @@ T round_down(T a) {
 }
 
 template <class T>
+T round_to_even(T a) {
+  if constexpr (kIsReal<T>) return rint(a);
+  return a;
+}
+
+template <class T>
+T checked_probability(T a) {
+  return scalar_probability(a);
+}
+
+inline long long both_bits(long long a, long long b) { return a & b; }
+
+template <class T>
 T as_bfloat16(T a) {
   return convert<T>(convert<BFloat16>(a));
 }

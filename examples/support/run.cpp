@@ -1,0 +1,100 @@
+#include "examples/support/run.h"
+
+#include <fmt/format.h>
+
+#include <CLI/CLI.hpp>
+#include <csignal>
+
+#include "examples/support/files.h"
+#include "examples/support/loss_chart.h"
+#include "examples/support/program.h"
+
+namespace support {
+namespace {
+
+using namespace spool;
+
+volatile std::sig_atomic_t was_interrupted = 0;
+
+struct Interrupted {};
+
+}  // namespace
+
+void say(const std::string& line) {
+  if (distributed::rank() != 0) return;
+  fmt::print("{}\n", line);
+  std::fflush(stdout);
+}
+
+Run::Run(const std::string& name, const std::string& description, int epochs, double rate, std::string output)
+    : epochs(epochs), rate(rate), app_(std::make_unique<CLI::App>(description, name)), output_(std::move(output)) {
+  app_->option_defaults()->always_capture_default();
+}
+
+Run::~Run() = default;
+
+void Run::flag(const std::string& name, int& value, const std::string& help) { app_->add_option(name, value, help)->check(CLI::Range(1, 1'000'000)); }
+
+void Run::flag(const std::string& name, std::string& value, const std::string& help, const std::vector<std::string>& choices) {
+  CLI::Option* option = app_->add_option(name, value, help);
+  if (!choices.empty()) option->check(CLI::IsMember(choices));
+}
+
+void Run::required_flag(const std::string& name, std::string& value, const std::string& help) { app_->add_option(name, value, help)->required(); }
+
+void Run::required_flag(const std::string& name, std::vector<std::string>& values, const std::string& help) {
+  app_->add_option(name, values, help)->required();
+}
+
+int Run::main(int argc, char** argv, const std::function<void()>& train) {
+  flag("--epochs", epochs);
+  app_->add_option("--lr", rate, "The highest learning rate");
+  flag("--device", device_name_, "auto, cpu, cuda or cuda:N");
+  flag("--output", output_, "The ONNX file; the loss curve and the checkpoint go beside it");
+  flag("--dtype", precision_, "Of the products; the weights stay f32", {"f32", "bf16"});
+  app_->add_option("--seed", seed_);
+  app_->add_flag("--eager", eager_, "Run op by op, without compile");
+  const CLI::Option* resume = app_->add_option("--resume", checkpoint_, "Go on from this checkpoint, or from the one beside the output")->expected(0, 1);
+  try {
+    return run_program(*app_, argc, argv, [&] {
+      resumes_ = resume->count() > 0;
+      if (checkpoint_.empty()) checkpoint_ = std::filesystem::path(output_).replace_extension(".ckpt");
+      distributed::on_first_rank([&] { require_writable(output_); });
+      device = Device::parse(device_name_);
+      if (device_name_.find(':') == std::string::npos && device.kind() == Device::Kind::cuda && is_available(device)) device = distributed::device();
+      manual_seed(seed_);
+      train();
+    });
+  } catch (const Interrupted&) {
+    say(fmt::format("\nsaved {}; go on with --resume", checkpoint_));
+    return 128 + SIGINT;
+  }
+}
+
+void Run::announce(const std::string& data) const {
+  const int ranks = distributed::size();
+  say(fmt::format("{} on {}{}: {}", data, ranks > 1 ? fmt::format("{} ranks, each ", ranks) : "", to_string(device), describe(device)));
+}
+
+// A second signal ends the program at once.
+void Run::catch_interrupts() {
+  struct sigaction action {};
+  action.sa_handler = [](int) { was_interrupted = 1; };
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
+}
+
+void Run::stop_if_interrupted() const {
+  if (distributed::mean(was_interrupted) == 0) return;
+  save();
+  throw Interrupted();
+}
+
+void Run::finish(const std::vector<float>& losses, const std::function<void(const std::string&)>& export_to) const {
+  distributed::on_first_rank([&] {
+    export_to(output_);
+    say(fmt::format("wrote {} and {}", output_, write_loss_chart(output_, losses).string()));
+  });
+}
+
+}  // namespace support

@@ -1,0 +1,72 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "spool/data/dataset.h"
+
+// Readers give tensors on the CPU. Their errors name the file and the cause.
+
+#pragma GCC visibility push(default)
+namespace spool::data {
+
+/// An IDX file, as of MNIST, gzipped or not.
+Tensor read_idx(const std::filesystem::path& path);
+
+struct LabelledImages {
+  Tensor images;  ///< u8 [count, channels, height, width].
+  Tensor labels;  ///< i64 [count].
+};
+
+struct CifarOptions {
+  int classes = 10;  ///< 10 for CIFAR-10; for CIFAR-100, 100 or its 20 coarse ones.
+};
+
+/// The binary version's files, one after the other.
+LabelledImages read_cifar(const std::vector<std::filesystem::path>& paths, const CifarOptions& options = {});
+
+/// NumPy's format, in either byte order and memory order. u16 becomes i32, and u32 i64.
+Tensor read_npy(const std::filesystem::path& path);
+
+/// NumPy has no bf16, which is written as f32.
+void write_npy(const std::filesystem::path& path, const Tensor& tensor);
+
+struct CsvOptions {
+  char delimiter = ',';
+  char decimal = '.';
+  DType dtype = DType::f32;
+};
+
+/// The columns with these names in the first row, as [rows, columns]. Other columns may hold anything. The text is UTF-8,
+/// with or without a byte-order mark, with any line ends and RFC 4180's quotes. A cell that is not a number throws.
+Tensor read_csv(const std::filesystem::path& path, const std::vector<std::string>& columns, const CsvOptions& options = {});
+
+/// A JPEG or PNG file, whatever its extension, as u8 RGB [3, height, width]. Alpha is dropped, and a JPEG is turned as its
+/// EXIF orientation says. At most 2^28 pixels.
+Tensor read_image(const std::filesystem::path& path);
+
+struct ImageFolderOptions {
+  /// By default the names of the subfolders, sorted. Give a validation folder the training folder's.
+  std::vector<std::string> classes = {};
+};
+
+/// The .jpg, .jpeg and .png files, in any case and at any depth, below a subfolder for each class. Hidden files and
+/// folders are left out. A sample is an image as `read_image` gives it, and its class's position as i64.
+class ImageFolder : public Dataset<2> {
+ public:
+  explicit ImageFolder(const std::filesystem::path& root, const ImageFolderOptions& options = {});
+
+  const std::vector<std::string>& classes() const;
+  const std::filesystem::path& path(std::int64_t index) const;
+
+ private:
+  struct Listing;
+  explicit ImageFolder(const std::shared_ptr<const Listing>& listing);
+
+  std::shared_ptr<const Listing> listing_;
+};
+
+}  // namespace spool::data
+#pragma GCC visibility pop

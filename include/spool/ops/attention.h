@@ -1,0 +1,26 @@
+#pragma once
+
+#include <optional>
+
+#include "spool/tensor.h"
+
+#pragma GCC visibility push(default)
+namespace spool {
+
+struct AttentionOptions {
+  /// It broadcasts to [..., queries, keys]. Booleans are true where a key may be attended to; reals are added to the
+  /// scores. A query that may attend to nothing gives zeros.
+  Tensor attn_mask = {};
+  double dropout_p = 0;
+  bool is_causal = false;                      ///< Query i attends to the keys up to i.
+  std::optional<double> scale = std::nullopt;  ///< By default 1 / sqrt(features).
+};
+
+/// [..., queries, features], [..., keys, features] and [..., keys, values] give [..., queries, values].
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options = {});
+
+/// The weights with which that averages the values: [..., queries, keys].
+Tensor attention_weights(const Tensor& query, const Tensor& key, const AttentionOptions& options = {});
+
+}  // namespace spool
+#pragma GCC visibility pop

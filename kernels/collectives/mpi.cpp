@@ -1,0 +1,161 @@
+#include <mpi.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <climits>
+#include <vector>
+
+#include "kernels/common/convert.h"
+#include "src/core/collectives.h"
+#include "src/core/error.h"
+
+namespace spool {
+namespace {
+
+void check(int status) {
+  if (status == MPI_SUCCESS) return;
+  std::array<char, MPI_MAX_ERROR_STRING> text{};
+  int length = 0;
+  MPI_Error_string(status, text.data(), &length);
+  fail("MPI", "{}", text.data());
+}
+
+/// MPI has no 16-bit floats, and leaves open what its maximum makes of NaN.
+template <class Stored, Reducer kReducer>
+MPI_Op own_operation() {
+  static MPI_Op operation = [] {
+    MPI_User_function* fold = [](void* from, void* into, int* count, MPI_Datatype* /*type*/) {
+      using Wide = std::conditional_t<sizeof(Stored) == 8, double, float>;
+      const auto* values = static_cast<const Stored*>(from);
+      auto* totals = static_cast<Stored*>(into);
+      for (int index = 0; index < *count; ++index) {
+        totals[index] = convert<Stored>(folded(kReducer, convert<Wide>(totals[index]), convert<Wide>(values[index])));
+      }
+    };
+    MPI_Op created = MPI_OP_NULL;
+    check(MPI_Op_create(fold, 1, &created));
+    return created;
+  }();
+  return operation;
+}
+
+template <Reducer kReducer>
+MPI_Op operation_for(DType dtype, MPI_Op standard) {
+  if (dtype == DType::bf16) return own_operation<BFloat16, kReducer>();
+  if (dtype == DType::f16) return own_operation<Float16, kReducer>();
+  if (kReducer == Reducer::sum || !is_floating(dtype)) return standard;
+  return dtype == DType::f32 ? own_operation<float, kReducer>() : own_operation<double, kReducer>();
+}
+
+MPI_Op operation_for(DType dtype, Reducer reducer) {
+  if (reducer == Reducer::sum) return operation_for<Reducer::sum>(dtype, MPI_SUM);
+  return reducer == Reducer::max ? operation_for<Reducer::max>(dtype, MPI_MAX) : operation_for<Reducer::min>(dtype, MPI_MIN);
+}
+
+MPI_Datatype type_for(DType dtype) {
+  const std::array types{MPI_UINT8_T, MPI_UINT8_T, MPI_INT8_T, MPI_INT16_T, MPI_INT32_T, MPI_INT64_T, MPI_UINT16_T, MPI_UINT16_T, MPI_FLOAT, MPI_DOUBLE};
+  return types.at(static_cast<int>(dtype));
+}
+
+/// Calls `send(address, count)` for pieces whose counts fit MPI's int.
+template <class Send>
+void in_pieces(const View& values, Send send) {
+  constexpr int64_t kMost = 1 << 27;
+  for (int64_t first = 0; first < values.shape.numel(); first += kMost) {
+    check(send(values.data + first * size_of(values.dtype), static_cast<int>(std::min(kMost, values.shape.numel() - first))));
+  }
+}
+
+class MpiJob final : public Job {
+ public:
+  MpiJob() {
+    int was_started = 0;
+    check(MPI_Initialized(&was_started));
+    owns_mpi_ = was_started == 0;
+    int provided = 0;
+    if (owns_mpi_) check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
+    for (MPI_Comm* own : {&blocking_, &background_}) {
+      check(MPI_Comm_dup(MPI_COMM_WORLD, own));
+      check(MPI_Comm_set_errhandler(*own, MPI_ERRORS_RETURN));
+    }
+    check(MPI_Comm_rank(blocking_, &rank));
+    check(MPI_Comm_size(blocking_, &size));
+    meet_neighbours();
+  }
+
+  void all_reduce(const View& values, Reducer reducer) override {
+    in_pieces(values, [&](void* data, int count) {
+      return MPI_Allreduce(MPI_IN_PLACE, data, count, type_for(values.dtype), operation_for(values.dtype, reducer), blocking_);
+    });
+  }
+
+  void broadcast(const View& values, int root) override {
+    in_pieces(values, [&](void* data, int count) { return MPI_Bcast(data, count, type_for(values.dtype), root, blocking_); });
+  }
+
+  void all_gather(const View& own, const View& all) override {
+    if (own.shape.numel() > INT_MAX) fail("all_gather", "a rank's tensor may have at most {} elements", INT_MAX);
+    const auto count = static_cast<int>(own.shape.numel());
+    check(MPI_Allgather(own.data, count, type_for(own.dtype), all.data, count, type_for(own.dtype), blocking_));
+  }
+
+  void start_sum(const View& values) override {
+    in_pieces(values, [&](void* data, int count) {
+      return MPI_Iallreduce(MPI_IN_PLACE, data, count, type_for(values.dtype), operation_for(values.dtype, Reducer::sum), background_, &sums_.emplace_back());
+    });
+  }
+
+  // MPI makes progress only within its calls.
+  void advance_sums() override {
+    int are_done = 0;
+    check(MPI_Testall(static_cast<int>(sums_.size()), sums_.data(), &are_done, MPI_STATUSES_IGNORE));
+  }
+
+  void finish_sums() override {
+    check(MPI_Waitall(static_cast<int>(sums_.size()), sums_.data(), MPI_STATUSES_IGNORE));
+    sums_.clear();
+  }
+
+  bool is_open() const override {
+    int has_ended = 0;
+    MPI_Finalized(&has_ended);
+    return has_ended == 0;
+  }
+
+  void leave() override {
+    if (owns_mpi_) MPI_Finalize();
+  }
+
+  void abort(int status) override { MPI_Abort(MPI_COMM_WORLD, status); }
+
+ private:
+  void meet_neighbours() {
+    MPI_Comm machine = MPI_COMM_NULL;
+    int neighbours = 0;
+    check(MPI_Comm_split_type(blocking_, MPI_COMM_TYPE_SHARED, rank, MPI_INFO_NULL, &machine));
+    check(MPI_Comm_rank(machine, &local_rank));
+    check(MPI_Comm_size(machine, &neighbours));
+    cpu_set_t own{};
+    sched_getaffinity(0, sizeof(own), &own);
+    std::vector<cpu_set_t> all(neighbours);
+    check(MPI_Allgather(&own, sizeof(own), MPI_BYTE, all.data(), sizeof(own), MPI_BYTE, machine));
+    check(MPI_Comm_free(&machine));
+    const auto overlaps = [&](cpu_set_t other) {
+      CPU_AND(&other, &other, &own);
+      return CPU_COUNT(&other) > 0;
+    };
+    ranks_on_own_cores = std::max<int>(std::ranges::count_if(all, overlaps), 1);
+  }
+
+  bool owns_mpi_ = false;
+  // Ranks start their sums at different points among their other calls, so those have a communicator of their own.
+  MPI_Comm blocking_ = MPI_COMM_NULL;
+  MPI_Comm background_ = MPI_COMM_NULL;
+  std::vector<MPI_Request> sums_;
+};
+
+}  // namespace
+}  // namespace spool
+
+extern "C" [[gnu::visibility("default")]] spool::Job* spool_join_job_v1() { return new spool::MpiJob(); }

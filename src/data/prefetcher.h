@@ -1,0 +1,65 @@
+#pragma once
+
+#include <condition_variable>
+#include <cstdint>
+#include <functional>
+#include <future>
+#include <map>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "src/core/backend.h"
+
+namespace spool::data {
+
+/// Computes numbered results on worker threads, a bounded number ahead, and hands them out in order.
+template <class Result>
+class Prefetcher {
+ public:
+  Prefetcher(std::function<Result(int64_t)> compute, int64_t first, int64_t end, int workers, int64_t ahead)
+      : compute_(std::move(compute)), taken_(first), started_(first), end_(end), ahead_(ahead) {
+    for (int worker = 0; worker < workers; ++worker) workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+  }
+
+  /// Waits for the next result, or throws what computing it threw.
+  Result take() {
+    if (workers_.empty()) return compute_(taken_++);
+    std::unique_lock lock(mutex_);
+    changed_.wait(lock, [&] { return finished_.contains(taken_); });
+    std::future<Result> result = std::move(finished_.extract(taken_++).mapped());
+    changed_.notify_all();
+    return result.get();
+  }
+
+  ~Prefetcher() {
+    for (std::jthread& worker : workers_) worker.request_stop();
+  }
+
+ private:
+  void work(const std::stop_token& stop) {
+    const SingleThreaded one_of_many;
+    std::unique_lock lock(mutex_);
+    while (changed_.wait(lock, stop, [&] { return started_ < taken_ + ahead_; }) && started_ < end_ && !stop.stop_requested()) {
+      const int64_t number = started_++;
+      lock.unlock();
+      std::packaged_task<Result(int64_t)> task(std::ref(compute_));
+      task(number);
+      lock.lock();
+      finished_.emplace(number, task.get_future());
+      changed_.notify_all();
+    }
+  }
+
+  std::function<Result(int64_t)> compute_;
+  int64_t taken_;
+  int64_t started_;
+  int64_t end_;
+  int64_t ahead_;
+  std::mutex mutex_;
+  std::condition_variable_any changed_;
+  std::map<int64_t, std::future<Result>> finished_;
+  std::vector<std::jthread> workers_;  ///< Last, so that they end before the rest does.
+};
+
+}  // namespace spool::data

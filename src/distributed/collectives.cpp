@@ -1,0 +1,90 @@
+#include <algorithm>
+
+#include "spool/distributed.h"
+#include "spool/ops/elementwise.h"
+#include "src/core/error.h"
+#include "src/core/tensor_impl.h"
+#include "src/distributed/membership.h"
+#include "src/ops/copy.h"
+
+namespace spool::distributed {
+namespace {
+
+/// Row-major, since ranks may lay the same tensor out differently.
+Tensor own_copy(const Tensor& x) { return copy_in_order(detach(x), all_axes(x.dim())); }
+
+/// Calls `send` with the memory of `x`, once all ranks have come to the same action on such a tensor.
+template <class Send>
+void collectively(const std::string& action, const Tensor& x, Send send) {
+  if (job() == nullptr) return;
+  const View memory = memory_of(x);
+  agree_on(fmt::format("{} of {} {} on a {}", action, x.dtype(), x.shape(), x.device().kind() == Device::Kind::cpu ? "CPU" : "GPU"));
+  send(collectives_for(x.device()), memory);
+}
+
+}  // namespace
+
+int rank() { return job() != nullptr ? job()->rank : 0; }
+int size() { return job() != nullptr ? job()->size : 1; }
+int local_rank() { return job() != nullptr ? job()->local_rank : 0; }
+
+Device device() { return is_available(Device::cuda(local_rank())) ? Device::cuda(local_rank()) : Device::best(); }
+
+Tensor all_reduce(const Tensor& x, ReduceOp op) {
+  constexpr std::array kNames{"sum", "mean", "max", "min"};
+  constexpr std::array kReducers{Reducer::sum, Reducer::sum, Reducer::max, Reducer::min};
+  const Reducer reducer = kReducers.at(static_cast<int>(op));
+  const Tensor result = own_copy(reducer == Reducer::sum && !is_floating(x.dtype()) ? x.to(DType::i64) : x);
+  collectively(fmt::format("all_reduce ({})", kNames.at(static_cast<int>(op))), result,
+               [&](Collectives& ranks, const View& memory) { ranks.all_reduce(memory, reducer); });
+  return op == ReduceOp::mean ? result / size() : result;
+}
+
+Tensor all_gather(const Tensor& x) {
+  const Tensor own = own_copy(x).unsqueeze(0);
+  Shape shape = own.shape();
+  shape[0] = size();
+  Tensor all = own_copy(own.expand(shape));
+  collectively("all_gather", own, [&](Collectives& ranks, const View& memory) { ranks.all_gather(memory, memory_of(all)); });
+  return all;
+}
+
+void broadcast(const Tensor& x, int root) {
+  if (root < 0 || root >= size()) fail("broadcast", "there is no rank {} among {}", root, size());
+  const Tensor dense = own_copy(x);
+  collectively(fmt::format("broadcast from {}", root), dense, [&](Collectives& ranks, const View& memory) { ranks.broadcast(memory, root); });
+  const NoGrad unrecorded;
+  if (rank() != root) x.copy_(dense);
+}
+
+void barrier() {
+  if (job() != nullptr) agree_on("barrier");
+}
+
+double mean(double total, double count) {
+  const std::vector<double> sums = all_reduce(tensor({count == 0 ? 0 : total, count})).to_vector<double>();
+  return sums[0] / sums[1];
+}
+
+data::Shard shard() {
+  const auto first_ranks = [](int64_t number) {
+    const Tensor shared = full({}, number);
+    broadcast(shared);
+    return shared.item<int64_t>();
+  };
+  return {rank(), size(), first_ranks};
+}
+
+void on_first_rank(const std::function<void()>& action) {
+  if (job() == nullptr) return action();
+  agree_on("on_first_rank");
+  try {
+    if (rank() == 0) action();
+  } catch (const std::exception& error) {
+    exchange(fmt::format("on rank 0: {}", error.what()));
+    throw;
+  }
+  if (const std::string failure = exchange("")[0]; !failure.empty()) throw Error(failure);
+}
+
+}  // namespace spool::distributed

@@ -1,0 +1,87 @@
+#include "src/distributed/membership.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+#include <map>
+
+#include "src/core/deferral.h"
+#include "src/core/plugin.h"
+#include "src/core/recorder.h"
+
+namespace spool::distributed {
+namespace {
+
+bool is_out_of_step = false;
+
+bool was_launched() {
+  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
+  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"}, is_set);
+}
+
+// MPI's own end would wait for ever for ranks that are within a collective.
+void leave(int status, void* /*unused*/) {
+  if (!job()->is_open()) return;
+  std::fflush(nullptr);
+  try {
+    if (status != 0) fail("distributed", "rank {} exits with status {}", job()->rank, status);
+    agree_on("exit");
+    job()->leave();
+  } catch (const Error& error) {
+    fmt::print(stderr, "{}; ending the job\n", error.what());
+    job()->abort(status != 0 ? status : 1);
+  }
+}
+
+Job* join() {
+  // Open MPI's own plugins look its symbols up globally.
+  Job* joined = plugin_function<JobFactory>("libspool_mpi.so", "MPI", kJobFactory, RTLD_GLOBAL)();
+  if (std::getenv("OMP_NUM_THREADS") == nullptr) set_num_threads(std::max(get_num_threads() / joined->ranks_on_own_cores, 1));
+  on_exit(leave, nullptr);
+  return joined;
+}
+
+}  // namespace
+
+Job* job() {
+  static Job* const joined = was_launched() ? join() : nullptr;
+  return joined;
+}
+
+Collectives& collectives_for(Device device) {
+  if (device.kind() == Device::Kind::cpu) return *job();
+  static auto& by_index = *new std::map<int, Collectives*>();
+  Collectives*& found = by_index[device.index()];
+  if (found != nullptr) return *found;
+  const auto make = plugin_function<GpuCollectivesFactory>("libspool_nccl.so", "NCCL", kGpuCollectivesFactory);
+  return *(found = make(*job(), device.index(), backend_of(device).native_stream()));
+}
+
+std::vector<std::string> exchange(const std::string& text) {
+  constexpr int64_t kWidth = 384;
+  std::string own = text.substr(0, kWidth - 1);
+  own.resize(kWidth);
+  std::string all(job()->size * kWidth, '\0');
+  job()->all_gather(View::dense(own.data(), DType::u8, {kWidth}), View::dense(all.data(), DType::u8, {std::ssize(all)}));
+  std::vector<std::string> texts;
+  for (int rank = 0; rank < job()->size; ++rank) texts.emplace_back(&all[rank * kWidth]);
+  return texts;
+}
+
+void agree_on(const std::string& action) {
+  if (is_out_of_step) fail("distributed", "an earlier error left rank {} out of step with the others", job()->rank);
+  const std::vector<std::string> actions = exchange(action);
+  const auto other = std::ranges::find_if(actions, [&](const std::string& each) { return each != actions[0]; });
+  if (other == actions.end()) return;
+  fail("distributed", "the ranks differ: rank 0 is at {}, but rank {} at {}", actions[0], other - actions.begin(), *other);
+}
+
+void fall_out_of_step() { is_out_of_step = true; }
+
+View memory_of(const Tensor& tensor) {
+  if (Recorder* recorder = Recorder::active()) recorder->before_read(tensor);
+  Deferral::flush_active();
+  return view_of(tensor);
+}
+
+}  // namespace spool::distributed

@@ -1,0 +1,83 @@
+#include "spool/interop.h"
+
+#include <dlpack/dlpack.h>
+
+#include <algorithm>
+#include <bit>
+
+#include "spool/grad_mode.h"
+#include "src/core/error.h"
+#include "src/core/tensor_impl.h"
+
+namespace spool {
+namespace {
+
+constexpr std::uint8_t kBoolCode = 6;  // kDLBool, which older headers lack.
+
+DLDataType dlpack_type(DType dtype) {
+  constexpr std::array<std::uint8_t, 10> kCodes{kBoolCode, kDLUInt, kDLInt, kDLInt, kDLInt, kDLInt, kDLFloat, kDLBfloat, kDLFloat, kDLFloat};
+  return {kCodes.at(static_cast<int>(dtype)), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
+}
+
+DType dtype_from(DLDataType type) {
+  for (int index = 0; index <= static_cast<int>(DType::f64); ++index) {
+    const DLDataType own = dlpack_type(static_cast<DType>(index));
+    if (own.code == type.code && own.bits == type.bits && type.lanes == 1) return static_cast<DType>(index);
+  }
+  fail("from_dlpack", "there is no dtype for the code {} with {} bits and {} lanes", type.code, type.bits, type.lanes);
+}
+
+struct Loan {
+  DLManagedTensor managed;
+  Tensor tensor;
+};
+
+}  // namespace
+
+Tensor from_blob(void* data, const Shape& shape, const BlobOptions& options) {
+  const Tensor result = blank("from_blob", shape, options.dtype, options.device);
+  if (result.numel() == 0) return result;
+  if (data == nullptr || std::bit_cast<std::uintptr_t>(data) % size_of(options.dtype) != 0) {
+    fail("from_blob", "the address is null, or not aligned for {}", options.dtype);
+  }
+  TensorImpl& impl = result.impl();
+  if (!options.strides.empty()) impl.strides = options.strides;
+  int64_t bytes = size_of(options.dtype);
+  for (int axis = 0; axis < std::max(shape.size(), impl.strides.size()); ++axis) {
+    int64_t reach = 0;
+    if (impl.strides.size() != shape.size() || impl.strides[axis] < 0 ||
+        __builtin_mul_overflow(impl.strides[axis], (shape[axis] - 1) * size_of(options.dtype), &reach) || __builtin_add_overflow(bytes, reach, &bytes)) {
+      fail("from_blob", "the strides {} are negative, overflow, or do not fit the shape {}", to_string(impl.strides), shape);
+    }
+  }
+  *impl.storage = {.bytes = static_cast<std::size_t>(bytes), .buffer = Buffer(data), .lender = options.owner, .is_shared_outside = true};
+  return result;
+}
+
+Tensor from_dlpack(DLManagedTensor* tensor) {
+  if (tensor == nullptr) fail("from_dlpack", "the tensor is null");
+  const std::shared_ptr<DLManagedTensor> owner(tensor, [](DLManagedTensor* each) {
+    if (each->deleter != nullptr) each->deleter(each);
+  });
+  const DLTensor& source = tensor->dl_tensor;
+  const DLDeviceType kind = source.device.device_type;
+  if (kind != kDLCPU && kind != kDLCUDAHost && kind != kDLCUDA) fail("from_dlpack", "the device type {} is neither the CPU nor CUDA", static_cast<int>(kind));
+  const auto rank = static_cast<std::size_t>(source.ndim);
+  return from_blob(static_cast<std::byte*>(source.data) + source.byte_offset, Shape(std::span(source.shape, rank)),
+                   {dtype_from(source.dtype), kind == kDLCUDA ? Device::cuda(source.device.device_id) : Device::cpu(),
+                    Strides(std::span(source.strides, source.strides == nullptr ? 0 : rank)), owner});
+}
+
+DLManagedTensor* to_dlpack(const Tensor& tensor) {
+  const View view = settled_view(tensor);
+  auto* loan = new Loan{{}, detach(tensor)};
+  TensorImpl& impl = loan->tensor.impl();
+  impl.storage->is_shared_outside = true;
+  const bool on_cuda = impl.device.kind() == Device::Kind::cuda;
+  loan->managed = {{view.data, {on_cuda ? kDLCUDA : kDLCPU, on_cuda ? impl.device.index() : 0}, impl.shape.size(), dlpack_type(impl.dtype), impl.shape.begin(), impl.strides.begin(), 0},
+                   loan,
+                   [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); }};
+  return &loan->managed;
+}
+
+}  // namespace spool

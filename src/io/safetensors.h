@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "spool/state.h"
+
+// The safetensors format: the length of a JSON header as 8 little-endian bytes, the header, and the tensors' bytes.
+
+namespace spool {
+
+struct TensorFile {
+  StateDict tensors;  ///< In the order of their bytes.
+  std::map<std::string, std::string> metadata = {};
+};
+
+TensorFile read_safetensors(std::string_view op, const std::filesystem::path& path);
+void write_safetensors(std::string_view op, const std::filesystem::path& path, const TensorFile& contents);
+
+}  // namespace spool

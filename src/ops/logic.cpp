@@ -1,0 +1,81 @@
+#include <limits>
+
+#include "src/ops/pointwise.h"
+
+// Comparisons, logic, bits, and choosing by a condition.
+
+namespace spool {
+namespace {
+
+using enum ElementwiseOp::Result;
+
+constexpr double kInfinity = std::numeric_limits<double>::infinity();
+
+constexpr ElementwiseOp kEqual({.name = "equal", .formula = Formula::equal, .result = boolean});
+constexpr ElementwiseOp kNotEqual({.name = "not_equal", .formula = Formula::not_equal, .result = boolean});
+constexpr ElementwiseOp kLess({.name = "less", .formula = Formula::less, .result = boolean});
+constexpr ElementwiseOp kLessEqual({.name = "less_equal", .formula = Formula::less_equal, .result = boolean});
+
+constexpr FunctionOp kAnd{"logical_and", boolean, [](auto a, auto b) { return minimum(a != 0, b != 0); }};
+constexpr FunctionOp kOr{"logical_or", boolean, [](auto a, auto b) { return maximum(a != 0, b != 0); }};
+constexpr FunctionOp kXor{"logical_xor", boolean, [](auto a, auto b) { return (a != 0) != (b != 0); }};
+
+constexpr FunctionOp kBitwiseAnd{"bitwise_and", integral, [](auto a, auto b) { return a & b; }};
+constexpr FunctionOp kBitwiseOr{"bitwise_or", integral, [](auto a, auto b) { return a - (a & b) + b; }};
+constexpr FunctionOp kBitwiseXor{"bitwise_xor", integral, [](auto a, auto b) { return (a - (a & b)) + (b - (a & b)); }};
+
+constexpr ElementwiseOp kWhere({
+    .name = "where",
+    .formula = Formula::where,
+    .saves = {.inputs = 0b1},
+    .gradients = {nullptr, [](const Tensor& grad, const Saved& saved) { return where(saved.input(0), grad, 0); },
+                  [](const Tensor& grad, const Saved& saved) { return where(saved.input(0), 0, grad); }},
+});
+
+Tensor compare(const Op& op, const Operand& a, const Operand& b) { return apply(op, {a.tensor(), b.tensor()}); }
+
+Tensor as_reals(const Tensor& x) { return is_floating(x.dtype()) ? x : x.to(DType::f32); }
+
+}  // namespace
+
+Tensor operator==(const Operand& a, const Operand& b) { return compare(kEqual, a, b); }
+Tensor operator!=(const Operand& a, const Operand& b) { return compare(kNotEqual, a, b); }
+Tensor operator<(const Operand& a, const Operand& b) { return compare(kLess, a, b); }
+Tensor operator<=(const Operand& a, const Operand& b) { return compare(kLessEqual, a, b); }
+Tensor operator>(const Operand& a, const Operand& b) { return compare(kLess, b, a); }
+Tensor operator>=(const Operand& a, const Operand& b) { return compare(kLessEqual, b, a); }
+
+Tensor isnan(const Tensor& x) { return x != x; }
+Tensor isinf(const Tensor& x) { return abs(detach(as_reals(x))) == kInfinity; }
+Tensor isfinite(const Tensor& x) { return abs(detach(as_reals(x))) < kInfinity; }
+
+Tensor logical_not(const Tensor& x) { return x == false; }
+Tensor logical_and(const Operand& a, const Operand& b) { return kAnd(a, b); }
+Tensor logical_or(const Operand& a, const Operand& b) { return kOr(a, b); }
+Tensor logical_xor(const Operand& a, const Operand& b) { return kXor(a, b); }
+
+Tensor operator~(const Tensor& x) { return x.dtype() == DType::boolean ? logical_not(x) : x ^ -1; }
+Tensor operator&(const Operand& a, const Operand& b) { return kBitwiseAnd(a, b); }
+Tensor operator|(const Operand& a, const Operand& b) { return kBitwiseOr(a, b); }
+Tensor operator^(const Operand& a, const Operand& b) { return kBitwiseXor(a, b); }
+
+Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
+  if (condition.dtype() != DType::boolean) fail("where", "the condition must be boolean, not {}", condition.dtype());
+  return apply(kWhere, {condition, a.tensor(), b.tensor()});
+}
+
+Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value) {
+  if (mask.dtype() != DType::boolean || !broadcasts_to(mask.shape(), x.shape())) {
+    fail("masked_fill", "the mask must be boolean and broadcast to {}, but is {} {}", x.shape(), mask.dtype(), mask.shape());
+  }
+  return where(mask, value, x).to(x.dtype());
+}
+
+Tensor nan_to_num(const Tensor& x, double nan) {
+  if (!is_floating(x.dtype())) return x;
+  constexpr std::array<double, 4> kLargest{65504, 0x1.FEp127, std::numeric_limits<float>::max(), std::numeric_limits<double>::max()};
+  const double largest = kLargest.at(static_cast<int>(x.dtype()) - static_cast<int>(DType::f16));
+  return clamp(where(isnan(x), nan, x), -largest, largest);
+}
+
+}  // namespace spool

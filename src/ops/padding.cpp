@@ -1,0 +1,96 @@
+#include "src/ops/padding.h"
+
+#include <algorithm>
+
+#include "spool/ops/creation.h"
+#include "spool/ops/indexing.h"
+#include "src/ops/pointwise.h"
+
+namespace spool {
+namespace {
+
+/// The margins are not negative.
+constexpr Op kFrame{
+    .name = "pad",
+    .shape = [](const Call& call) -> Tensors {
+      const Tensor& x = call.inputs[0];
+      const auto& margins = call.attributes.as<Margins>();
+      Shape shape = x.shape();
+      for (int axis = 0; axis < x.dim(); ++axis) shape[axis] += int64_t{margins.before[axis]} + margins.after[axis];
+      return {call.result(shape, x.dtype(), memory_order(x))};
+    },
+    .kernel =
+        [](const Launch& launch) {
+          const View& x = launch.inputs[0];
+          const auto& margins = launch.attributes.as<Margins>();
+          View inside = launch.outputs[0];
+          for (int axis = 0; axis < x.shape.size(); ++axis) {
+            const int64_t before = margins.before[axis];
+            launch.backend.copy(launch.inputs[1], inside.narrow(axis, 0, before));
+            launch.backend.copy(launch.inputs[1], inside.narrow(axis, before + x.shape[axis], margins.after[axis]));
+            inside = inside.narrow(axis, before, x.shape[axis]);
+          }
+          launch.backend.copy(x, inside);
+        },
+    .gradient = [](const Saved& saved) -> Tensors {
+      Margins cut = saved.attributes().as<Margins>();
+      for (int axis = 0; axis < kMaxRank; ++axis) cut.set(axis, -cut.before[axis], -cut.after[axis]);
+      return {pad(saved.grad(), cut)};
+    },
+};
+
+/// Pads one axis with elements of `x` itself.
+Tensor continued(const Tensor& x, int axis, const Margins& margins) {
+  const int64_t size = x.size(axis);
+  if (size == 0) fail("pad", "axis {} of {} is empty, so only a constant can pad it", axis, x.shape());
+  const int64_t before = margins.before[axis];
+  const Tensor positions = arange(before + size + margins.after[axis], {.device = x.device()}) - before;
+  if (margins.mode == PadMode::circular) return index_select(x, axis, remainder(positions, size));
+  if (margins.mode == PadMode::replicate || size == 1) return index_select(x, axis, clamp(positions, 0, size - 1));
+  return index_select(x, axis, abs(remainder(positions + (size - 1), 2 * (size - 1)) - (size - 1)));
+}
+
+}  // namespace
+
+void Margins::set(int axis, int64_t amount_before, int64_t amount_after) {
+  constexpr int64_t kMost = int64_t{1} << 30;
+  if (std::max(amount_before, amount_after) > kMost || std::min(amount_before, amount_after) < -kMost) {
+    fail("pad", "the amounts must be within ±{}, but are {} and {}", kMost, amount_before, amount_after);
+  }
+  before.at(axis) = static_cast<std::int32_t>(amount_before);
+  after.at(axis) = static_cast<std::int32_t>(amount_after);
+}
+
+Tensor pad(const Tensor& x, const Margins& margins, const Operand& value) {
+  Tensor result = x;
+  Margins added = margins;
+  for (int axis = 0; axis < x.dim(); ++axis) {
+    const int64_t start = std::max(-margins.before[axis], 0);
+    const int64_t end = x.size(axis) - std::max(-margins.after[axis], 0);
+    if (start > end) fail("pad", "cannot cut {} elements from axis {} of {}", start + x.size(axis) - end, axis, x.shape());
+    if (end - start < x.size(axis)) result = result.slice(axis, start, end);
+    added.set(axis, std::max(margins.before[axis], 0), std::max(margins.after[axis], 0));
+  }
+  const auto is_padded = [&](int64_t axis) { return added.before[axis] + added.after[axis] > 0; };
+  if (std::ranges::none_of(all_axes(x.dim()), is_padded)) return result;
+  if (added.mode == PadMode::constant) return apply(kFrame, {result, value.tensor()}, added);
+  return composite(added.mode == PadMode::circular ? "circular_pad" : "pad", {result}, added, [&] {
+    Tensor padded = result;
+    for (int axis = 0; axis < x.dim(); ++axis) {
+      if (is_padded(axis)) padded = continued(padded, axis, added);
+    }
+    return padded;
+  });
+}
+
+Tensor pad(const Tensor& x, const std::vector<int64_t>& amounts, const PadOptions& options) {
+  if (amounts.size() % 2 != 0 || std::ssize(amounts) > 2 * x.dim()) {
+    fail("pad", "needs a pair of amounts for each of the last axes of {}, but got {} amounts", x.shape(), amounts.size());
+  }
+  if (options.mode != PadMode::constant && options.value.as<double>() != 0) fail("pad", "only the constant mode takes a value");
+  Margins margins{.mode = options.mode};
+  for (int pair = 0; 2 * pair < std::ssize(amounts); ++pair) margins.set(x.dim() - 1 - pair, amounts[2 * pair], amounts[2 * pair + 1]);
+  return pad(x, margins, options.value);
+}
+
+}  // namespace spool

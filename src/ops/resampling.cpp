@@ -1,0 +1,106 @@
+#include "src/ops/resampling.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "spool/ops/creation.h"
+#include "spool/ops/indexing.h"
+#include "src/ops/pointwise.h"
+#include "src/ops/windows.h"
+
+namespace spool {
+namespace {
+
+bool is_nearest(Interpolation mode) { return mode == Interpolation::nearest || mode == Interpolation::nearest_exact; }
+
+double weight_at(double distance, const Filter& filter) {
+  const double x = std::abs(distance) / filter.stretch;
+  if (filter.mode == Interpolation::linear) return std::max(1 - x, 0.0);
+  const double a = filter.cubic_coefficient;
+  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
+  return x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
+}
+
+std::vector<double> places_for(int64_t input, int64_t output, const InterpolateOptions& options) {
+  const auto ratio = [](int64_t a, int64_t b) { return b > 0 ? static_cast<double>(a) / static_cast<double>(b) : 0; };
+  const double step = options.scale_factor ? 1 / *options.scale_factor : ratio(input, output);
+  std::vector<double> places(output);
+  for (int64_t index = 0; index < output; ++index) {
+    const double centre = static_cast<double>(index) + (options.mode == Interpolation::nearest ? 0 : 0.5);
+    if (is_nearest(options.mode)) {
+      // In single precision, as PyTorch decides between two neighbours.
+      places[index] = std::floor(static_cast<float>(centre) * static_cast<float>(step));
+    } else {
+      places[index] = options.align_corners ? static_cast<double>(index) * ratio(input - 1, output - 1) : centre * step - 0.5;
+    }
+  }
+  return places;
+}
+
+Sizes output_sizes(const Tensor& x, const InterpolateOptions& options) {
+  if (options.size.empty() != options.scale_factor.has_value()) fail("interpolate", "needs either a size or a scale factor");
+  Sizes sizes = options.size;
+  for (const int64_t size : options.scale_factor ? spatial_sizes(x) : Sizes()) {
+    sizes.push_back(static_cast<int64_t>(std::fmax(std::fmin(static_cast<double>(size) * *options.scale_factor, 1e18), 0)));
+  }
+  return for_each_axis("interpolate", "the size", sizes, x.dim() - 2, 1);
+}
+
+}  // namespace
+
+Tensor resample(const Tensor& x, int axis, std::span<const double> places, const Filter& filter) {
+  const int64_t last = x.size(axis) - 1;
+  const auto count = std::ssize(places);
+  const double reach = is_nearest(filter.mode) ? 0.5 : filter.stretch * (filter.mode == Interpolation::cubic ? 2 : 1);
+  const auto taps = static_cast<int64_t>(std::ceil(2 * reach));
+  std::vector<int64_t> positions(taps * count);
+  std::vector<double> weights(taps * count);
+  for (int64_t index = 0; index < count; ++index) {
+    const double place = std::fmax(std::fmin(places[index], static_cast<double>(last) + reach), -reach);
+    const auto first = static_cast<int64_t>(std::floor(place - reach)) + 1;
+    double total = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t position = positions[tap * count + index] = std::clamp<int64_t>(first + tap, 0, last);
+      if (filter.excludes_outside && position != first + tap) continue;
+      total += weights[tap * count + index] = weight_at(static_cast<double>(first + tap) - place, filter);
+    }
+    for (int64_t tap = 0; tap < taps && total != 0; ++tap) weights[tap * count + index] /= total;
+  }
+
+  const Tensor sources = tensor(positions, {taps, count}, {.device = x.device()});
+  if (is_nearest(filter.mode)) return index_select(x, axis, sources[0]);
+  const Tensor shares = tensor(weights, {taps, count}, {x.dtype(), x.device()});
+  Tensor result;
+  for (int64_t tap = 0; tap < taps; ++tap) {
+    const Tensor values = index_select(x, axis, sources[tap]);
+    const Tensor share = shares[tap].reshape(along_axis(axis, x.dim(), count));
+    result = tap == 0 ? values * share : fuse([](auto sum, auto a, auto b) { return sum + a * b; }, result, values, share);
+  }
+  return result;
+}
+
+Tensor rounded_to(const Tensor& x, DType dtype) {
+  if (is_floating(dtype) || !is_floating(x.dtype())) return x.to(dtype);
+  return round(dtype == DType::u8 ? clamp(x, 0, 255) : x).to(dtype);
+}
+
+Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
+  require_spatial_axes("interpolate", x, x.dim() - 2);
+  const Sizes sizes = output_sizes(x, options);
+  if (is_nearest(options.mode) ? options.align_corners || options.antialias : options.align_corners && options.antialias) {
+    fail("interpolate", "align_corners and antialias are for the linear and cubic modes, and exclude each other");
+  }
+  return composite(options.antialias ? "antialiased_interpolate" : "interpolate", {x}, options, [&] {
+    const DType wide = is_floating(x.dtype()) || size_of(x.dtype()) > 2 ? DType::f64 : DType::f32;
+    Tensor result = is_nearest(options.mode) ? x : x.to(is_floating(x.dtype()) ? arithmetic_type(x.dtype()) : wide);
+    for (int axis = 2; axis < x.dim(); ++axis) {
+      const int64_t size = sizes[axis - 2];
+      const double step = options.scale_factor ? 1 / *options.scale_factor : static_cast<double>(x.size(axis)) / static_cast<double>(size);
+      const Filter filter = options.antialias ? Filter{options.mode, -0.5, std::max(step, 1.0), true} : Filter{options.mode};
+      result = resample(result, axis, places_for(x.size(axis), size, options), filter);
+    }
+    return rounded_to(result, x.dtype());
+  });
+}
+
+}  // namespace spool

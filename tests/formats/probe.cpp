@@ -1,0 +1,46 @@
+#include <spool/spool.h>
+
+#include <iostream>
+#include <map>
+
+// Lets the Python tests call the readers: `probe READER INPUT OUTPUT [ARGUMENT...]`.
+
+using namespace spool;
+
+int main(int argc, char** argv) try {
+  const std::vector<std::string> words(argv, argv + argc);
+  const std::string& input = words.at(2);
+  const std::string& output = words.at(3);
+  const std::vector<std::string> rest(words.begin() + 4, words.end());
+  const std::map<std::string, std::function<void()>> readers{
+      {"npy", [&] { data::write_npy(output, data::read_npy(input)); }},
+      {"idx", [&] { data::write_npy(output, data::read_idx(input)); }},
+      {"image", [&] { data::write_npy(output, data::read_image(input)); }},
+      {"resize", [&] { data::write_npy(output, data::resize(data::read_image(input), std::stoi(rest.at(0)))); }},
+      {"csv", [&] { data::write_npy(output, data::read_csv(input, rest, {.dtype = DType::f64})); }},
+      {"european_csv", [&] { data::write_npy(output, data::read_csv(input, rest, {';', ',', DType::f64})); }},
+      {"cifar",
+       [&] {
+         const auto [images, labels] = data::read_cifar({input, input}, {std::stoi(rest.at(0))});
+         save(output, {{"images", images}, {"labels", labels}});
+       }},
+      {"folder",
+       [&] {
+         const data::ImageFolder folder(input, {rest});
+         data::Loader loader(folder, {.num_workers = 2});
+         for (auto [image, label] : loader) std::cout << label.item<int>() << ' ' << folder.path(loader.position() - 1).filename().string() << '\n';
+       }},
+      {"safetensors", [&] { save(output, load(input)); }},
+      {"model",
+       [&] {
+         nn::Sequential model = models::create(rest.at(0));
+         load(input, model);
+         model.eval();
+         data::write_npy(output, model(data::read_npy(rest.at(1))));
+       }},
+  };
+  readers.at(words.at(1))();
+} catch (const Error& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}
