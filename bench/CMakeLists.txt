@@ -10,3 +10,8 @@ add_dependencies(spool-devices spool_libraries)
 
 add_executable(spool-compile-overhead compile_overhead.cpp)
 target_link_libraries(spool-compile-overhead PRIVATE spool fmt::fmt)
+
+add_executable(spool-bench-wide wide.cpp)
+target_include_directories(spool-bench-wide PRIVATE ${PROJECT_SOURCE_DIR})
+target_link_libraries(spool-bench-wide PRIVATE spool fmt::fmt)
+target_compile_options(spool-bench-wide PRIVATE -O1)

@@ -3,9 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
-#include <chrono>
 
+#include "bench/timing.h"
 #include "bench/workloads.h"
 #include "examples/support/program.h"
 #include "spool/ops/random.h"
@@ -13,26 +12,8 @@
 
 namespace {
 
-using Clock = std::chrono::steady_clock;
-
-double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
-
-/// The median over five rounds of the mean step time, after a warm-up.
-double median_ms(const bench::Step& step, spool::Device device, double seconds) {
-  const auto mean_seconds = [&](int count) {
-    const auto start = Clock::now();
-    for (int index = 0; index < count; ++index) step();
-    synchronize(device);
-    return seconds_since(start) / count;
-  };
-  // Compiling, and on a GPU capturing, is over after a few steps.
-  mean_seconds(8);
-  std::array<double, 5> rounds{};
-  const int count = std::max(1, static_cast<int>(seconds / rounds.size() / mean_seconds(2)));
-  std::ranges::generate(rounds, [&] { return mean_seconds(count); });
-  std::ranges::sort(rounds);
-  return 1e3 * rounds[rounds.size() / 2];
-}
+using bench::Clock;
+using bench::seconds_since;
 
 void report(const bench::Workload& workload, const bench::Setting& setting, double seconds, bool explain) {
   spool::manual_seed(0);
@@ -40,7 +21,8 @@ void report(const bench::Workload& workload, const bench::Setting& setting, doub
   const auto [step, plan] = workload.prepare(setting);
   step();
   const double first_step = seconds_since(start);
-  const double milliseconds = median_ms(step, setting.device, seconds);
+  // Compiling, and on a GPU capturing, is over after a few steps.
+ const double milliseconds = bench::median_ms(step, setting.device, seconds, 8);
   fmt::print(
       R"({{"workload": "{}", "device": "{}", "dtype": "{}", "mode": "{}", "first_step_s": {:.2f}, "ms": {:.4f}}})"
       "\n",

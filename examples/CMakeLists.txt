@@ -4,7 +4,7 @@ target_include_directories(spool_example_support PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(spool_example_support PUBLIC spool fmt::fmt CLI11::CLI11)
 target_compile_options(spool_example_support PRIVATE -O1)  # The time goes to the library, and CLI11 is slow to optimize.
 
-foreach(example first_program train_resnet train_char_rnn finetune_resnet classify_text forecast)
+foreach(example first_program train_resnet train_char_rnn finetune_resnet finetune_onnx classify_text forecast)
   add_executable(${example} ${example}.cpp)
   target_link_libraries(${example} PRIVATE $<IF:$<STREQUAL:${example},first_program>,spool,spool_example_support>)
   add_dependencies(${example} spool_libraries)

@@ -90,7 +90,7 @@ Module& Module::adopt(const std::string& name, std::unique_ptr<Module> module) {
 
 Module::Member& Module::add(Member member) {
   const std::string& name = member.name;
-  if (name.empty() || name.find('.') != std::string::npos || std::ranges::count(members_, name, &Member::name) > 0) {
+  if (name.empty() || name.find('.') != std::string::npos || !names_.insert(name).second) {
     fail("Module", "the name \"{}\" is empty, has a dot in it, or is taken", name);
   }
   return members_.emplace_back(std::move(member));

@@ -9,6 +9,10 @@
 #include <tuple>
 #include <type_traits>
 #include <vector>
+#include <map>
+#include <optional>
+#include <memory>
+#include <cstdint>
 
 #include "spool/nn/module.h"
 
@@ -40,6 +44,75 @@ using Function = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 void save(const std::filesystem::path& path, const Function& function, const std::vector<Tensor>& examples,
           const SaveOptions& options = {});
 
+/// An input or an output of a model.
+struct ValueInfo {
+  std::string name;
+  std::string type;  ///< Such as "f32 [batch, 3, 224, 224]".
+  std::optional<DType> dtype = std::nullopt;  ///< Nothing if it is not a tensor of one of Spool's dtypes.
+  /// -1 for a size that is not fixed; nothing if even the number of axes is not.
+  std::optional<std::vector<std::int64_t>> sizes = std::nullopt;
+};
+
+struct LoadOptions {
+  /// Any values of the graph, in place of its own outputs, as for a new head. What they do not need is left out.
+  std::vector<std::string> outputs = {};
+};
+
+/// An ONNX graph that runs through Spool's ordinary ops. Its parameters have the initializers' names. It starts in eval
+/// mode; after `train()`, BatchNormalization and Dropout train.
+class Model : public nn::Module {
+ public:
+  struct Definition;
+
+  /// Throws if an input has another dtype or a fixed size differs. An error within names its node.
+  std::vector<Tensor> operator()(const std::vector<Tensor>& inputs) const;
+
+  template <std::same_as<Tensor>... Inputs>
+  std::vector<Tensor> operator()(const Inputs&... inputs) const {
+    return (*this)(std::vector<Tensor>{inputs...});
+  }
+
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+  std::int64_t opset() const;
+
+  /// Writes the graph as it was loaded, in its own opset, with the current weights.
+  void save(const std::filesystem::path& path) const;
+
+ private:
+  friend Model load(const std::filesystem::path& path, const LoadOptions& options);
+  
+  Model(std::shared_ptr<const Definition> definition, nn::Module&& tree, std::vector<const Tensor*> weights);
+
+  std::shared_ptr<const Definition> definition_;
+  std::vector<const Tensor*> weights_;
+};
+
+/// Throws if the file is damaged, or with a list of all the operators and attributes in it that Spool lacks.
+Model load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+struct ModelInfo {
+  std::int64_t opset = 0;
+  std::vector<ValueInfo> inputs;
+  std::vector<ValueInfo> outputs;
+  std::int64_t initializer_elements = 0;
+  std::map<std::string, std::int64_t> operator_counts;
+  std::vector<std::string> unsupported;
+};
+
+/// Describes a model, also one that `load` would refuse for its operators.
+ModelInfo inspect(const std::filesystem::path& path);
+
+/// How `load` treats an operator.
+enum class Support : std::uint8_t { direct, by_function, none };
+
+/// Every operator that the libonnx which Spool was built on knows.
+std::map<std::string, Support> operators();
+
+/// A file that holds one TensorProto, as in ONNX's test data.
+Tensor read_tensor(const std::filesystem::path& path);
+void write_tensor(const std::filesystem::path& path, const Tensor& tensor, const std::string& name = "");
+
 namespace detail {
 
 /// Takes a tensor, a vector, tuple or array of results, or a recurrent layer's result.
@@ -58,9 +131,9 @@ void append_outputs(const Result& result, std::vector<Tensor>& outputs) {
   }
 }
 
-template <class Model>
-nn::Module* module_of(Model& model, nn::Module* otherwise) {
-  if constexpr (std::derived_from<Model, nn::Module>) return &model;
+template <class Callable>
+nn::Module* module_of(Callable& model, nn::Module* otherwise) {
+  if constexpr (std::derived_from<Callable, nn::Module>) return &model;
   return otherwise;
 }
 
@@ -68,8 +141,8 @@ nn::Module* module_of(Model& model, nn::Module* otherwise) {
 
 /// The same for a module or any callable that takes the examples as its arguments. A module is exported in eval mode,
 /// and each submodule's mode is put back afterwards.
-template <class Model, std::size_t kCount>
-void save(const std::filesystem::path& path, Model&& model, const Tensor (&examples)[kCount],
+template <class Callable, std::size_t kCount>
+void save(const std::filesystem::path& path, Callable&& model, const Tensor (&examples)[kCount],
           const SaveOptions& options = {}) {
   SaveOptions completed = options;
   completed.module = detail::module_of(model, options.module);

@@ -7,6 +7,8 @@
 
 #include "spool/tensor.h"
 #include "src/core/error.h"
+#include "spool/onnx.h"
+#include "onnx/element_type.h"
 
 // An ONNX graph as plain data, which is easy to compare and to rewrite. Only the writer knows protobuf.
 
@@ -29,6 +31,8 @@ struct Node {
   Names outputs;
   std::vector<Attribute> attributes = {};
   std::string origin = {};  ///< The Spool op that it comes from.
+  /// In place of an operator: an imported graph, on its inputs and then its weights.
+  const Model::Definition* imported = nullptr;
 
   bool operator==(const Node&) const = default;
 };
@@ -44,8 +48,9 @@ struct Numbers {
 };
 
 struct Initializer {
-  std::string name;
-  Tensor tensor;
+ std::string name;
+ Tensor tensor;
+ bool is_trained = true;
 };
 
 /// A value whose shape was seen.
@@ -75,8 +80,5 @@ template <class... Arguments>
 [[noreturn]] void refuse(fmt::format_string<const Arguments&...> message, const Arguments&... arguments) {
   throw Refusal("onnx::save: " + fmt::format(message, arguments...));
 }
-
-/// The code of a dtype in ONNX's TensorProto.
-int64_t element_type(DType dtype);
 
 }  // namespace spool::onnx

@@ -109,6 +109,7 @@ Rules layer_rules() {
       {"matmul", [](Tracer& graph, const Entry& op) { return Names{graph.node("MatMul", graph.inputs(op))}; }},
       {"linear", linear},
       {"einsum", einsum},
+{"imported", &Tracer::imported_graph},
 {"layer_norm", sample_norm},
 {"instance_norm", sample_norm},
 {"batch_norm_training", in_training},

@@ -161,7 +161,7 @@ void require_same_structure(const Run& first, const Run& other) {
     refuse("the outputs, or the number of axes of a tensor, change when {}", other.variation);
   }
   for (std::size_t index = 0; index < a.initializers.size(); ++index) {
-    const auto& [name, tensor] = a.initializers[index];
+    const auto& [name, tensor, is_trained] = a.initializers[index];
     if (!same_elements(tensor, b.initializers[index].tensor)) {
       refuse("{}, a tensor of shape {} that is hidden state or was filled on the host, changes when {}", name,
              tensor.shape(), other.variation);

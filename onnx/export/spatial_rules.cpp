@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <utility>
 
 #include "onnx/export/tracer.h"
 #include "spool/ops/creation.h"
@@ -63,13 +64,26 @@ int64_t ceil_mode(const Windows& windows, int opset) {
 }
 
 Names pool(Tracer& graph, const Entry& op) {
-  const auto& windows = op.attributes.as<Windows>();
+  Windows windows = op.attributes.as<Windows>();
   const bool is_max = op.name == "max_pool";
   if (!is_max && is_dilated(windows) && graph.opset() < 19) refuse("average pooling with a dilation needs opset 19");
+  const int64_t rounds_up = ceil_mode(windows, graph.opset());
+  std::string x = graph.value(op.inputs[0]);
+  // Before opset 19, ONNX Runtime would also count what overhangs the padding. So the padding becomes data.
+  if (rounds_up != 0 && windows.count_padding != 0 && graph.opset() < 19) {
+    Integers pads(2 * (windows.rank + 2));
+    for (int index = 2; WindowAxis& axis : windows.axes()) {
+      pads[index] = std::exchange(axis.padding, 0);
+      pads[index + windows.rank + 2] = pads[index] + std::exchange(axis.extra_padding, 0);
+      ++index;
+    }
+    if (std::ranges::max(pads) > 0) x = graph.node("Pad", {x, graph.integers(pads)});
+    windows.count_padding = windows.is_same = 0;
+  }
   std::vector<Attribute> attributes = window_attributes(windows);
-  attributes.push_back({"ceil_mode", ceil_mode(windows, graph.opset())});
+  attributes.push_back({"ceil_mode", rounds_up});
   if (!is_max) attributes.push_back({"count_include_pad", windows.count_padding});
-  return {graph.node(is_max ? "MaxPool" : "AveragePool", graph.inputs(op), attributes)};
+  return {graph.node(is_max ? "MaxPool" : "AveragePool", {x}, attributes)};
 }
 
 /// Gathers windows of uneven sizes along one axis, each filled up with its last element, and reduces them.

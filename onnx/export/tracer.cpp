@@ -68,7 +68,7 @@ std::string Tracer::value(const Tensor& tensor) {
     return known->name;
   }
   const std::string name = outside_name(tensor);
-  if (initializer_names_.insert(name).second) graph_.initializers.push_back({name, tensor});
+  if (initializer_names_.insert(name).second) graph_.initializers.push_back({name, tensor, tensor.impl().is_parameter});
   return name;
 }
 
@@ -93,6 +93,12 @@ std::string Tracer::reduce(const std::string& type, const std::string& x, const 
   const Attribute keeps{"keepdims", int64_t{keepdim}};
   if (type == "ReduceSum" || opset() >= 18) return node(type, {x, integers(axes)}, {keeps});
   return node(type, {x}, {keeps, {"axes", Integers(axes.begin(), axes.end())}});
+}
+
+Names Tracer::imported_graph(const Entry& op) {
+  Names outputs = node("", inputs(op), {}, op.outputs.size());
+  graph_.nodes.back().imported = op.attributes.as<const Model::Definition*>();
+  return outputs;
 }
 
 std::string Tracer::scalar(Number number, DType dtype) { return numbers({number}, dtype, true); }

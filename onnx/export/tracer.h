@@ -70,7 +70,9 @@ class Tracer final : public Recorder {
     return node(std::move(type), std::move(inputs), std::move(attributes), 1).front();
   }
 
- /// One of the Reduce operators, which take their axes in a way that depends on the opset.
+ Names imported_graph(const Entry& op);
+
+  /// One of the Reduce operators, which take their axes in a way that depends on the opset.
   std::string reduce(const std::string& type, const std::string& x, const Axes& axes, bool keepdim);
 
  private:

@@ -8,25 +8,19 @@
 #include <optional>
 
 #include "spool/ops/creation.h"
-#include "src/core/pending_file.h"
 #include "src/core/tensor_impl.h"
-#include "src/io/host_bytes.h"
 #include "spool/onnx.h"
+#include "onnx/export/splice.h"
+#include "onnx/export/model_file.h"
 
 namespace spool::onnx {
 namespace {
 
-namespace proto = ::ONNX_NAMESPACE;
+
 
 constexpr int kOldestOpset = 17;
 /// The IR version that each opset from the oldest on came with.
-constexpr std::array kIrVersions{8, 8, 9, 9, 10, 10, 11};
-
-/// Protobuf cannot pass 2 GiB, and the graph itself needs some of that.
-constexpr std::size_t kMostInlineBytes = 2'000'000'000;
-constexpr std::size_t kLeastExternalBytes = 1024;
-
-
+constexpr std::array kIrVersions{8, 8, 9, 9, 10, 10, 11, 12, 13, 13, 13};
 
 struct AttributeSetter {
   void operator()(int64_t value) const { typed(proto::AttributeProto::INT).set_i(value); }
@@ -80,30 +74,6 @@ Tensor tensor_of(const Numbers& numbers) {
   return result.reshape(shape);
 }
 
-/// Puts the elements in `external` if that is given and they are many.
-void fill(proto::TensorProto& out, const Initializer& initializer, PendingFile* external) {
-  const Tensor& dense = initializer.tensor;
- const HostBytes on_host(dense);
- const std::string_view bytes = on_host.view();
-out.set_name(initializer.name);
-  out.set_data_type(static_cast<int>(element_type(dense.dtype())));
-  out.mutable_dims()->Add(dense.shape().begin(), dense.shape().end());
-  if (external == nullptr || bytes.size() < kLeastExternalBytes) return out.set_raw_data(bytes.data(), bytes.size());
-
-  const auto describe = [&](const char* key, const std::string& value) {
-    proto::StringStringEntryProto& entry = *out.add_external_data();
-    entry.set_key(key);
-    entry.set_value(value);
-  };
-  out.set_data_location(proto::TensorProto::EXTERNAL);
-  // Runtimes can map data that starts on a page.
-  external->write(std::string(-external->size() % 4096, '\0'));
-  describe("location", external->path().filename().string());
-  describe("offset", std::to_string(external->size()));
-  describe("length", std::to_string(bytes.size()));
-  external->write(bytes);
-}
-
 void check_types_and_shapes(proto::ModelProto& model) {
   // Inference rewrites what it is given.
   const auto outputs = model.graph().output();
@@ -118,13 +88,6 @@ void check_types_and_shapes(proto::ModelProto& model) {
 }
 
 }  // namespace
-
-int64_t element_type(DType dtype) {
-  using Type = proto::TensorProto;
-  constexpr std::array kTypes{Type::BOOL,  Type::UINT8,   Type::INT8,     Type::INT16, Type::INT32,
-                              Type::INT64, Type::FLOAT16, Type::BFLOAT16, Type::FLOAT, Type::DOUBLE};
-  return kTypes.at(static_cast<int>(dtype));
-}
 
 int newest_opset() {
   const int known = proto::OpSchemaRegistry::DomainToVersionRange::Instance().Map().at(proto::ONNX_DOMAIN).second;
@@ -145,24 +108,9 @@ void write_model(const std::filesystem::path& path, const Graph& graph, int opse
   out.set_name("model");
   for (const Shaped& input : graph.inputs) fill(*out.add_input(), input);
   for (const Shaped& output : graph.outputs) fill(*out.add_output(), output);
-  for (const Node& node : graph.nodes) fill(*out.add_node(), node);
-  for (const Numbers& numbers : graph.numbers)
-    fill(*out.add_initializer(), {numbers.name, tensor_of(numbers)}, nullptr);
-
-  std::size_t total_bytes = 0;
-  for (const Initializer& each : graph.initializers) total_bytes += bytes_of(each.tensor);
-  std::optional<PendingFile> external;
-  if (total_bytes > kMostInlineBytes) external.emplace("onnx::save", path.string() + ".data");
-  for (const Initializer& each : graph.initializers)
-    fill(*out.add_initializer(), each, external ? &*external : nullptr);
-  check_types_and_shapes(model);
-
-  PendingFile file("onnx::save", path);
-  std::string bytes;
-  if (!model.SerializeToString(&bytes)) refuse("the graph is too large for protobuf: {} bytes", model.ByteSizeLong());
-  file.write(bytes);
-  if (external) external->commit();
-  file.commit();
+  for (const Node& node : graph.nodes) node.imported != nullptr ? splice(model, node) : fill(*out.add_node(), node);
+  for (const Numbers& numbers : graph.numbers) encode_tensor(*out.add_initializer(), {numbers.name, tensor_of(numbers), false});
+  finish_model(path, model, graph.initializers, check_types_and_shapes);
 }
 
 }  // namespace spool::onnx

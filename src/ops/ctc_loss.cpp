@@ -19,14 +19,13 @@ namespace {
 /// Stands for the logarithm of zero, whose gradient would be NaN.
 constexpr double kImpossible = -1e30;
 
-constexpr auto kShare = [](auto a, auto b, auto c) { return 1 / (1 + exp(b - a) + exp(c - a)); };
-constexpr FunctionOp kEither{"ctc_loss",
-                             [](auto a, auto b, auto c) {
-                               const auto peak = maximum(maximum(a, b), c);
-                               return peak + log(exp(a - peak) + exp(b - peak) + exp(c - peak));
-                             },
-                             kShare, [](auto a, auto b, auto c) { return kShare(b, a, c); },
-                             [](auto a, auto b, auto c) { return kShare(c, a, b); }};
+constexpr auto kLogSum = [](auto a, auto b, auto c) {
+  const auto peak = maximum(maximum(a, b), c);
+  return peak + log(exp(a - peak) + exp(b - peak) + exp(c - peak));
+};
+constexpr FunctionOp kEither{"ctc_loss", kLogSum, [](auto a, auto b, auto c) { return exp(a - kLogSum(a, b, c)); },
+                             [](auto a, auto b, auto c) { return exp(b - kLogSum(a, b, c)); },
+                             [](auto a, auto b, auto c) { return exp(c - kLogSum(a, b, c)); }};
 
 struct Lengths {
   int64_t longest = 0;

@@ -93,7 +93,7 @@ TEST_P(Tape, ASavedTensorThatWasOverwrittenIsAnError) {
 TEST_P(Tape, AWriteThatCannotBeRecordedIsAnError) {
   const Tensor w = parameter(reals({1, 2}));
   const Tensor buffer = zeros({2, 2}, on_device());
-  EXPECT_ERROR(buffer[0].copy_(w), "copy_", "view");
+  EXPECT_ERROR(detach(buffer)[0].copy_(w), "copy_", "view");
   EXPECT_TRUE(holds(buffer, {0, 0, 0, 0}));
 }
 

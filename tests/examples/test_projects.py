@@ -8,6 +8,8 @@ from PIL import Image
 from programs import run
 from safetensors.numpy import save_file
 
+import onnx
+
 RANDOM = np.random.default_rng(0)
 
 
@@ -40,7 +42,7 @@ def random_resnet18():
     return {name: each.astype(np.float16) for name, each in weights.items()}
 
 
-def test_a_new_head_learns_colours(tmp_path):
+def test_new_heads_learn_colours(tmp_path):
     for name, colour in (("red", (200, 30, 30)), ("blue", (30, 30, 200))):
         (tmp_path / "images" / name).mkdir(parents=True)
         for index in range(20):
@@ -51,6 +53,12 @@ def test_a_new_head_learns_colours(tmp_path):
     assert last_accuracy(run("finetune_resnet", *flags, cwd=tmp_path)) == 100
     images = np.float32([[0.2, 0.2, 0.9], [0.9, 0.2, 0.2]])[..., None, None] * np.ones((32, 32), np.float32)
     (logits,) = onnxruntime.InferenceSession(tmp_path / "finetuned.onnx").run(None, {"image": images})
+    assert logits.argmax(1).tolist() == [0, 1]
+
+    (pooling,) = (each for each in onnx.load(tmp_path / "finetuned.onnx").graph.node if "Global" in each.op_type)
+    flags = ["--data", "images", "--model", "finetuned.onnx", "--features", pooling.input[0], "--size", 32, "--batch", 8]
+    assert last_accuracy(run("finetune_onnx", *flags, "--epochs", 12, "--output", "again.onnx", cwd=tmp_path)) == 100
+    (logits,) = onnxruntime.InferenceSession(tmp_path / "again.onnx").run(None, {"image": images})
     assert logits.argmax(1).tolist() == [0, 1]
 
 

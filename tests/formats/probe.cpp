@@ -2,8 +2,10 @@
 
 #include <iostream>
 #include <map>
+#include <algorithm>
+#include <iterator>
 
-// Lets the Python tests call the readers: `probe READER INPUT OUTPUT [ARGUMENT...]`.
+// Lets the Python tests call the library: `probe READER INPUT OUTPUT [ARGUMENT...]`.
 
 using namespace spool;
 
@@ -31,7 +33,31 @@ int main(int argc, char** argv) try {
          for (auto [image, label] : loader) std::cout << label.item<int>() << ' ' << folder.path(loader.position() - 1).filename().string() << '\n';
        }},
       {"safetensors", [&] { save(output, load(input)); }},
-      {"model",
+      {"train",
+       [&] {
+         onnx::Model model = onnx::load(input);
+         model.train();
+         std::vector<Tensor> inputs;
+         for (const std::string& path : rest) inputs.push_back(data::read_npy(path));
+         optim::Adam adam(model.parameters(), {.lr = 1e-5});
+         for (int step = 0; step < 5; ++step) {
+           const Tensor loss = mean(square(model(inputs)[0] - 1));
+           std::cout << loss.item<float>() << '\n';
+           adam.step(backward(loss));
+         }
+         model.save(output);
+       }},
+{"zoo",
+       [&] {
+         nn::Sequential model = models::create(input, {.num_classes = 20});
+         const Tensor images = data::read_npy(rest.at(0));
+         onnx::save(output, model, {images.slice(0, 1)}, {.inputs = {{"image", {"batch"}}}});
+         model.eval();
+         const NoGrad inference;
+         data::write_npy(rest.at(1), model(images));
+       }},
+      {"names", [] { std::ranges::copy(models::names(), std::ostream_iterator<std::string>(std::cout, "\n")); }},
+{"model",
        [&] {
          nn::Sequential model = models::create(rest.at(0));
          load(input, model);

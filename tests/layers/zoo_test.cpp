@@ -1,4 +1,3 @@
-#include "tests/support/exports.h"
 #include "tests/support/testing.h"
 
 namespace spool::testing {
@@ -52,7 +51,8 @@ TEST_P(Zoo, HasItsPublishedSizeAndTakesATrainingStep) {
   optim::SGD(model.parameters(), {.lr = 1e-3, .clip_norm = 0.1}).step(backward(before * 1000));
   const NoGrad inference;
   EXPECT_LT(loss().item<double>(), before.item<double>());
-}
+
+  }
 
 TEST(ZooNames, AreAllTested) {
   EXPECT_EQ(models::names().size(), kZoo.size());

@@ -54,7 +54,7 @@ TEST(OnnxExport, WhatCannotBeExpressedIsRefusedBeforeAFileIsTouched) {
       is_refused({"on the host", "\"batch\""}, [](const Tensor& x) { return tensor(std::vector<float>(x.size(0))); }));
   EXPECT_TRUE(is_refused({"\"batch\" cannot be dynamic", "reshape"}, [](const Tensor& x) { return x.reshape({12}); }));
   EXPECT_TRUE(is_refused({"random", "eval()"}, [](const Tensor& x) { return dropout(x); }));
-  EXPECT_TRUE(is_refused({"ONNX does not allow"}, [](const Tensor& x) { return (x > 0) + (x > 1); }));
+  EXPECT_TRUE(is_refused({"ONNX does not allow"}, [](const Tensor& x) { return (x > 0) - (x > 1); }));
   EXPECT_TRUE(is_refused({"through a view"}, [](const Tensor& x) {
     Tensor y = x * 2;
     y[0].fill_(0);

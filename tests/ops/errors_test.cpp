@@ -37,7 +37,7 @@ TEST(Errors, ImageOpsCheckTheirSettings) {
   EXPECT_ERROR(conv2d(images, ones({2, 4, 7, 7})), "conv2d", "window of 7");
   EXPECT_ERROR(conv2d(images, ones({2, 4, 3, 3}), {}, {.stride = 0}), "conv2d", "stride");
   EXPECT_ERROR(conv2d(images[0], ones({2, 4, 3, 3})), "conv2d", "[batch, channels, height, width]");
-  EXPECT_ERROR(max_pool2d(images, 2, {.padding = 2}), "max_pool2d", "half");
+  EXPECT_ERROR(max_pool2d(images, 2, {.padding = 2}), "max_pool2d", "only padding");
   EXPECT_ERROR(max_pool2d(ones({1, 1, 1, 1}), 2, {.padding = 1, .dilation = 2}), "only padding");
   EXPECT_ERROR(batch_norm(images, ones({3}), ones({3})), "batch_norm", "4 channels", "[3]");
 }

@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 #include <string_view>
+#include <set>
 
 #include "spool/state.h"
 
@@ -84,6 +85,7 @@ class Module {
   void set_frozen(bool frozen);
 
   std::vector<Member> members_;
+  std::set<std::string> names_;
   bool training_ = true;
   bool frozen_ = false;
 };

@@ -194,7 +194,7 @@ TEST_P(EveryOp, CompiledEqualsEager) {
   }
 }
 
-TEST_P(EveryOp, ExportsWithADynamicBatch) {
+TEST_P(EveryOp, ExportsWithADynamicBatchAndImportsBack) {
   const Trial trial(row(), {.dtype = DType::f32, .device = device()});
   onnx::SaveOptions options{.module = trial.subject().module.get()};
  if (has(OpRow::kLaterOpset)) options.opset = 20;
@@ -213,9 +213,12 @@ TEST_P(EveryOp, ExportsWithADynamicBatch) {
   }
   Export exported("op_" + row().name);
   ASSERT_NO_THROW(save(exported.model()));
-  for (const int64_t batch : {1, 3, 13}) {
+  onnx::Model imported = onnx::load(exported.model());
+ imported.to(device());
+ for (const int64_t batch : {1, 3, 13}) {
     const Trial other(row(), {.dtype = DType::f32, .device = device(), .batch = batch});
     exported.expect(other.inputs(), other.outputs());
+ EXPECT_TRUE(near(imported(other.inputs()), other.outputs(), 1e-5));
   }
 }
 

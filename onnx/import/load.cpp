@@ -1,0 +1,115 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "onnx/import/definition.h"
+#include "onnx/import/weight_tree.h"
+
+namespace spool::onnx {
+namespace imported {
+
+ValueInfo describe(const proto::ValueInfoProto& value) {
+  if (!value.type().has_tensor_type()) return {value.name(), value.has_type() ? "not a tensor" : "?"};
+  const proto::TypeProto::Tensor& type = value.type().tensor_type();
+  ValueInfo info{value.name(), type_name(type.elem_type()), dtype_for(type.elem_type())};
+  if (!type.has_shape()) return info;
+  Strings sizes;
+  info.sizes.emplace();
+  for (const proto::TensorShapeProto::Dimension& axis : type.shape().dim()) {
+    const bool is_fixed = axis.has_dim_value() && axis.dim_value() >= 0;
+    info.sizes->push_back(is_fixed ? axis.dim_value() : -1);
+    sizes.push_back(is_fixed ? std::to_string(axis.dim_value()) : axis.dim_param().empty() ? "?" : axis.dim_param());
+  }
+  info.type += fmt::format(" [{}]", fmt::join(sizes, ", "));
+  return info;
+}
+
+}  // namespace imported
+
+namespace {
+
+using namespace imported;
+
+void choose_outputs(proto::GraphProto& graph, const Strings& names) {
+  std::map<std::string, proto::ValueInfoProto> described;
+  for (const auto* list : {&graph.value_info(), &graph.input(), &graph.output()}) {
+    for (const proto::ValueInfoProto& value : *list) described[value.name()] = value;
+  }
+  graph.clear_output();
+  for (const std::string& name : names) (*graph.add_output() = described[name]).set_name(name);
+}
+
+/// Older files list their initializers among the inputs too.
+void drop_initialized_inputs(proto::ModelProto& model) {
+  std::unordered_set<std::string> initialized;
+  for (const proto::TensorProto& tensor : model.graph().initializer()) initialized.insert(tensor.name());
+  auto& inputs = *model.mutable_graph()->mutable_input();
+  inputs.erase(std::remove_if(inputs.begin(), inputs.end(), [&](const auto& input) { return initialized.contains(input.name()); }), inputs.end());
+  model.set_ir_version(std::max<int64_t>(model.ir_version(), 4));
+}
+
+/// Reads the model and keeps the part that the outputs need.
+ModelInfo prepare(proto::ModelProto& model, const Strings& outputs) {
+  require(model.has_graph() && model.graph().output_size() > 0, "it has no graph with outputs");
+  proto::GraphProto& graph = *model.mutable_graph();
+  if (!outputs.empty()) choose_outputs(graph, outputs);
+  drop_initialized_inputs(model);
+  sort_nodes(graph);
+
+  ModelInfo info;
+  info.opset = opsets_of(model.opset_import())[""];
+  for (const proto::ValueInfoProto& input : graph.input()) info.inputs.push_back(describe(input));
+  for (const proto::ValueInfoProto& output : graph.output()) info.outputs.push_back(describe(output));
+  for (const auto* list : {&graph.input(), &graph.output()}) {
+    for (const proto::ValueInfoProto& value : *list) {
+      const ValueInfo each = describe(value);
+      if (value.has_type() && !each.dtype) info.unsupported.push_back(fmt::format("the type of \"{:.200}\": {:.200}", each.name, each.type));
+    }
+  }
+  survey(model, info);
+  return info;
+}
+
+/// Runs `body` on the file's model, and puts the file's name into any error.
+template <class Body>
+auto with_model(std::string_view op, const std::filesystem::path& path, Body body) {
+  const Deferral::Scope at_once(nullptr);
+  auto definition = std::make_shared<Model::Definition>();
+  parse_file(op, path, definition->model);
+  try {
+    return body(definition);
+  } catch (const Error& error) {
+    fail(op, "{}: {}", path.string(), error.what());
+  }
+}
+
+}  // namespace
+
+Model load(const std::filesystem::path& path, const LoadOptions& options) {
+  return with_model("onnx::load", path, [&](const std::shared_ptr<Model::Definition>& definition) {
+    const ModelInfo info = prepare(definition->model, options.outputs);
+    require(info.unsupported.empty(), "Spool lacks:\n  {}", fmt::join(info.unsupported, "\n  "));
+    const StateDict weights = take_weights(*definition->model.mutable_graph(), path);
+    definition->inputs = info.inputs;
+    for (const auto& [name, tensor] : weights) definition->weights.push_back({name, tensor.dtype(), tensor.shape()});
+    definition->graph = translate(*definition, path);
+    WeightTree tree;
+ std::vector<const Tensor*> places = tree.declare_all(weights);
+ return Model(definition, std::move(tree), std::move(places));
+  });
+}
+
+ModelInfo inspect(const std::filesystem::path& path) {
+  return with_model("onnx::inspect", path, [&](const std::shared_ptr<Model::Definition>& definition) {
+    ModelInfo info = prepare(definition->model, {});
+    for (const proto::TensorProto& tensor : definition->model.graph().initializer()) {
+      const Shape shape(std::span(tensor.dims().data(), tensor.dims_size()));
+      const int64_t count = blank("an initializer", shape, DType::u8, Device::cpu()).numel();
+      require(!__builtin_add_overflow(info.initializer_elements, count, &info.initializer_elements), "its initializers' sizes overflow");
+    }
+    return info;
+  });
+}
+
+}  // namespace spool::onnx

@@ -1,0 +1,73 @@
+#include <onnx/shape_inference/implementation.h>
+
+#include <algorithm>
+
+#include "onnx/export/model_file.h"
+#include "onnx/import/definition.h"
+#include "src/core/recorder.h"
+
+namespace spool::onnx {
+namespace {
+
+void check_input(const ValueInfo& declared, const Tensor& given) {
+  const auto fits = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
+  // A model that was converted with to() takes that dtype.
+  const bool is_of_kind = !declared.dtype || *declared.dtype == given.dtype() || (is_floating(*declared.dtype) && is_floating(given.dtype()));
+  if (is_of_kind && (!declared.sizes || std::ranges::equal(*declared.sizes, given.shape(), fits))) return;
+  fail("onnx::Model", "the input \"{}\" must be {}, but is {} {}", declared.name, declared.type, given.dtype(), given.shape());
+}
+
+}  // namespace
+
+Model::Model(std::shared_ptr<const Definition> definition, nn::Module&& tree, std::vector<const Tensor*> weights)
+    : Module(std::move(tree)), definition_(std::move(definition)), weights_(std::move(weights)) {
+  eval();
+}
+
+const std::vector<ValueInfo>& Model::inputs() const { return definition_->inputs; }
+const std::vector<ValueInfo>& Model::outputs() const { return definition_->graph->output_info; }
+
+int64_t Model::opset() const { return imported::opsets_of(definition_->model.opset_import())[""]; }
+
+Tensors Model::operator()(const Tensors& inputs) const {
+  if (inputs.size() != this->inputs().size()) fail("onnx::Model", "it takes {} inputs, but got {}", this->inputs().size(), inputs.size());
+  for (std::size_t index = 0; index < inputs.size(); ++index) check_input(this->inputs()[index], inputs[index]);
+  Tensors operands = inputs;
+  for (const Tensor* weight : weights_) operands.push_back(*weight);
+  const imported::Frame settings{common_device("onnx::Model", operands), is_training()};
+  const Origin caller = Origin::current();
+
+  return composite("imported", operands, definition_.get(), [&] {
+    const OriginScope own_names(caller);
+    std::vector<imported::Datum> arguments;
+    for (const Tensor& operand : operands) arguments.push_back({operand});
+    Tensors results;
+    for (const imported::Datum& output : run_graph(*definition_->graph, std::move(arguments), settings)) {
+      if (!output.tensor.defined()) fail("onnx::Model", "the output \"{}\" is not a tensor", outputs()[results.size()].name);
+      results.push_back(output.on_host ? output.tensor.clone().to(settings.device) : output.tensor);
+    }
+    return results;
+  });
+}
+
+void Model::save(const std::filesystem::path& path) const {
+  proto::ModelProto model = definition_->model;
+  std::vector<Initializer> weights;
+  for (const auto& [name, dtype, shape] : definition_->weights) {
+    const Tensor& weight = *weights_[weights.size()];
+    weights.push_back({name, weight.to(dtype), weight.impl().is_parameter});
+  }
+  finish_model(path, model, weights, [](proto::ModelProto& whole) {
+    // An inner value that was chosen as an output needs a type.
+    if (std::ranges::all_of(whole.graph().output(), &proto::ValueInfoProto::has_type)) return;
+    proto::shape_inference::InferShapes(whole);
+    for (const proto::ValueInfoProto& inferred : whole.graph().value_info()) {
+      for (proto::ValueInfoProto& output : *whole.mutable_graph()->mutable_output()) {
+        if (!output.has_type() && output.name() == inferred.name()) output = inferred;
+      }
+    }
+    whole.mutable_graph()->clear_value_info();
+  });
+}
+
+}  // namespace spool::onnx

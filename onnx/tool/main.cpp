@@ -1,0 +1,135 @@
+// spool-onnx: runs, describes and times ONNX models.
+
+#include <fmt/ranges.h>
+#include <spool/spool.h>
+
+#include <algorithm>
+#include <chrono>
+
+#include "examples/support/program.h"
+
+using namespace spool;
+
+namespace {
+
+using Tensors = std::vector<Tensor>;
+
+struct Settings {
+  std::string model;
+  std::vector<std::string> inputs;
+  std::string out;
+  std::string device = "auto";
+  bool no_optimize = false;
+  bool explain = false;
+  int64_t size = 1;
+  double seconds = 3;
+};
+
+/// Ones, in the declared shape, with `size` for the sizes that are open.
+Tensor stand_in(const onnx::ValueInfo& input, int64_t size) {
+  if (!input.dtype || !input.sizes) throw Error(fmt::format("the input \"{}\" has no declared shape; give a file for it", input.name));
+  Shape shape(*input.sizes);
+  std::ranges::replace(shape, -1, size);
+  return is_floating(*input.dtype) ? rand(shape, {input.dtype}) : ones(shape, {input.dtype});
+}
+
+/// A model on its device, with its inputs.
+class Session {
+ public:
+  Session(const Settings& settings, bool invents_inputs) : device_(Device::parse(settings.device)), model_(onnx::load(settings.model)), optimizes_(!settings.no_optimize) {
+    model_.to(device_);
+    for (const std::filesystem::path path : settings.inputs) {
+      inputs_.push_back((path.extension() == ".npy" ? data::read_npy(path) : onnx::read_tensor(path)).to(device_));
+    }
+    while (invents_inputs && inputs_.size() < model_.inputs().size()) inputs_.push_back(stand_in(model_.inputs()[inputs_.size()], settings.size).to(device_));
+  }
+
+  Tensors run() {
+    const NoGrad inference;
+    Tensors outputs = optimizes_ ? compiled_(inputs_) : model_(inputs_);
+    synchronize(device_);
+    return outputs;
+  }
+
+  const onnx::Model& model() const { return model_; }
+
+ private:
+  Device device_;
+  onnx::Model model_;
+  bool optimizes_;
+  Tensors inputs_;
+  Compiled<std::reference_wrapper<onnx::Model>> compiled_ = compile(std::ref(model_), {.plan_at_once = true});
+};
+
+void run(const Settings& settings) {
+  Session session(settings, false);
+  const Tensors outputs = session.run();
+  std::filesystem::create_directories(settings.out);
+  for (std::size_t index = 0; index < outputs.size(); ++index) {
+    onnx::write_tensor(std::filesystem::path(settings.out) / fmt::format("output_{}.pb", index), outputs[index], session.model().outputs()[index].name);
+  }
+}
+
+void bench(const Settings& settings) {
+  using Clock = std::chrono::steady_clock;
+  Session session(settings, true);
+  const auto time = [&] {
+    const auto start = Clock::now();
+    session.run();
+    return std::chrono::duration<double>(Clock::now() - start).count();
+  };
+  const double first = time();
+  std::vector<double> times;
+  for (double total = 0; total < settings.seconds || times.size() < 3; total += times.back()) times.push_back(time());
+  std::ranges::sort(times);
+  fmt::print("{{\"first_run_s\": {:.3g}, \"ms\": {:.4g}, \"runs\": {}}}\n", first, 1000 * times[times.size() / 2], times.size());
+  if (!settings.explain) return;
+  const Profiler profiler;
+  session.run();
+  fmt::print(stderr, "{}", profiler.table());
+}
+
+void info(const Settings& settings) {
+  const onnx::ModelInfo model = onnx::inspect(settings.model);
+  fmt::print("opset {}\n", model.opset);
+  for (const onnx::ValueInfo& input : model.inputs) fmt::print("input {}: {}\n", input.name, input.type);
+  for (const onnx::ValueInfo& output : model.outputs) fmt::print("output {}: {}\n", output.name, output.type);
+  fmt::print("{} parameters and constants\n", model.initializer_elements);
+  for (const auto& [name, count] : model.operator_counts) fmt::print("{:7} {}\n", count, name);
+  for (const std::string& missing : model.unsupported) fmt::print("unsupported: {}\n", missing);
+}
+
+void print_operators() {
+  std::map<onnx::Support, std::vector<std::string>> groups;
+  for (const auto& [name, support] : onnx::operators()) groups[support].push_back(name);
+  constexpr std::array kTitles{"Imported directly", "Through ONNX's function body", "Refused"};
+  fmt::print("| Treatment | Count | Operators |\n|---|---:|---|\n");
+  for (const auto& [support, names] : groups) fmt::print("| {} | {} | {} |\n", kTitles.at(static_cast<int>(support)), names.size(), fmt::join(names, ", "));
+}
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  Settings settings;
+  CLI::App app("Runs, describes and times ONNX models.", "spool-onnx");
+  app.require_subcommand(1);
+  CLI::App* running = app.add_subcommand("run", "Writes a model's outputs as DIR/output_0.pb, ...");
+  CLI::App* describing = app.add_subcommand("info", "Lists inputs, outputs, operators, and what Spool lacks");
+  CLI::App* timing = app.add_subcommand("bench", "Prints the median time of inference, as JSON");
+  app.add_subcommand("operators", "Prints how each ONNX operator is imported, as a Markdown table");
+  for (CLI::App* command : {running, describing, timing}) command->add_option("model", settings.model)->required();
+  for (CLI::App* command : {running, timing}) {
+    command->add_option("inputs", settings.inputs, "In order, as .pb (TensorProto) or .npy");
+    command->add_option("--device", settings.device, "auto, cpu, cuda or cuda:N");
+    command->add_flag("--no-optimize", settings.no_optimize, "Run op by op, without compile");
+  }
+  running->add_option("--out", settings.out, "The folder for the outputs")->required();
+  timing->add_option("--size", settings.size, "For the open sizes of inputs that are not given")->check(CLI::PositiveNumber);
+  timing->add_option("--seconds", settings.seconds);
+  timing->add_flag("--explain", settings.explain, "Also print a profile of one run");
+  return support::run_program(app, argc, argv, [&] {
+    if (*running) return run(settings);
+    if (*timing) return bench(settings);
+    *describing ? info(settings) : print_operators();
+  });
+}
