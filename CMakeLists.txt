@@ -4,6 +4,7 @@ project(spool VERSION 0.1.0 DESCRIPTION "Deep learning in C++20" LANGUAGES C CXX
 option(SPOOL_BUILD_PROGRAMS "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+set(SPOOL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -22,6 +23,13 @@ set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
 add_compile_options(-Wall -Wextra $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # g++ 12 raises it falsely for string concatenation.
+endif()
+
+set(spool_link_options LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+if(SPOOL_SANITIZE)
+  add_compile_options(-fsanitize=${SPOOL_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer -g1)
+  add_link_options(-fsanitize=${SPOOL_SANITIZE})
+  list(REMOVE_ITEM spool_link_options LINKER:--no-undefined)  # clang links a sanitizer's runtime into programs only.
 endif()
 
 include(cmake/dependencies.cmake)
@@ -63,7 +71,7 @@ target_compile_features(spool PUBLIC cxx_std_20)
 target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_definitions(spool PRIVATE SPOOL_VERSION="${PROJECT_VERSION}")
 target_link_libraries(spool PRIVATE spool_cpu spool_onnx spool_formats Threads::Threads ${CMAKE_DL_LIBS})
-target_link_options(spool PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+target_link_options(spool PRIVATE ${spool_link_options} LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 if(SPOOL_CXX_RUNTIME)
   target_link_libraries(spool PUBLIC ${SPOOL_CXX_RUNTIME})
 endif()

@@ -7,22 +7,27 @@
 #include "bench/timing.h"
 #include "bench/workloads.h"
 #include "examples/support/program.h"
+#include "spool/data/readers.h"
+#include "spool/distributed.h"
 #include "spool/ops/random.h"
 #include "spool/profiler.h"
 
 namespace {
 
+namespace distributed = spool::distributed;
 using bench::Clock;
 using bench::seconds_since;
 
 void report(const bench::Workload& workload, const bench::Setting& setting, double seconds, bool explain) {
   spool::manual_seed(0);
   const auto start = Clock::now();
-  const auto [step, plan] = workload.prepare(setting);
+  const auto [step, plan, tensors] = workload.prepare(setting);
   step();
   const double first_step = seconds_since(start);
-  // Compiling, and on a GPU capturing, is over after a few steps.
- const double milliseconds = bench::median_ms(step, setting.device, seconds, 8);
+  // Compiling, and on a GPU capturing, is over after a few steps. Ranks must agree on the count, so the clock cannot
+  // set it.
+  const double milliseconds = bench::median_ms(step, setting.device, distributed::size() > 1 ? 0 : seconds, 8);
+  if (distributed::rank() != 0) return;
   fmt::print(
       R"({{"workload": "{}", "device": "{}", "dtype": "{}", "mode": "{}", "first_step_s": {:.2f}, "ms": {:.4f}}})"
       "\n",
@@ -42,6 +47,15 @@ void report(const bench::Workload& workload, const bench::Setting& setting, doub
              built.build_seconds);
 }
 
+/// Leaves the first weights and the batches in `folder`, for same_losses.py.
+void print_losses(const bench::Workload& workload, const bench::Setting& setting, const std::filesystem::path& folder) {
+  spool::manual_seed(0);
+  const bench::Prepared prepared = workload.prepare(setting);
+  for (int index = 0; const spool::Tensor& tensor : prepared.start)
+    spool::data::write_npy(folder / fmt::format("{:03}.npy", index++), tensor);
+  for (int step = 0; step < 5; ++step) fmt::print("{}\n", prepared.step().item<double>());
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -53,6 +67,7 @@ int main(int argc, char** argv) {
   std::vector<std::string> modes{"eager"};
   double seconds = 1.5;
   bool explain = false;
+  std::string losses;
 
   CLI::App app("Times one training step of each workload.", "spool-bench");
   app.option_defaults()->always_capture_default();
@@ -62,13 +77,15 @@ int main(int argc, char** argv) {
   app.add_option("--mode", modes)->check(CLI::IsMember({"eager", "compile"}));
   app.add_option("--seconds", seconds, "Timed per row")->check(CLI::Range(0.0, 3600.0));
   app.add_flag("--explain", explain, "Print a profile of one step, and the size of its plan, on standard error");
+  app.add_option("--losses", losses, "Print five losses instead, and write the weights and batches to this folder");
   return support::run_program(app, argc, argv, [&] {
     for (const std::string& name : names) {
       for (const std::string& dtype : dtypes) {
         for (const std::string& mode : modes) {
           const bench::Setting setting{spool::Device::parse(device),
                                        dtype == "bf16" ? spool::DType::bf16 : spool::DType::f32, mode == "compile"};
-          report(*std::ranges::find(workloads, name, &bench::Workload::name), setting, seconds, explain);
+          const bench::Workload& workload = *std::ranges::find(workloads, name, &bench::Workload::name);
+          losses.empty() ? report(workload, setting, seconds, explain) : print_losses(workload, setting, losses);
           empty_cache(setting.device);
         }
       }

@@ -11,7 +11,9 @@ namespace bench {
 
 using Clock = std::chrono::steady_clock;
 
-inline double seconds_since(Clock::time_point start) { return std::chrono::duration<double>(Clock::now() - start).count(); }
+inline double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
 
 /// The median over five rounds of the mean time of a call, after `warm_up` calls.
 inline double median_ms(const std::function<void()>& call, spool::Device device, double seconds, int warm_up) {

@@ -1,5 +1,6 @@
-// Times ops, layers, models, the loader and files, for wide.py to hold against PyTorch. Each line names a case, and gives
-// the shapes of its inputs. `spool-bench-wide FOLDER GROUP [PART OF A NAME]`; the folder has images, and takes files.
+// Times ops, layers, models, the loader and files, for wide.py to hold against PyTorch. Each line names a case, and
+// gives the shapes of its inputs. `spool-bench-wide FOLDER GROUP [PART OF A NAME]`; the folder has images, and takes
+// files.
 
 #include <fmt/ranges.h>
 #include <spool/spool.h>
@@ -20,10 +21,12 @@ std::string wanted;
 
 bool is_wanted(const std::string& name) { return name.find(wanted) != std::string::npos; }
 
-void report(const std::string& name, const std::string& variant, const Shapes& shapes, const std::function<void()>& call) {
+void report(const std::string& name, const std::string& variant, const Shapes& shapes,
+            const std::function<void()>& call) {
   std::vector<std::string> sizes;
   for (const Shape& shape : shapes) sizes.push_back(to_string(shape));
-  fmt::print("{{\"name\": \"{}\", \"variant\": \"{}\", \"shapes\": [{}], \"ms\": {:.5g}}}\n", name, variant, fmt::join(sizes, ", "), bench::median_ms(call, Device::cpu(), 0.1, 2));
+  fmt::print("{{\"name\": \"{}\", \"variant\": \"{}\", \"shapes\": [{}], \"ms\": {:.5g}}}\n", name, variant,
+             fmt::join(sizes, ", "), bench::median_ms(call, Device::cpu(), 0.1, 2));
   std::fflush(stdout);
 }
 
@@ -41,7 +44,9 @@ void op(const std::string& name, const std::vector<Shapes>& sizes, Tensor (*func
       });
       const Tensor example = function(inputs);
       const Tensor seed = rand(example.shape());
-      if (example.requires_grad()) report(name, layout + "backward", shapes, [&] { static_cast<void>(gradients({function(inputs)}, inputs, {.seeds = {seed}})); });
+      if (example.requires_grad())
+        report(name, layout + "backward", shapes,
+               [&] { static_cast<void>(gradients({function(inputs)}, inputs, {.seeds = {seed}})); });
     }
   }
 }
@@ -87,13 +92,19 @@ void ops() {
   op("gather", one, [](In x) { return gather(x[0], 1, indices(x[0].size(1), x[0].shape())); });
   op("scatter_add", two, [](In x) { return scatter_add(x[0], 1, indices(x[0].size(1), x[0].shape()), x[1]); });
   op("matmul", {{{13, 37}, {37, 21}}, {{700, 900}, {900, 500}}}, [](In x) { return matmul(x[0], x[1]); });
-  op("einsum", {{{3, 13, 7}, {3, 11, 7}}, {{40, 150, 70}, {40, 110, 70}}}, [](In x) { return einsum("bij,bkj->bik", x); });
-  op("attention", {Shapes(3, {1, 2, 9, 16}), Shapes(3, {6, 8, 200, 48})}, [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2]); });
+  op("einsum", {{{3, 13, 7}, {3, 11, 7}}, {{40, 150, 70}, {40, 110, 70}}},
+     [](In x) { return einsum("bij,bkj->bik", x); });
+  op("attention", {Shapes(3, {1, 2, 9, 16}), Shapes(3, {6, 8, 200, 48})},
+     [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2]); });
   op("conv1d", {{{2, 5, 30}, {7, 5, 3}}, {{16, 70, 500}, {90, 70, 5}}}, [](In x) { return conv1d(x[0], x[1]); });
-  op("conv2d", {{{1, 5, 9, 11}, {7, 5, 3, 3}}, {{9, 45, 41, 37}, {77, 45, 3, 3}}}, [](In x) { return conv2d(x[0], x[1], {}, {.padding = 1}); });
-  op("conv2d_depthwise", {{{2, 6, 9, 11}, {6, 1, 3, 3}}, {{24, 48, 41, 37}, {48, 1, 3, 3}}}, [](In x) { return conv2d(x[0], x[1], {}, {.padding = 1, .groups = x[0].size(1)}); });
-  op("conv3d", {{{1, 3, 5, 6, 7}, {4, 3, 3, 3, 3}}, {{2, 24, 14, 28, 28}, {40, 24, 3, 3, 3}}}, [](In x) { return conv3d(x[0], x[1], {}, {.padding = 1}); });
-  op("conv_transpose2d", {{{1, 5, 4, 6}, {5, 3, 4, 4}}, {{16, 96, 15, 15}, {96, 48, 4, 4}}}, [](In x) { return conv_transpose2d(x[0], x[1], {}, {.stride = 2, .padding = 1}); });
+  op("conv2d", {{{1, 5, 9, 11}, {7, 5, 3, 3}}, {{9, 45, 41, 37}, {77, 45, 3, 3}}},
+     [](In x) { return conv2d(x[0], x[1], {}, {.padding = 1}); });
+  op("conv2d_depthwise", {{{2, 6, 9, 11}, {6, 1, 3, 3}}, {{24, 48, 41, 37}, {48, 1, 3, 3}}},
+     [](In x) { return conv2d(x[0], x[1], {}, {.padding = 1, .groups = x[0].size(1)}); });
+  op("conv3d", {{{1, 3, 5, 6, 7}, {4, 3, 3, 3, 3}}, {{2, 24, 14, 28, 28}, {40, 24, 3, 3, 3}}},
+     [](In x) { return conv3d(x[0], x[1], {}, {.padding = 1}); });
+  op("conv_transpose2d", {{{1, 5, 4, 6}, {5, 3, 4, 4}}, {{16, 96, 15, 15}, {96, 48, 4, 4}}},
+     [](In x) { return conv_transpose2d(x[0], x[1], {}, {.stride = 2, .padding = 1}); });
   op("max_pool2d", images, [](In x) { return max_pool2d(x[0], 3, {.stride = 2, .padding = 1}); });
   op("avg_pool2d", images, [](In x) { return avg_pool2d(x[0], 2); });
   op("interpolate", images, [](In x) { return interpolate(x[0], {.scale_factor = 2, .mode = Interpolation::linear}); });
@@ -105,7 +116,8 @@ void ops() {
   op("ctc_loss", {{{12, 2, 6}}, {{150, 24, 40}}}, [](In x) {
     const int64_t batch = x[0].size(1);
     const int64_t labels = x[0].size(0) / 5;
-    return ctc_loss(log_softmax(x[0], 2), indices(x[0].size(2) - 1, {batch, labels}) + 1, full({batch}, x[0].size(0)), full({batch}, labels));
+    return ctc_loss(log_softmax(x[0], 2), indices(x[0].size(2) - 1, {batch, labels}) + 1, full({batch}, x[0].size(0)),
+                    full({batch}, labels));
   });
 }
 
@@ -123,7 +135,8 @@ void network(const std::string& name, const Shape& shape, nn::Module& module, Ca
 }
 
 void layers() {
-  for (const Shape& shape : Shapes{{50, 1, 16}, {50, 7, 100}, {500, 7, 100}, {50, 70, 100}, {30, 1, 600}, {30, 33, 600}, {10, 5, 2048}}) {
+  for (const Shape& shape :
+       Shapes{{50, 1, 16}, {50, 7, 100}, {500, 7, 100}, {50, 70, 100}, {30, 1, 600}, {30, 33, 600}, {10, 5, 2048}}) {
     nn::LSTM lstm(shape[2], shape[2]);
     nn::GRU gru(shape[2], shape[2]);
     if (is_wanted("lstm")) network("lstm", shape, lstm, [&](const Tensor& x) { return lstm(x).output; });
@@ -136,7 +149,8 @@ void layers() {
 }
 
 void zoo() {
-  for (const std::string name : {"resnet-34", "vgg-11-bn", "mobilenet-v2", "squeezenet-1.1", "densenet-121", "inception-v3"}) {
+  for (const std::string name :
+       {"resnet-34", "vgg-11-bn", "mobilenet-v2", "squeezenet-1.1", "densenet-121", "inception-v3"}) {
     for (const int64_t batch : is_wanted(name) ? std::vector{1, 7} : std::vector<int>()) {
       nn::Sequential model = models::create(name);
       network(name, {batch, 3, 160, 160}, model, [&](const Tensor& x) { return model(x); });
@@ -145,7 +159,8 @@ void zoo() {
 }
 
 void files() {
-  const auto epoch = [](const std::string& name, const std::string& variant, const data::Dataset<2>& dataset, int workers) {
+  const auto epoch = [](const std::string& name, const std::string& variant, const data::Dataset<2>& dataset,
+                        int workers) {
     data::Loader loader(dataset, {.batch_size = 32, .shuffle = true, .num_workers = workers});
     report(name, variant, {}, [&] {
       for (auto batch = loader.begin(); batch != loader.end();) ++batch;

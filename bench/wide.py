@@ -190,7 +190,9 @@ def main() -> None:
     variants = list(dict.fromkeys(variant for row in rows.values() for variant in row))
     print("| Case | Input |", " | ".join(variants), "|\n|---|---|" + "---:|" * len(variants))
     for (name, shape), row in rows.items():
-        print(f"| `{name}` | {shape} |", " | ".join(f"{row[each]:.2f}" if each in row else "" for each in variants), "|")
+        print(
+            f"| `{name}` | {shape} |", " | ".join(f"{row[each]:.2f}" if each in row else "" for each in variants), "|"
+        )
     ratios = [ratio for row in rows.values() for ratio in row.values()]
     slower = sum(ratio < 0.9 for ratio in ratios)
     print(f"\nGeometric mean {statistics.geometric_mean(ratios):.2f}; {slower} of {len(ratios)} are below 0.9.")

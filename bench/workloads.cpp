@@ -104,14 +104,20 @@ Workload workload(std::string name, Make make_model, const Data& data) {
     }
     const std::vector batches{random_batch(data, setting.device), random_batch(data, setting.device),
                               random_batch(data, setting.device)};
+    std::vector<Tensor> start = model->parameters();
+    for (const Batch& batch : batches) start.insert(start.end(), {batch.inputs, batch.targets});
+    const auto ranks =
+        distributed::size() > 1 ? std::make_shared<distributed::DataParallel>(*model, *optimizer) : nullptr;
     const auto eager = [=, next = std::make_shared<std::size_t>(0)] {
       const Autocast precision(setting.dtype);
       const auto& [inputs, targets] = batches[(*next)++ % batches.size()];
-      optimizer->step(backward(cross_entropy((*model)(inputs).flatten(0, -2), targets.flatten())));
+      Tensor loss = cross_entropy((*model)(inputs).flatten(0, -2), targets.flatten());
+      ranks ? ranks->step(backward(loss)) : optimizer->step(backward(loss));
+      return loss;
     };
-    if (!setting.compiled) return {eager, nullptr};
+    if (!setting.compiled) return {eager, nullptr, start};
     auto compiled = compile(eager);
-    return {compiled, [compiled] { return compiled.plan(); }};
+    return {compiled, [compiled] { return compiled.plan(); }, start};
   };
   return {std::move(name), prepare};
 }

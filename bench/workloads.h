@@ -9,7 +9,8 @@
 namespace bench {
 
 /// Forward, loss, backward and the optimizer's update, on random data that is already on the device.
-using Step = std::function<void()>;
+/// It returns the loss.
+using Step = std::function<spool::Tensor()>;
 
 struct Setting {
   spool::Device device;
@@ -20,6 +21,7 @@ struct Setting {
 struct Prepared {
   Step step;
   std::function<spool::PlanReport()> plan;  ///< When compiled.
+  std::vector<spool::Tensor> start;         ///< The parameters, then the inputs and targets of each batch.
 };
 
 struct Workload {

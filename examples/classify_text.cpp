@@ -1,5 +1,5 @@
-// Trains a bidirectional LSTM to tell which of several text files a line comes from, and exports it to ONNX. A token is a
-// byte's value.
+// Trains a bidirectional LSTM to tell which of several text files a line comes from, and exports it to ONNX. A token is
+// a byte's value.
 
 #include <fmt/format.h>
 #include <spool/spool.h>
@@ -44,7 +44,8 @@ data::Dataset<3> read_samples(const Settings& settings) {
   std::vector<data::Dataset<3>::Sample> samples;
   for (int64_t label = 0; label < std::ssize(settings.files); ++label) {
     for (const std::string& line : support::read_lines(settings.files[label])) {
-      const std::vector<std::uint8_t> bytes(line.begin(), line.begin() + std::min<int64_t>(std::ssize(line), settings.longest));
+      const std::vector<std::uint8_t> bytes(line.begin(),
+                                            line.begin() + std::min<int64_t>(std::ssize(line), settings.longest));
       samples.push_back({tensor(bytes).to(DType::i64), full({}, std::ssize(bytes)), full({}, label)});
     }
   }
@@ -53,7 +54,8 @@ data::Dataset<3> read_samples(const Settings& settings) {
 
 void train(support::Run& run, const Settings& settings) {
   const auto [training, validation] = data::random_split(read_samples(settings), 0.9);
-  data::LoaderOptions options{.batch_size = settings.batch, .pad_value = 0, .device = run.device, .shard = distributed::shard()};
+  data::LoaderOptions options{
+      .batch_size = settings.batch, .pad_value = 0, .device = run.device, .shard = distributed::shard()};
   data::Loader validating(validation, options);
   options.shuffle = true;
   data::Loader loader(training, options);
@@ -93,7 +95,8 @@ void train(support::Run& run, const Settings& settings) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  support::Run run("classify_text", "Trains a bidirectional LSTM to tell which file a line comes from.", 5, 5e-3, "classifier.onnx");
+  support::Run run("classify_text", "Trains a bidirectional LSTM to tell which file a line comes from.", 5, 5e-3,
+                   "classifier.onnx");
   Settings settings;
   run.required_flag("--classes", settings.files, "A text file for each class, with an example on each line");
   run.flag("--hidden", settings.hidden);

@@ -27,7 +27,8 @@ struct Classifier : nn::Module {
   nn::Linear& head;
 };
 
-void train(support::Run& run, const support::ImageFolders& folders, const std::string& file, const std::string& features) {
+void train(support::Run& run, const support::ImageFolders& folders, const std::string& file,
+           const std::string& features) {
   support::ImageData data = folders.load(run);
   onnx::LoadOptions cut;
   if (!features.empty()) cut.outputs = {features};
@@ -55,7 +56,8 @@ void train(support::Run& run, const support::ImageFolders& folders, const std::s
     }
     parallel.average_buffers();
     run.save();
-    support::say(fmt::format("validation accuracy: {:.2f}%", 100 * support::accuracy(model, data.validation, std::ref(model))));
+    support::say(
+        fmt::format("validation accuracy: {:.2f}%", 100 * support::accuracy(model, data.validation, std::ref(model))));
   }
 
   run.finish(progress.losses(), [&](const std::string& path) {

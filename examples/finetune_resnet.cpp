@@ -51,19 +51,22 @@ void train(support::Run& run, const support::ImageFolders& folders, const Settin
     }
     parallel.average_buffers();
     run.save();
-    support::say(fmt::format("validation accuracy: {:.2f}%", 100 * support::accuracy(model, data.validation, std::ref(model))));
+    support::say(
+        fmt::format("validation accuracy: {:.2f}%", 100 * support::accuracy(model, data.validation, std::ref(model))));
   }
 
   run.finish(progress.losses(), [&](const std::string& path) {
     const auto classify = [&](const Tensor& images) { return model(support::normalized(images)); };
-    onnx::save(path, classify, {folders.example(run.device)}, {.inputs = {{"image", {"batch"}}}, .outputs = {"logits"}, .module = &model});
+    onnx::save(path, classify, {folders.example(run.device)},
+               {.inputs = {{"image", {"batch"}}}, .outputs = {"logits"}, .module = &model});
   });
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  support::Run run("finetune_resnet", "Fine-tunes a pretrained ResNet on a folder of images.", 5, 3e-3, "finetuned.onnx");
+  support::Run run("finetune_resnet", "Fine-tunes a pretrained ResNet on a folder of images.", 5, 3e-3,
+                   "finetuned.onnx");
   support::ImageFolders folders;
   folders.add_flags(run);
   Settings settings;

@@ -1,5 +1,5 @@
-// Trains an LSTM to predict the next row of a CSV series. The ONNX file takes its state in and gives it out, so it can be
-// fed one row at a time.
+// Trains an LSTM to predict the next row of a CSV series. The ONNX file takes its state in and gives it out, so it can
+// be fed one row at a time.
 
 #include <fmt/format.h>
 #include <spool/spool.h>
@@ -44,9 +44,12 @@ struct Forecaster : nn::Module {
 
 void train(support::Run& run, const Settings& settings) {
   if (distributed::size() > 1) throw std::runtime_error("one series is too little to share among ranks");
-  const Tensor series = data::read_csv(settings.file, settings.columns, {settings.delimiter[0], settings.decimal[0]}).unsqueeze(1).to(run.device);
+  const Tensor series = data::read_csv(settings.file, settings.columns, {settings.delimiter[0], settings.decimal[0]})
+                            .unsqueeze(1)
+                            .to(run.device);
   const int64_t known = series.size(0) * 4 / 5;  // The rest, which comes later, is for validation.
-  if (known < 8) throw std::runtime_error(fmt::format("{}: has {} rows, and at least 10 are needed", settings.file, series.size(0)));
+  if (known < 8)
+    throw std::runtime_error(fmt::format("{}: has {} rows, and at least 10 are needed", settings.file, series.size(0)));
   const Tensor history = series.slice(0, 0, known);
   const std::vector<Tensor> rows = split(history.slice(0, 0, -1), settings.steps);
   const std::vector<Tensor> next_rows = split(history.slice(0, 1), settings.steps);
@@ -59,7 +62,8 @@ void train(support::Run& run, const Settings& settings) {
   nn::LSTM::State state;
   auto step = run.fast([&](int64_t chunk) {
     // The state carries on from chunk to chunk, but the gradient does not.
-    const auto result = model(rows[chunk], chunk == 0 ? nn::LSTM::State() : nn::LSTM::State{state.h.to(run.device), state.c.to(run.device)});
+    const auto result = model(
+        rows[chunk], chunk == 0 ? nn::LSTM::State() : nn::LSTM::State{state.h.to(run.device), state.c.to(run.device)});
     state = detach(result.state());
     Tensor loss = mse_loss(result.output / model.spread, next_rows[chunk] / model.spread);
     adam.step(backward(loss));
@@ -79,12 +83,17 @@ void train(support::Run& run, const Settings& settings) {
     const auto stream = [&](const Tensor& x, const Tensor& h, const Tensor& c) { return model(x, {h, c}); };
     const Tensor no_state = zeros({1, 1, settings.hidden}, {.device = run.device});
     onnx::save(path, stream, {series.slice(0, 0, 2), no_state, no_state},
-               {.inputs = {{"rows", {"time", "batch"}}, {"h", {"", "batch"}}, {"c", {"", "batch"}}}, .outputs = {"forecast", "next_h", "next_c"}, .module = &model});
+               {.inputs = {{"rows", {"time", "batch"}}, {"h", {"", "batch"}}, {"c", {"", "batch"}}},
+                .outputs = {"forecast", "next_h", "next_c"},
+                .module = &model});
   });
 
   const NoGrad inference;
-  const auto error = [&](const Tensor& forecast) { return l1_loss(forecast.slice(0, known - 1, -1), series.slice(0, known)).item<double>(); };
-  support::say(fmt::format("validation mean absolute error: {:.6g}; repeating the last row: {:.6g}", error(model(series).output), error(series)));
+  const auto error = [&](const Tensor& forecast) {
+    return l1_loss(forecast.slice(0, known - 1, -1), series.slice(0, known)).item<double>();
+  };
+  support::say(fmt::format("validation mean absolute error: {:.6g}; repeating the last row: {:.6g}",
+                           error(model(series).output), error(series)));
 }
 
 }  // namespace
@@ -92,7 +101,8 @@ void train(support::Run& run, const Settings& settings) {
 int main(int argc, char** argv) {
   support::Run run("forecast", "Trains an LSTM to predict the next row of a CSV series.", 20, 1e-2, "forecaster.onnx");
   Settings settings;
-  run.required_flag("--csv", settings.file, "Rows in the order of time, under a row of names; the last fifth is for validation");
+  run.required_flag("--csv", settings.file,
+                    "Rows in the order of time, under a row of names; the last fifth is for validation");
   run.required_flag("--columns", settings.columns, "The names of the columns to predict");
   run.flag("--delimiter", settings.delimiter, "", {",", ";", "|", "\t"});
   run.flag("--decimal", settings.decimal, "", {".", ","});

@@ -92,7 +92,7 @@ std::string sample(Model& model, Device device) {
   std::string text;
   for (Tensor token = full({1, 1}, int{'\n'}, {.device = device}); text.size() < 400;) {
     token = multinomial(softmax(model.continue_from(state, token)[0] / kTemperature, 1), 1);
-const int byte = token.item<int>();
+    const int byte = token.item<int>();
     const bool would_control_terminal = (byte < ' ' && byte != '\n' && byte != '\t') || byte == 127;
     text += would_control_terminal ? ' ' : static_cast<char>(byte);
   }
@@ -124,7 +124,9 @@ void train(support::Run& run, const Settings& settings) {
   model.to(run.device);
   // The rate falls to zero over the last quarter.
   const int64_t steps = run.epochs * chunks;
-  const auto rate = [&](int64_t step) { return run.rate * std::min(1.0, 4 * (1 - static_cast<double>(step) / static_cast<double>(steps))); };
+  const auto rate = [&](int64_t step) {
+    return run.rate * std::min(1.0, 4 * (1 - static_cast<double>(step) / static_cast<double>(steps)));
+  };
   optim::Adam adam(model.parameters(), {.lr = rate, .clip_norm = 1});
   distributed::DataParallel parallel(model, adam);
   support::OwnStreams<typename Recurrent::State> streams{training[0].size(1), run.device};
@@ -151,13 +153,15 @@ void train(support::Run& run, const Settings& settings) {
     onnx::save(path, model, {example}, {.inputs = {{"tokens", {"time", "batch"}}}, .outputs = {"logits"}});
   });
   support::say(fmt::format("\n{}\n", sample(model, run.device)));
-  support::say(fmt::format("validation bits/char: {:.4f}", bits_per_char(model, chunks_of(text.slice(0, -held_out), settings))));
+  support::say(
+      fmt::format("validation bits/char: {:.4f}", bits_per_char(model, chunks_of(text.slice(0, -held_out), settings))));
 }
 
 }  // namespace
 
 int main(int argc, char** argv) {
-  support::Run run("train_char_rnn", "Trains a recurrent network on the bytes of a text, and exports it to ONNX.", 5, 4e-3, "char_rnn.onnx");
+  support::Run run("train_char_rnn", "Trains a recurrent network on the bytes of a text, and exports it to ONNX.", 5,
+                   4e-3, "char_rnn.onnx");
   Settings settings;
   run.flag("--text", settings.text, "Any file; by default Spool's own sources. The last 5% is for validation");
   run.flag("--cell", settings.cell, "", {"lstm", "gru", "rnn"});

@@ -22,12 +22,16 @@ struct Classifier : nn::Module {
 void train(support::Run& run, const std::string& folder, int batch) {
   const data::Dataset<2> training = support::read_mnist(folder, "train", run.device);
   data::Loader loader(training, {.batch_size = batch, .shuffle = true, .shard = distributed::shard()});
-  data::Loader test(support::read_mnist(folder, "t10k", run.device), {.batch_size = batch, .shard = distributed::shard()});
+  data::Loader test(support::read_mnist(folder, "t10k", run.device),
+                    {.batch_size = batch, .shard = distributed::shard()});
   run.announce(fmt::format("{} images", training.size()));
 
   Classifier model;
   model.to(run.device);
-  optim::SGD sgd(model.parameters(), {.lr = optim::one_cycle(run.rate, run.epochs * loader.size()), .momentum = 0.9, .weight_decay = 5e-4, .nesterov = true});
+  optim::SGD sgd(model.parameters(), {.lr = optim::one_cycle(run.rate, run.epochs * loader.size()),
+                                      .momentum = 0.9,
+                                      .weight_decay = 5e-4,
+                                      .nesterov = true});
   distributed::DataParallel parallel(model, sgd);
   auto step = run.fast([&](const Tensor& images, const Tensor& labels) {
     Tensor loss = cross_entropy(model(images / 255), labels);
@@ -49,7 +53,8 @@ void train(support::Run& run, const std::string& folder, int batch) {
   }
 
   run.finish(progress.losses(), [&](const std::string& path) {
-    onnx::save(path, model, {training[0][0].unsqueeze(0) / 255}, {.inputs = {{"image", {"batch"}}}, .outputs = {"logits"}});
+    onnx::save(path, model, {training[0][0].unsqueeze(0) / 255},
+               {.inputs = {{"image", {"batch"}}}, .outputs = {"logits"}});
   });
 }
 

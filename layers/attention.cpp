@@ -33,7 +33,8 @@ Tensor score_bias(const AttentionMasks& masks, const Shape& scores) {
   };
   Tensor bias;
   if (const Tensor& mask = masks.attn_mask; mask.defined()) {
-    require_shape(kName, "attn_mask", mask, mask.dim() == 3 ? Shape{scores[0] * scores[1], scores[2], scores[3]} : Shape{scores[2], scores[3]});
+    require_shape(kName, "attn_mask", mask,
+                  mask.dim() == 3 ? Shape{scores[0] * scores[1], scores[2], scores[3]} : Shape{scores[2], scores[3]});
     bias = additive(mask.dim() == 3 ? mask.reshape(scores) : mask);
   }
   if (const Tensor& mask = masks.key_padding_mask; mask.defined()) {
@@ -49,8 +50,10 @@ Tensor score_bias(const AttentionMasks& masks, const Shape& scores) {
 MultiheadAttention::MultiheadAttention(int64_t embed_dim, int64_t num_heads, const MultiheadAttentionOptions& options)
     : in_proj_weight(param("in_proj_weight", projection(is_packed(embed_dim, options), 3 * embed_dim, embed_dim))),
       q_proj_weight(param("q_proj_weight", projection(!in_proj_weight.defined(), embed_dim, embed_dim))),
-      k_proj_weight(param("k_proj_weight", projection(!in_proj_weight.defined(), embed_dim, options.kdim.value_or(embed_dim)))),
-      v_proj_weight(param("v_proj_weight", projection(!in_proj_weight.defined(), embed_dim, options.vdim.value_or(embed_dim)))),
+      k_proj_weight(
+          param("k_proj_weight", projection(!in_proj_weight.defined(), embed_dim, options.kdim.value_or(embed_dim)))),
+      v_proj_weight(
+          param("v_proj_weight", projection(!in_proj_weight.defined(), embed_dim, options.vdim.value_or(embed_dim)))),
       in_proj_bias(param("in_proj_bias", options.bias ? zeros({3 * embed_dim}) : Tensor())),
       out_proj(child("out_proj", Linear(embed_dim, embed_dim, {.bias = options.bias}))),
       heads_(positive(kName, "num_heads", num_heads)),
@@ -64,12 +67,14 @@ std::array<Tensor, 3> MultiheadAttention::project(const std::array<Tensor, 3>& i
   if (in_proj_weight.defined() && inputs[0].is(inputs[1]) && inputs[0].is(inputs[2])) {
     projected = chunk(linear(inputs[0], in_proj_weight, in_proj_bias), 3, 2);
   } else {
-    const Tensors weights = in_proj_weight.defined() ? chunk(in_proj_weight, 3) : Tensors{q_proj_weight, k_proj_weight, v_proj_weight};
+    const Tensors weights =
+        in_proj_weight.defined() ? chunk(in_proj_weight, 3) : Tensors{q_proj_weight, k_proj_weight, v_proj_weight};
     const Tensors biases = in_proj_bias.defined() ? chunk(in_proj_bias, 3) : Tensors(3);
     for (int index = 0; index < 3; ++index) projected.push_back(linear(inputs[index], weights[index], biases[index]));
   }
   const auto into_heads = [&](const Tensor& x) {
-    return x.reshape({x.size(0), x.size(1), heads_, x.size(2) / heads_}).permute(options_.batch_first ? Axes{0, 2, 1, 3} : Axes{1, 2, 0, 3});
+    return x.reshape({x.size(0), x.size(1), heads_, x.size(2) / heads_})
+        .permute(options_.batch_first ? Axes{0, 2, 1, 3} : Axes{1, 2, 0, 3});
   };
   return {into_heads(projected[0]), into_heads(projected[1]), into_heads(projected[2])};
 }
@@ -77,27 +82,36 @@ std::array<Tensor, 3> MultiheadAttention::project(const std::array<Tensor, 3>& i
 auto MultiheadAttention::by_head(const std::array<Tensor, 3>& inputs, const AttentionMasks& masks) const -> Result {
   const auto& [query, key, value] = inputs;
   const int batch_axis = options_.batch_first ? 0 : 1;
-  if (query.dim() != 3 || key.dim() != 3 || value.dim() != 3 || query.size(batch_axis) != key.size(batch_axis) || key.size(0) != value.size(0) || key.size(1) != value.size(1)) {
-    fail(kName, "the queries {}, keys {} and values {} must be [{}, features]", query.shape(), key.shape(), value.shape(), options_.batch_first ? "batch, time" : "time, batch");
+  if (query.dim() != 3 || key.dim() != 3 || value.dim() != 3 || query.size(batch_axis) != key.size(batch_axis) ||
+      key.size(0) != value.size(0) || key.size(1) != value.size(1)) {
+    fail(kName, "the queries {}, keys {} and values {} must be [{}, features]", query.shape(), key.shape(),
+         value.shape(), options_.batch_first ? "batch, time" : "time, batch");
   }
   const auto [queries, keys, values] = project(inputs);
   const Tensor bias = score_bias(masks, {queries.size(0), heads_, queries.size(2), keys.size(2)});
-  const Tensor weights = attention_weights(queries, keys, {bias, is_training() ? options_.dropout : 0, masks.is_causal});
+  const Tensor weights =
+      attention_weights(queries, keys, {bias, is_training() ? options_.dropout : 0, masks.is_causal});
   const Tensor heads = matmul(weights, values).permute(options_.batch_first ? Axes{0, 2, 1, 3} : Axes{2, 0, 1, 3});
   return {out_proj(heads.flatten(2)), weights};
 }
 
-auto MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionMasks& masks) const -> Result {
+auto MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionMasks& masks) const -> Result {
   const auto [output, weights] = by_head({query, key, value}, masks);
   return {output, mean(weights, 1)};
 }
 
-Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionMasks& masks) const {
+Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const Tensor& value,
+                                  const AttentionMasks& masks) const {
   return by_head({query, key, value}, masks).output;
 }
 
-TransformerEncoderLayer::TransformerEncoderLayer(int64_t d_model, int64_t num_heads, const TransformerEncoderLayerOptions& options)
-    : self_attn(child("self_attn", MultiheadAttention(d_model, num_heads, {.dropout = options.dropout, .bias = options.bias, .batch_first = options.batch_first}))),
+TransformerEncoderLayer::TransformerEncoderLayer(int64_t d_model, int64_t num_heads,
+                                                 const TransformerEncoderLayerOptions& options)
+    : self_attn(child(
+          "self_attn",
+          MultiheadAttention(d_model, num_heads,
+                             {.dropout = options.dropout, .bias = options.bias, .batch_first = options.batch_first}))),
       linear1(child("linear1", Linear(d_model, options.dim_feedforward, {options.bias}))),
       linear2(child("linear2", Linear(options.dim_feedforward, d_model, {options.bias}))),
       norm1(child("norm1", LayerNorm(d_model, {.eps = options.layer_norm_eps, .bias = options.bias}))),

@@ -10,8 +10,10 @@ namespace spool::nn {
 namespace {
 
 /// [leading, other / groups, kernel...], channels-last in memory.
-Tensor initial_weight(std::string_view layer, int rank, int64_t leading, int64_t other, const Sizes& kernel, int64_t groups) {
-  if (positive(layer, "the channels", leading) % positive(layer, "groups", groups) != 0 || positive(layer, "the channels", other) % groups != 0) {
+Tensor initial_weight(std::string_view layer, int rank, int64_t leading, int64_t other, const Sizes& kernel,
+                      int64_t groups) {
+  if (positive(layer, "the channels", leading) % positive(layer, "groups", groups) != 0 ||
+      positive(layer, "the channels", other) % groups != 0) {
     fail(layer, "{} groups do not divide {} and {} channels", groups, other, leading);
   }
   Shape shape{leading, other / groups};
@@ -30,7 +32,8 @@ Tensor initial_bias(bool wanted, int64_t channels, const Tensor& weight) {
 
 template <int kRank>
 Conv<kRank>::Conv(int64_t in_channels, int64_t out_channels, const Sizes& kernel, const ConvOptions& options)
-    : weight(param("weight", initial_weight(fmt::format("Conv{}d", kRank), kRank, out_channels, in_channels, kernel, options.groups))),
+    : weight(param("weight", initial_weight(fmt::format("Conv{}d", kRank), kRank, out_channels, in_channels, kernel,
+                                            options.groups))),
       bias(param("bias", initial_bias(options.bias, out_channels, weight))),
       options_(options) {}
 
@@ -40,13 +43,16 @@ Tensor Conv<kRank>::operator()(const Tensor& x) const {
   if (mode == PadMode::constant) return convolution(kRank, x, weight, bias, {stride, padding, dilation, groups});
   const Windows windows = slide_windows("Conv", x, kRank, {spatial_sizes(weight), stride, padding, dilation});
   Margins margins{.mode = mode};
-  for (int index = 2; const WindowAxis& axis : windows.axes()) margins.set(index++, axis.padding, axis.padding + axis.extra_padding);
+  for (int index = 2; const WindowAxis& axis : windows.axes())
+    margins.set(index++, axis.padding, axis.padding + axis.extra_padding);
   return convolution(kRank, pad(x, margins), weight, bias, {stride, 0, dilation, groups});
 }
 
 template <int kRank>
-ConvTranspose<kRank>::ConvTranspose(int64_t in_channels, int64_t out_channels, const Sizes& kernel, const ConvTransposeOptions& options)
-    : weight(param("weight", initial_weight(fmt::format("ConvTranspose{}d", kRank), kRank, in_channels, out_channels, kernel, options.groups))),
+ConvTranspose<kRank>::ConvTranspose(int64_t in_channels, int64_t out_channels, const Sizes& kernel,
+                                    const ConvTransposeOptions& options)
+    : weight(param("weight", initial_weight(fmt::format("ConvTranspose{}d", kRank), kRank, in_channels, out_channels,
+                                            kernel, options.groups))),
       bias(param("bias", initial_bias(options.bias, out_channels, weight))),
       options_(options) {}
 
@@ -63,8 +69,10 @@ template class ConvTranspose<1>;
 template class ConvTranspose<2>;
 template class ConvTranspose<3>;
 
-SeparableConv2d::SeparableConv2d(int64_t in_channels, int64_t out_channels, const Sizes& kernel, const SeparableConv2dOptions& options)
-    : depthwise(child("depthwise", Conv2d(in_channels, in_channels * options.depth_multiplier, kernel, {options.stride, options.padding, options.dilation, in_channels, false}))),
+SeparableConv2d::SeparableConv2d(int64_t in_channels, int64_t out_channels, const Sizes& kernel,
+                                 const SeparableConv2dOptions& options)
+    : depthwise(child("depthwise", Conv2d(in_channels, in_channels * options.depth_multiplier, kernel,
+                                          {options.stride, options.padding, options.dilation, in_channels, false}))),
       pointwise(child("pointwise", Conv2d(depthwise.weight.size(0), out_channels, 1, {.bias = options.bias}))) {}
 
 }  // namespace spool::nn

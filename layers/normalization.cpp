@@ -28,7 +28,8 @@ BatchNorm<kRank>::BatchNorm(int64_t channels, const BatchNormOptions& options)
 
 template <int kRank>
 Tensor BatchNorm<kRank>::operator()(const Tensor& x) {
-  if (kRank > 1 || x.dim() != 2) require_spatial_axes(std::array{"BatchNorm1d", "BatchNorm2d", "BatchNorm3d"}[kRank - 1], x, kRank);
+  if (kRank > 1 || x.dim() != 2)
+    require_spatial_axes(std::array{"BatchNorm1d", "BatchNorm2d", "BatchNorm3d"}[kRank - 1], x, kRank);
   const bool tracks = options_.track_running_stats;
   const bool from_batch = !tracks || (is_training() && !is_frozen());
   Tensor result = batch_norm(x, running_mean, running_var, {weight, bias, from_batch, options_.momentum, options_.eps});
@@ -52,7 +53,8 @@ RMSNorm::RMSNorm(const Shape& shape, const RMSNormOptions& options)
     : weight(param("weight", filled(options.elementwise_affine, shape, 1))), shape_(shape), eps_(options.eps) {}
 
 Tensor RMSNorm::operator()(const Tensor& x) const {
-  const double epsilon = x.dtype() == DType::f64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
+  const double epsilon =
+      x.dtype() == DType::f64 ? std::numeric_limits<double>::epsilon() : std::numeric_limits<float>::epsilon();
   return rms_norm(x, shape_, {.weight = weight, .eps = eps_.value_or(epsilon)});
 }
 
@@ -67,7 +69,9 @@ GroupNorm::GroupNorm(int64_t groups, int64_t channels, const GroupNormOptions& o
 Tensor GroupNorm::operator()(const Tensor& x) const { return group_norm(x, groups_, {weight, bias, eps_}); }
 
 InstanceNorm::InstanceNorm(int64_t channels, const InstanceNormOptions& options)
-    : weight(param("weight", filled(options.affine, {channels}, 1))), bias(param("bias", filled(options.affine, {channels}, 0))), eps_(options.eps) {}
+    : weight(param("weight", filled(options.affine, {channels}, 1))),
+      bias(param("bias", filled(options.affine, {channels}, 0))),
+      eps_(options.eps) {}
 
 Tensor InstanceNorm::operator()(const Tensor& x) const { return instance_norm(x, {weight, bias, eps_}); }
 

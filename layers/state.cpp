@@ -14,7 +14,8 @@ void Module::load_state_dict(const StateDict& state) {
   const StateDict own = state_dict();
   std::vector<Tensor> values = match_state("load", own, state);
   // Whatever needs memory comes before the first write.
-  for (std::size_t index = 0; index < own.size(); ++index) values[index] = detach(values[index]).to(own[index].tensor.device());
+  for (std::size_t index = 0; index < own.size(); ++index)
+    values[index] = detach(values[index]).to(own[index].tensor.device());
   for (std::size_t index = 0; index < own.size(); ++index) own[index].tensor.copy_(values[index]);
 }
 
@@ -54,7 +55,8 @@ std::string summary(const Module& module) {
   for (const auto& [name, shapes, count, is_frozen] : rows) {
     text += fmt::format("{:{}}  {:>10}  {}{}\n", name, width, count, shapes, is_frozen ? " (frozen)" : "");
   }
-  return text + fmt::format("{} parameters in {:.1f} MB, of which {} are trained\n", total, static_cast<double>(bytes) / 1e6, trained);
+  return text + fmt::format("{} parameters in {:.1f} MB, of which {} are trained\n", total,
+                            static_cast<double>(bytes) / 1e6, trained);
 }
 
 }  // namespace spool::nn

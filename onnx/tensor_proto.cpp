@@ -15,7 +15,8 @@ namespace {
 namespace fs = std::filesystem;
 
 template <class... Arguments>
-[[noreturn]] void reject(const proto::TensorProto& tensor, fmt::format_string<Arguments...> cause, Arguments&&... arguments) {
+[[noreturn]] void reject(const proto::TensorProto& tensor, fmt::format_string<Arguments...> cause,
+                         Arguments&&... arguments) {
   fail(fmt::format("the tensor \"{:.200}\"", tensor.name()), cause, std::forward<Arguments>(arguments)...);
 }
 
@@ -25,7 +26,9 @@ fs::path external_path(const proto::TensorProto& tensor, const fs::path& locatio
   std::error_code error;
   const fs::path folder = fs::absolute(model_path).parent_path();
   fs::path path = stays ? fs::weakly_canonical(folder / location, error) : fs::path();
-  const auto is_within = [&](const fs::path& root) { return !root.empty() && std::ranges::mismatch(root, path).in1 == root.end(); };
+  const auto is_within = [&](const fs::path& root) {
+    return !root.empty() && std::ranges::mismatch(root, path).in1 == root.end();
+  };
   if (!is_within(fs::canonical(folder, error)) && !is_within(fs::canonical(model_path, error).parent_path())) {
     reject(tensor, "its external data \"{:.200}\" is outside the model's folder", location.string());
   }
@@ -39,7 +42,8 @@ Tensor read_external(const proto::TensorProto& tensor, DType dtype, const Shape&
     const std::string& text = entries[key];
     std::uint64_t value = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-    if (error != std::errc() || end != text.data() + text.size()) reject(tensor, "its {} \"{:.40}\" is not a number", key, text);
+    if (error != std::errc() || end != text.data() + text.size())
+      reject(tensor, "its {} \"{:.40}\" is not a number", key, text);
     return value;
   };
   InputFile file("external data", external_path(tensor, entries["location"], model_path));
@@ -60,7 +64,8 @@ Tensor from_lists(const proto::TensorProto& tensor, DType dtype, const Shape& sh
   if (dtype == DType::f64) return from(tensor.double_data(), dtype);
   if (dtype == DType::i64) return from(tensor.int64_data(), dtype);
   const Tensor wide = from(tensor.int32_data(), DType::i32);
-  return is_floating(dtype) ? from_host(wide.to_vector<std::int16_t>().data(), dtype, shape.numel(), shape) : wide.to(dtype);
+  return is_floating(dtype) ? from_host(wide.to_vector<std::int16_t>().data(), dtype, shape.numel(), shape)
+                            : wide.to(dtype);
 }
 
 }  // namespace
@@ -93,9 +98,11 @@ void encode_tensor(proto::TensorProto& out, const Initializer& initializer, Pend
 Tensor decode_tensor(const proto::TensorProto& tensor, const fs::path& model_path) {
   const std::optional<DType> dtype = dtype_for(tensor.data_type());
   if (!dtype) reject(tensor, "it has the type {}, which Spool lacks", type_name(tensor.data_type()));
-  if (tensor.dims_size() > kMaxRank || tensor.has_segment()) reject(tensor, "it has more than {} axes, or is a segment", kMaxRank);
+  if (tensor.dims_size() > kMaxRank || tensor.has_segment())
+    reject(tensor, "it has more than {} axes, or is a segment", kMaxRank);
   const Shape shape(std::span(tensor.dims().data(), tensor.dims_size()));
-  const std::size_t bytes = bytes_of(blank(fmt::format("the tensor \"{:.200}\"", tensor.name()), shape, *dtype, Device::cpu()));
+  const std::size_t bytes =
+      bytes_of(blank(fmt::format("the tensor \"{:.200}\"", tensor.name()), shape, *dtype, Device::cpu()));
   if (tensor.data_location() == proto::TensorProto::EXTERNAL) return read_external(tensor, *dtype, shape, model_path);
   if (!tensor.has_raw_data()) return from_lists(tensor, *dtype, shape);
   const std::string_view raw = tensor.raw_data();
@@ -113,7 +120,8 @@ void parse_file(std::string_view op, const fs::path& path, google::protobuf::Mes
   const InputFile file(op, path);
   if (file.remaining() > INT_MAX) file.refuse("it has more than the 2 GiB that protobuf allows");
   std::ifstream stream(path, std::ios::binary);
-  if (!message.ParseFromIstream(&stream)) file.refuse("it is cut short, damaged, nested too deeply, or not ONNX at all");
+  if (!message.ParseFromIstream(&stream))
+    file.refuse("it is cut short, damaged, nested too deeply, or not ONNX at all");
 }
 
 Tensor read_tensor(const fs::path& path) {
@@ -130,7 +138,8 @@ void write_tensor(const fs::path& path, const Tensor& tensor, const std::string&
   proto::TensorProto out;
   encode_tensor(out, {name, tensor});
   std::string bytes;
-  if (!out.SerializeToString(&bytes)) fail("onnx::write_tensor", "{} {} is more than protobuf allows", tensor.dtype(), tensor.shape());
+  if (!out.SerializeToString(&bytes))
+    fail("onnx::write_tensor", "{} {} is more than protobuf allows", tensor.dtype(), tensor.shape());
   PendingFile file("onnx::write_tensor", path);
   file.write(bytes);
   file.commit();

@@ -30,13 +30,13 @@ std::unique_ptr<UpdateRule> adam_rule(const AdamOptions& options) {
     Value& mean = element.state[0];
     Value& mean_square = element.state[1];
     const Value grad = element.decayed_grad(options.form == AdamForm::classic ? options.weight_decay : 0);
-if (options.weight_decay != 0 && options.form != AdamForm::classic) weight = kept * weight;
+    if (options.weight_decay != 0 && options.form != AdamForm::classic) weight = kept * weight;
     mean = options.betas[0] * mean + (1 - options.betas[0]) * grad;
     mean_square = options.betas[1] * mean_square + (1 - options.betas[1]) * square(grad);
     if (options.amsgrad) element.state[2] = maximum(element.state[2], mean_square);
- weight = weight - step * mean / (sqrt(element.state.back()) + eps);
+    weight = weight - step * mean / (sqrt(element.state.back()) + eps);
   };
-  
+
   return std::make_unique<UpdateRule>("Adam", options, options.amsgrad ? 3 : 2, coefficients, update);
 }
 
@@ -50,10 +50,15 @@ AdamOptions as_adam(const AdamWOptions& options) {
 Adam::Adam(const std::vector<Tensor>& params, const AdamOptions& options)
     : Optimizer(params, options.lr, adam_rule(options)) {}
 
-void Adam::add_group(const std::vector<Tensor>& params, const AdamOptions& options) { add(params, options.lr, adam_rule(options)); }
+void Adam::add_group(const std::vector<Tensor>& params, const AdamOptions& options) {
+  add(params, options.lr, adam_rule(options));
+}
 
-AdamW::AdamW(const std::vector<Tensor>& params, const AdamWOptions& options) : Optimizer(params, options.lr, adam_rule(as_adam(options))) {}
+AdamW::AdamW(const std::vector<Tensor>& params, const AdamWOptions& options)
+    : Optimizer(params, options.lr, adam_rule(as_adam(options))) {}
 
-void AdamW::add_group(const std::vector<Tensor>& params, const AdamWOptions& options) { add(params, options.lr, adam_rule(as_adam(options))); }
+void AdamW::add_group(const std::vector<Tensor>& params, const AdamWOptions& options) {
+  add(params, options.lr, adam_rule(as_adam(options)));
+}
 
 }  // namespace spool::optim

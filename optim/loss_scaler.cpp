@@ -3,8 +3,8 @@
 #include <limits>
 
 #include "spool/ops/creation.h"
-#include "src/ops/pointwise.h"
 #include "src/core/state_match.h"
+#include "src/ops/pointwise.h"
 
 namespace spool::optim {
 

@@ -7,13 +7,15 @@
 #include "optim/update_rule.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/joining.h"
+#include "src/core/deferral.h"
 #include "src/ops/pointwise.h"
 #include "src/ops/reduction.h"
-#include "src/core/deferral.h"
 
 namespace spool::optim {
 
-Optimizer::Optimizer(const Tensors& params, Schedule schedule, std::unique_ptr<UpdateRule> rule) { add(params, std::move(schedule), std::move(rule)); }
+Optimizer::Optimizer(const Tensors& params, Schedule schedule, std::unique_ptr<UpdateRule> rule) {
+  add(params, std::move(schedule), std::move(rule));
+}
 
 Optimizer::Optimizer(Optimizer&& other) noexcept = default;
 Optimizer& Optimizer::operator=(Optimizer&& other) noexcept = default;
@@ -23,12 +25,14 @@ void Optimizer::add(const Tensors& params, Schedule schedule, std::unique_ptr<Up
   if (params.empty()) fail(rule->name, "got no parameters");
   require_non_negative(rule->name, "the learning rate", schedule(steps_));
   for (const Tensor& param : params) {
-    if (!param.impl().is_parameter) fail(rule->name, "a tensor of shape {} is not a parameter; make it with parameter()", param.shape());
+    if (!param.impl().is_parameter)
+      fail(rule->name, "a tensor of shape {} is not a parameter; make it with parameter()", param.shape());
   }
   if (!groups_.empty()) {
     const UpdateRule::Preparation& whole = this->rule().preparation;
     const UpdateRule::Preparation& own = rule->preparation;
-    if ((own.rescale_grad != 1 && own.rescale_grad != whole.rescale_grad) || (own.clip_norm && own.clip_norm != whole.clip_norm) ||
+    if ((own.rescale_grad != 1 && own.rescale_grad != whole.rescale_grad) ||
+        (own.clip_norm && own.clip_norm != whole.clip_norm) ||
         (own.accumulate != 1 && own.accumulate != whole.accumulate)) {
       fail(rule->name, "rescale_grad, clip_norm and accumulate hold for all groups; give them to the constructor");
     }
@@ -140,9 +144,11 @@ Optimizer::Entry* Optimizer::accept(const Tensor& param, const Tensor& grad) {
   const auto position = positions_.find(&param.impl());
   if (position == positions_.end() || !param.requires_grad()) return nullptr;
   Entry& entry = entries_[position->second];
-  if (entry.applied) fail(rule().name, "a parameter of shape {} got two gradients in one step; call step() between them", param.shape());
+  if (entry.applied)
+    fail(rule().name, "a parameter of shape {} got two gradients in one step; call step() between them", param.shape());
   if (grad.shape() != param.shape() || grad.device() != param.device()) {
-    fail(rule().name, "a gradient {} on {} does not fit its parameter, {} on {}", grad.shape(), grad.device(), param.shape(), param.device());
+    fail(rule().name, "a gradient {} on {} does not fit its parameter, {} on {}", grad.shape(), grad.device(),
+         param.shape(), param.device());
   }
   return &entry;
 }
@@ -162,7 +168,8 @@ void Optimizer::hold(Entry& entry, const Tensor& grad) {
 /// Returns whether an update is due.
 bool Optimizer::end_batch() {
   if (std::ranges::none_of(entries_, &Entry::applied)) {
-    fail(rule().name, "the step got no gradient for any of its parameters; write step(backward(loss)), or apply each pair");
+    fail(rule().name,
+         "the step got no gradient for any of its parameters; write step(backward(loss)), or apply each pair");
   }
   for (Entry& entry : entries_) entry.applied = false;
   return ++held_batches_ >= rule().preparation.accumulate;
@@ -175,13 +182,15 @@ void Optimizer::end_update() {
 
 Tensors Optimizer::host_coefficients(const Entry& entry) const {
   Tensors literals;
-  for (const double value : groups_[entry.group].rule->coefficients(learning_rate(entry.group), static_cast<double>(entry.updates + 1))) {
+  for (const double value :
+       groups_[entry.group].rule->coefficients(learning_rate(entry.group), static_cast<double>(entry.updates + 1))) {
     literals.push_back(Operand(value).tensor());
   }
   return literals;
 }
 
-void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, const Tensors& coefficients, bool guarded) {
+void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, const Tensors& coefficients,
+                       bool guarded) {
   const UpdateRule& rule = *groups_[entry.group].rule;
   const OriginScope origin(rule.name);
   const Tensor& param = entry.param;
@@ -211,7 +220,7 @@ Tensor Optimizer::held_norm() const {
   Tensors squares;
   for (const Entry& entry : entries_) {
     const Tensor& grad = entry.held_grad;
-if (grad.defined()) squares.push_back(sum_of_squares(grad, all_axes(grad.dim())).to(entries_[0].param.device()));
+    if (grad.defined()) squares.push_back(sum_of_squares(grad, all_axes(grad.dim())).to(entries_[0].param.device()));
   }
   return sqrt(sum(stack(squares)));
 }

@@ -26,9 +26,11 @@ StateDict Optimizer::state_dict() const {
   for (int number = 0; const Entry& entry : entries_) {
     put(fmt::format("{}.counts", number), tensor<int64_t>({entry.updates, entry.held_grad.defined()}), {});
     for (int index = 0; index < groups_[entry.group].rule->state_count; ++index) {
-      put(fmt::format("{}.moment{}", number, index), entry.state.empty() ? Tensor() : entry.state[index], entry.param.shape());
+      put(fmt::format("{}.moment{}", number, index), entry.state.empty() ? Tensor() : entry.state[index],
+          entry.param.shape());
     }
-    if (rule().preparation.accumulate > 1) put(fmt::format("{}.held_grad", number), entry.held_grad, entry.param.shape());
+    if (rule().preparation.accumulate > 1)
+      put(fmt::format("{}.held_grad", number), entry.held_grad, entry.param.shape());
     ++number;
   }
   return state;
@@ -41,7 +43,8 @@ void Optimizer::load_state_dict(const StateDict& state) {
   const Tensor held_scale = *next++;
   const Tensor skipped_steps = next++->to(DType::f64).clone();
   std::vector<std::vector<double>> memories;
-  for (const Group& group : groups_) memories.push_back(group.schedule.memory() ? next++->to_vector<double>() : std::vector<double>());
+  for (const Group& group : groups_)
+    memories.push_back(group.schedule.memory() ? next++->to_vector<double>() : std::vector<double>());
 
   std::vector<Entry> entries;
   for (const Entry& old : entries_) {
@@ -51,7 +54,8 @@ void Optimizer::load_state_dict(const StateDict& state) {
     };
     const std::vector<int64_t> own = next++->to_vector<int64_t>();
     Entry& entry = entries.emplace_back(Entry{.param = old.param, .group = old.group, .updates = own[0]});
-    while (std::ssize(entry.state) < groups_[old.group].rule->state_count) entry.state.push_back(like_parameter(*next++));
+    while (std::ssize(entry.state) < groups_[old.group].rule->state_count)
+      entry.state.push_back(like_parameter(*next++));
     if (own[1] != 0 && rule().preparation.accumulate > 1) entry.held_grad = like_parameter(*next);
     if (rule().preparation.accumulate > 1) ++next;
   }

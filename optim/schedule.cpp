@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numbers>
 #include <limits>
+#include <numbers>
 
 #include "src/core/error.h"
 
@@ -48,7 +48,9 @@ Schedule factor(double rate, int64_t period, double gamma) {
 
 Schedule polynomial(double rate, int64_t steps, double power, double final_rate) {
   const double length = step_count("polynomial", steps);
-  return [=](int64_t step) { return final_rate + (rate - final_rate) * std::pow(std::max(1 - static_cast<double>(step) / length, 0.0), power); };
+  return [=](int64_t step) {
+    return final_rate + (rate - final_rate) * std::pow(std::max(1 - static_cast<double>(step) / length, 0.0), power);
+  };
 }
 
 Schedule multi_step(double rate, std::vector<int64_t> milestones, double gamma) {
@@ -62,8 +64,9 @@ Schedule warm_up(int64_t steps, const Schedule& schedule) {
   if (steps < 0) fail("warm_up", "the number of steps cannot be negative, but is {}", steps);
   const auto rate_at = [=](int64_t step) {
     if (step >= steps) return schedule(step - steps);
-    return schedule(0) * static_cast<double>(step + 1) / static_cast<double>(steps + 1); };
- return {rate_at, schedule.memory()};
+    return schedule(0) * static_cast<double>(step + 1) / static_cast<double>(steps + 1);
+  };
+  return {rate_at, schedule.memory()};
 }
 
 Schedule one_cycle(double peak, int64_t steps, const OneCycleOptions& options) {
@@ -81,9 +84,12 @@ Schedule one_cycle(double peak, int64_t steps, const OneCycleOptions& options) {
   };
 }
 
-Plateau::Plateau(double rate, const PlateauOptions& options) : Schedule(remembered_rate(rate, std::numeric_limits<double>::max())), options_(options) {
-  if (!(options.factor > 0 && options.factor < 1 && options.patience >= 0 && options.cooldown >= 0 && options.threshold >= 0)) {
-    fail("Plateau", "the factor {} must be between 0 and 1, and patience, cooldown and threshold not negative", options.factor);
+Plateau::Plateau(double rate, const PlateauOptions& options)
+    : Schedule(remembered_rate(rate, std::numeric_limits<double>::max())), options_(options) {
+  if (!(options.factor > 0 && options.factor < 1 && options.patience >= 0 && options.cooldown >= 0 &&
+        options.threshold >= 0)) {
+    fail("Plateau", "the factor {} must be between 0 and 1, and patience, cooldown and threshold not negative",
+         options.factor);
   }
 }
 

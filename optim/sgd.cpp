@@ -28,7 +28,7 @@ std::unique_ptr<UpdateRule> sgd_rule(const SGDOptions& options) {
     }
     element.weight = element.weight - rate * direction;
   };
-  
+
   return std::make_unique<UpdateRule>("SGD", options, options.momentum == 0 ? 0 : 1, coefficients, update);
 }
 
@@ -37,6 +37,8 @@ std::unique_ptr<UpdateRule> sgd_rule(const SGDOptions& options) {
 SGD::SGD(const std::vector<Tensor>& params, const SGDOptions& options)
     : Optimizer(params, options.lr, sgd_rule(options)) {}
 
-void SGD::add_group(const std::vector<Tensor>& params, const SGDOptions& options) { add(params, options.lr, sgd_rule(options)); }
+void SGD::add_group(const std::vector<Tensor>& params, const SGDOptions& options) {
+  add(params, options.lr, sgd_rule(options));
+}
 
 }  // namespace spool::optim

@@ -13,8 +13,8 @@ void UpdateRule::build(const Coefficients<Value>& symbolic, const std::function<
     coefficient_programs.push_back(&Program::intern(builder.finish(std::array{symbolic(rate, count)[index]})));
   }
   unscaled_program = &build_update(update, false, false);
- program = &build_update(update, true, false);
- guarded_program = &build_update(update, true, true);
+  program = &build_update(update, true, false);
+  guarded_program = &build_update(update, true, true);
 }
 
 const Program& UpdateRule::build_update(const std::function<void(Element&)>& update, bool scales, bool guarded) const {

@@ -18,7 +18,11 @@ class UpdateRule {
   struct Preparation {
     /// From any optimizer's options.
     template <class Options>
-    Preparation(const Options& options) : rescale_grad(options.rescale_grad), clip_norm(options.clip_norm), clip_value(options.clip_value), accumulate(options.accumulate) {}
+    Preparation(const Options& options)
+        : rescale_grad(options.rescale_grad),
+          clip_norm(options.clip_norm),
+          clip_value(options.clip_value),
+          accumulate(options.accumulate) {}
 
     double rescale_grad;
     std::optional<double> clip_norm;
@@ -33,8 +37,8 @@ class UpdateRule {
     Value grad;
     std::vector<Value> coefficients;
 
- Value decayed_grad(double decay) const { return decay == 0 ? grad : grad + decay * weight; }
-};
+    Value decayed_grad(double decay) const { return decay == 0 ? grad : grad + decay * weight; }
+  };
 
   /// The numbers that change from update to update, for a learning rate and a parameter's update, counted from 1.
   template <class T>

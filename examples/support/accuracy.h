@@ -6,13 +6,15 @@
 
 namespace support {
 
-/// The share of a loader's samples, over all ranks, for which `classify` gives the highest logit to the label. It is called
-/// with all the fields but the last, which is the label.
+/// The share of a loader's samples, over all ranks, for which `classify` gives the highest logit to the label. It is
+/// called with all the fields but the last, which is the label.
 template <std::size_t kFields, class Classify>
 double accuracy(spool::nn::Module& model, spool::data::Loader<kFields>& loader, Classify classify) {
   const spool::NoGrad inference;
   auto count_right = spool::compile([&](const std::array<spool::Tensor, kFields>& batch) {
-    const auto logits = [&]<std::size_t... kField>(std::index_sequence<kField...>) { return classify(batch[kField]...); };
+    const auto logits = [&]<std::size_t... kField>(std::index_sequence<kField...>) {
+      return classify(batch[kField]...);
+    };
     return sum(argmax(logits(std::make_index_sequence<kFields - 1>()), 1) == batch.back());
   });
   model.eval();

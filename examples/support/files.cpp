@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <fstream>
 #include <iterator>
 #include <set>
-#include <system_error>
 #include <sstream>
-#include <algorithm>
+#include <system_error>
 
 namespace support {
 namespace {

@@ -2,8 +2,8 @@
 
 #include <cstdint>
 #include <filesystem>
-#include <vector>
 #include <string>
+#include <vector>
 
 namespace support {
 

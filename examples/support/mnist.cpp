@@ -29,7 +29,8 @@ Tensor read_items(const fs::path& path, Shape item) {
   Tensor items = data::read_idx(path);
   item.insert(0, items.dim() > 0 ? std::max<std::int64_t>(items.size(0), 1) : 1);
   if (items.shape() != item || items.dtype() != DType::u8) {
-    reject(path, fmt::format("expected bytes of shape {}, but the file holds {} {}", to_string(item), to_string(items.dtype()), to_string(items.shape())));
+    reject(path, fmt::format("expected bytes of shape {}, but the file holds {} {}", to_string(item),
+                             to_string(items.dtype()), to_string(items.shape())));
   }
   return items;
 }
@@ -42,7 +43,8 @@ data::Dataset<2> read_mnist(const fs::path& folder, const std::string& split, De
   const Tensor images = read_items(images_path, {28, 28});
   const Tensor labels = read_items(labels_path, {});
   if (labels.size(0) != images.size(0)) {
-    reject(labels_path, fmt::format("has {} labels, but {} has {} images", labels.size(0), images_path.string(), images.size(0)));
+    reject(labels_path,
+           fmt::format("has {} labels, but {} has {} images", labels.size(0), images_path.string(), images.size(0)));
   }
   if (const auto largest = max(labels).item<int>(); largest >= kMnistClasses) {
     reject(labels_path, fmt::format("has the label {}, but there are {} classes", largest, kMnistClasses));

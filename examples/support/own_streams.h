@@ -4,8 +4,8 @@
 
 namespace support {
 
-/// Under mpirun, each rank reads some of the streams of a recurrent model. A checkpoint has the state of them all, so that any number of ranks
-/// can resume from it.
+/// Under mpirun, each rank reads some of the streams of a recurrent model. A checkpoint has the state of them all, so
+/// that any number of ranks can resume from it.
 template <class State>
 struct OwnStreams {
   std::int64_t all;
@@ -20,13 +20,17 @@ struct OwnStreams {
   spool::StateDict state_dict() const {
     spool::StateDict whole;
     for (const spool::Tensor& part : parts(state)) {
-      if (part.defined()) whole.push_back({std::to_string(whole.size()), spool::distributed::all_reduce(pad(part, {0, 0, first, all - end}))});
+      if (part.defined())
+        whole.push_back(
+            {std::to_string(whole.size()), spool::distributed::all_reduce(pad(part, {0, 0, first, all - end}))});
     }
     return whole;
   }
 
   void load_state_dict(const spool::StateDict& whole) {
-    const auto own = [&](std::size_t index) { return index < whole.size() ? of(whole[index].tensor).to(device) : spool::Tensor(); };
+    const auto own = [&](std::size_t index) {
+      return index < whole.size() ? of(whole[index].tensor).to(device) : spool::Tensor();
+    };
     if constexpr (std::same_as<State, spool::Tensor>) {
       state = own(0);
     } else {

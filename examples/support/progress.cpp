@@ -8,9 +8,9 @@
 #include <numeric>
 #include <utility>
 
+#include "spool/distributed.h"
 #include "spool/grad_mode.h"
 #include "spool/ops/joining.h"
-#include "spool/distributed.h"
 
 namespace support {
 
@@ -24,8 +24,8 @@ Progress::Progress(int64_t epochs, int64_t steps_per_epoch, std::string unit)
 
 void Progress::step(const spool::Tensor& loss, int64_t samples) {
   if (spool::distributed::rank() != 0) return;
- unread_.push_back(detach(loss).to(spool::DType::f32));
- samples_ += samples * spool::distributed::size();
+  unread_.push_back(detach(loss).to(spool::DType::f32));
+  samples_ += samples * spool::distributed::size();
   ++steps_;
   const bool is_due = on_terminal_ ? Clock::now() - last_print_ > std::chrono::milliseconds(200)
                                    : steps_ * 10 / steps_per_epoch_ != (steps_ - 1) * 10 / steps_per_epoch_;

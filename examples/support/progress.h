@@ -9,8 +9,8 @@
 
 namespace support {
 
-/// Shows how training is going: a bar on a terminal, and ten lines an epoch in a log, from the first rank. It reads the losses only when it
-/// prints, so that a GPU is not made to wait at every step.
+/// Shows how training is going: a bar on a terminal, and ten lines an epoch in a log, from the first rank. It reads the
+/// losses only when it prints, so that a GPU is not made to wait at every step.
 class Progress {
  public:
   /// `unit` is what the speed counts, such as "images".

@@ -33,14 +33,19 @@ Run::Run(const std::string& name, const std::string& description, int epochs, do
 
 Run::~Run() = default;
 
-void Run::flag(const std::string& name, int& value, const std::string& help) { app_->add_option(name, value, help)->check(CLI::Range(1, 1'000'000)); }
+void Run::flag(const std::string& name, int& value, const std::string& help) {
+  app_->add_option(name, value, help)->check(CLI::Range(1, 1'000'000));
+}
 
-void Run::flag(const std::string& name, std::string& value, const std::string& help, const std::vector<std::string>& choices) {
+void Run::flag(const std::string& name, std::string& value, const std::string& help,
+               const std::vector<std::string>& choices) {
   CLI::Option* option = app_->add_option(name, value, help);
   if (!choices.empty()) option->check(CLI::IsMember(choices));
 }
 
-void Run::required_flag(const std::string& name, std::string& value, const std::string& help) { app_->add_option(name, value, help)->required(); }
+void Run::required_flag(const std::string& name, std::string& value, const std::string& help) {
+  app_->add_option(name, value, help)->required();
+}
 
 void Run::required_flag(const std::string& name, std::vector<std::string>& values, const std::string& help) {
   app_->add_option(name, values, help)->required();
@@ -54,14 +59,17 @@ int Run::main(int argc, char** argv, const std::function<void()>& train) {
   flag("--dtype", precision_, "Of the products; the weights stay f32", {"f32", "bf16"});
   app_->add_option("--seed", seed_);
   app_->add_flag("--eager", eager_, "Run op by op, without compile");
-  const CLI::Option* resume = app_->add_option("--resume", checkpoint_, "Go on from this checkpoint, or from the one beside the output")->expected(0, 1);
+  const CLI::Option* resume =
+      app_->add_option("--resume", checkpoint_, "Go on from this checkpoint, or from the one beside the output")
+          ->expected(0, 1);
   try {
     return run_program(*app_, argc, argv, [&] {
       resumes_ = resume->count() > 0;
       if (checkpoint_.empty()) checkpoint_ = std::filesystem::path(output_).replace_extension(".ckpt");
       distributed::on_first_rank([&] { require_writable(output_); });
       device = Device::parse(device_name_);
-      if (device_name_.find(':') == std::string::npos && device.kind() == Device::Kind::cuda && is_available(device)) device = distributed::device();
+      if (device_name_.find(':') == std::string::npos && device.kind() == Device::Kind::cuda && is_available(device))
+        device = distributed::device();
       manual_seed(seed_);
       train();
     });
@@ -73,12 +81,13 @@ int Run::main(int argc, char** argv, const std::function<void()>& train) {
 
 void Run::announce(const std::string& data) const {
   const int ranks = distributed::size();
-  say(fmt::format("{} on {}{}: {}", data, ranks > 1 ? fmt::format("{} ranks, each ", ranks) : "", to_string(device), describe(device)));
+  say(fmt::format("{} on {}{}: {}", data, ranks > 1 ? fmt::format("{} ranks, each ", ranks) : "", to_string(device),
+                  describe(device)));
 }
 
 // A second signal ends the program at once.
 void Run::catch_interrupts() {
-  struct sigaction action {};
+  struct sigaction action{};
   action.sa_handler = [](int) { was_interrupted = 1; };
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);

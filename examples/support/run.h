@@ -27,12 +27,13 @@ class Run {
 
   /// Adds a flag, whose default is the variable's value. An integer must be positive.
   void flag(const std::string& name, int& value, const std::string& help = "");
-  void flag(const std::string& name, std::string& value, const std::string& help, const std::vector<std::string>& choices = {});
+  void flag(const std::string& name, std::string& value, const std::string& help,
+            const std::vector<std::string>& choices = {});
   void required_flag(const std::string& name, std::string& value, const std::string& help);
   void required_flag(const std::string& name, std::vector<std::string>& values, const std::string& help);
 
-  /// Parses the command line, seeds the generator and calls `train`. A refusal goes to standard error, and gives the exit
-  /// status 1.
+  /// Parses the command line, seeds the generator and calls `train`. A refusal goes to standard error, and gives the
+  /// exit status 1.
   int main(int argc, char** argv, const std::function<void()>& train);
 
   /// Prints what is trained on, and where.
@@ -45,9 +46,8 @@ class Run {
       const spool::Autocast scope(dtype);
       return step(arguments...);
     };
-    return [mixed, compiled = spool::compile(mixed, {.plan_at_once = true}), eager = eager_](auto&&... arguments) mutable {
-      return eager ? mixed(arguments...) : compiled(arguments...);
-    };
+    return [mixed, compiled = spool::compile(mixed, {.plan_at_once = true}), eager = eager_](
+               auto&&... arguments) mutable { return eager ? mixed(arguments...) : compiled(arguments...); };
   }
 
   /// Names what checkpoints hold, and with --resume loads it.

@@ -40,8 +40,8 @@ struct CompileOptions {
   Placement placement = {};
   /// The most memory that plans may keep between calls. The plan used last is kept whatever its size.
   std::size_t cache_bytes = std::size_t{1} << 30;
-  /// Plan a record at its first call, not its second. Every call then rounds alike, so that a run which is resumed from a
-  /// checkpoint matches the unbroken one bit for bit. It costs a few milliseconds for each new shape.
+  /// Plan a record at its first call, not its second. Every call then rounds alike, so that a run which is resumed from
+  /// a checkpoint matches the unbroken one bit for bit. It costs a few milliseconds for each new shape.
   bool plan_at_once = false;
 };
 

@@ -31,7 +31,7 @@ enum class ReduceOp : std::uint8_t { sum, mean, max, min };
 // Tensors must have one shape and dtype on all ranks. These pass no gradient.
 
 Tensor all_reduce(const Tensor& x, ReduceOp op = ReduceOp::sum);
-Tensor all_gather(const Tensor& x);                  ///< Every rank's, stacked along a new first axis.
+Tensor all_gather(const Tensor& x);             ///< Every rank's, stacked along a new first axis.
 void broadcast(const Tensor& x, int root = 0);  ///< Overwrites `x` with the root's.
 void barrier();
 
@@ -69,7 +69,8 @@ class DataParallel {
   /// equal. A gradient that only some ranks have counts as zeros on the others.
   void step(Backward pairs, std::optional<double> share = std::nullopt);
 
-  /// Sets the floating-point buffers, such as running statistics, to their mean over the ranks. Call it before evaluating.
+  /// Sets the floating-point buffers, such as running statistics, to their mean over the ranks. Call it before
+  /// evaluating.
   void average_buffers();
 
  private:

@@ -40,9 +40,10 @@ class CustomOp {
 };
 
 /// Calls `function` but keeps none of its activations: backward calls it again, with the same random numbers and
-/// precision. It must do the same both times, and what it refers to must live until then. Batch norm's running statistics
-/// move only once.
-std::vector<Tensor> recompute_in_backward(const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function, const std::vector<Tensor>& inputs);
+/// precision. It must do the same both times, and what it refers to must live until then. Batch norm's running
+/// statistics move only once.
+std::vector<Tensor> recompute_in_backward(
+    const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function, const std::vector<Tensor>& inputs);
 
 inline Tensor recompute_in_backward(const std::function<Tensor(const Tensor&)>& function, const Tensor& input) {
   const auto several = [function](const std::vector<Tensor>& inputs) { return std::vector{function(inputs[0])}; };

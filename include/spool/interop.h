@@ -15,15 +15,16 @@ namespace spool {
 struct BlobOptions {
   DType dtype = DType::f32;
   Device device = Device::cpu();
-  Strides strides = {};                   ///< In elements, and not negative. By default row-major.
-  std::shared_ptr<void> owner = nullptr;  ///< Released with the last view. Without one, the memory must outlive them all.
+  Strides strides = {};  ///< In elements, and not negative. By default row-major.
+  std::shared_ptr<void> owner =
+      nullptr;  ///< Released with the last view. Without one, the memory must outlive them all.
 };
 
 /// A tensor on memory that is already there, and aligned for its dtype.
 Tensor from_blob(void* data, const Shape& shape, const BlobOptions& options = {});
 
-/// Takes the DLPack tensor over, and calls its deleter with the last view, or at once if it throws. Work that was queued
-/// for it on another CUDA stream must be done.
+/// Takes the DLPack tensor over, and calls its deleter with the last view, or at once if it throws. Work that was
+/// queued for it on another CUDA stream must be done.
 Tensor from_dlpack(DLManagedTensor* tensor);
 
 /// Waits for the device. The receiver calls the deleter.

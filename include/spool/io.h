@@ -23,7 +23,8 @@ inline void save(const std::filesystem::path& path, const nn::Module& module) { 
 StateDict load(const std::filesystem::path& path);
 
 struct LoadOptions {
-  std::vector<std::string> skip = {};  ///< Submodules or tensors, such as "fc", to leave as they are and to ignore in the file.
+  std::vector<std::string> skip =
+      {};  ///< Submodules or tensors, such as "fc", to leave as they are and to ignore in the file.
 };
 
 /// Sets a module's parameters and buffers, converting between floating-point dtypes. If any name is missing, unexpected

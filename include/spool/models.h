@@ -101,7 +101,8 @@ inline InceptionV3 inception_v3(const ModelOptions& options = {}) { return Incep
 /// The fast model of Sermanet et al., for images of 231 pixels. Larger ones give the mean of their windows' logits.
 nn::Sequential overfeat(const ModelOptions& options = {});
 
-/// Images of 448 pixels give [batch, 7, 7, 10 + num_classes]: for each cell, two boxes of five numbers, then the classes.
+/// Images of 448 pixels give [batch, 7, 7, 10 + num_classes]: for each cell, two boxes of five numbers, then the
+/// classes.
 nn::Sequential yolo_v1(const ModelOptions& options = {.num_classes = 20});
 
 }  // namespace spool::models

@@ -3,16 +3,16 @@
 #include <array>
 #include <concepts>
 #include <cstddef>
+#include <cstdint>
 #include <filesystem>
 #include <functional>
+#include <map>
+#include <memory>
+#include <optional>
 #include <string>
 #include <tuple>
 #include <type_traits>
 #include <vector>
-#include <map>
-#include <optional>
-#include <memory>
-#include <cstdint>
 
 #include "spool/nn/module.h"
 
@@ -47,7 +47,7 @@ void save(const std::filesystem::path& path, const Function& function, const std
 /// An input or an output of a model.
 struct ValueInfo {
   std::string name;
-  std::string type;  ///< Such as "f32 [batch, 3, 224, 224]".
+  std::string type;                           ///< Such as "f32 [batch, 3, 224, 224]".
   std::optional<DType> dtype = std::nullopt;  ///< Nothing if it is not a tensor of one of Spool's dtypes.
   /// -1 for a size that is not fixed; nothing if even the number of axes is not.
   std::optional<std::vector<std::int64_t>> sizes = std::nullopt;
@@ -81,7 +81,7 @@ class Model : public nn::Module {
 
  private:
   friend Model load(const std::filesystem::path& path, const LoadOptions& options);
-  
+
   Model(std::shared_ptr<const Definition> definition, nn::Module&& tree, std::vector<const Tensor*> weights);
 
   std::shared_ptr<const Definition> definition_;

@@ -112,8 +112,8 @@ class Tensor {
   Tensor select(int axis, std::int64_t index) const;
   Tensor operator[](std::int64_t index) const { return select(0, index); }
 
-  // Writes in place; the other operand is broadcast. Writing to a parameter, or a view of one, sets its value and is not recorded. Any
-  // other write that involves a tensor with history is recorded, also through a view.
+  // Writes in place; the other operand is broadcast. Writing to a parameter, or a view of one, sets its value and is
+  // not recorded. Any other write that involves a tensor with history is recorded, also through a view.
 
   const Tensor& copy_(const Tensor& source) const;
   const Tensor& fill_(Number value) const;

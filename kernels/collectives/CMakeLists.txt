@@ -1,7 +1,7 @@
 function(spool_collectives name)
   add_library(spool_${name} MODULE ${name}.cpp)
   target_link_libraries(spool_${name} PRIVATE spool_base ${ARGN})
-  target_link_options(spool_${name} PRIVATE LINKER:-Bsymbolic-functions LINKER:--no-undefined)
+  target_link_options(spool_${name} PRIVATE ${spool_link_options})
   add_dependencies(spool_libraries spool_${name})
   install(TARGETS spool_${name} LIBRARY DESTINATION lib)
 endfunction()

@@ -50,11 +50,13 @@ MPI_Op operation_for(DType dtype, MPI_Op standard) {
 
 MPI_Op operation_for(DType dtype, Reducer reducer) {
   if (reducer == Reducer::sum) return operation_for<Reducer::sum>(dtype, MPI_SUM);
-  return reducer == Reducer::max ? operation_for<Reducer::max>(dtype, MPI_MAX) : operation_for<Reducer::min>(dtype, MPI_MIN);
+  return reducer == Reducer::max ? operation_for<Reducer::max>(dtype, MPI_MAX)
+                                 : operation_for<Reducer::min>(dtype, MPI_MIN);
 }
 
 MPI_Datatype type_for(DType dtype) {
-  const std::array types{MPI_UINT8_T, MPI_UINT8_T, MPI_INT8_T, MPI_INT16_T, MPI_INT32_T, MPI_INT64_T, MPI_UINT16_T, MPI_UINT16_T, MPI_FLOAT, MPI_DOUBLE};
+  const std::array types{MPI_UINT8_T, MPI_UINT8_T,  MPI_INT8_T,   MPI_INT16_T, MPI_INT32_T,
+                         MPI_INT64_T, MPI_UINT16_T, MPI_UINT16_T, MPI_FLOAT,   MPI_DOUBLE};
   return types.at(static_cast<int>(dtype));
 }
 
@@ -63,7 +65,8 @@ template <class Send>
 void in_pieces(const View& values, Send send) {
   constexpr int64_t kMost = 1 << 27;
   for (int64_t first = 0; first < values.shape.numel(); first += kMost) {
-    check(send(values.data + first * size_of(values.dtype), static_cast<int>(std::min(kMost, values.shape.numel() - first))));
+    check(send(values.data + first * size_of(values.dtype),
+               static_cast<int>(std::min(kMost, values.shape.numel() - first))));
   }
 }
 
@@ -86,12 +89,14 @@ class MpiJob final : public Job {
 
   void all_reduce(const View& values, Reducer reducer) override {
     in_pieces(values, [&](void* data, int count) {
-      return MPI_Allreduce(MPI_IN_PLACE, data, count, type_for(values.dtype), operation_for(values.dtype, reducer), blocking_);
+      return MPI_Allreduce(MPI_IN_PLACE, data, count, type_for(values.dtype), operation_for(values.dtype, reducer),
+                           blocking_);
     });
   }
 
   void broadcast(const View& values, int root) override {
-    in_pieces(values, [&](void* data, int count) { return MPI_Bcast(data, count, type_for(values.dtype), root, blocking_); });
+    in_pieces(values,
+              [&](void* data, int count) { return MPI_Bcast(data, count, type_for(values.dtype), root, blocking_); });
   }
 
   void all_gather(const View& own, const View& all) override {
@@ -102,7 +107,8 @@ class MpiJob final : public Job {
 
   void start_sum(const View& values) override {
     in_pieces(values, [&](void* data, int count) {
-      return MPI_Iallreduce(MPI_IN_PLACE, data, count, type_for(values.dtype), operation_for(values.dtype, Reducer::sum), background_, &sums_.emplace_back());
+      return MPI_Iallreduce(MPI_IN_PLACE, data, count, type_for(values.dtype),
+                            operation_for(values.dtype, Reducer::sum), background_, &sums_.emplace_back());
     });
   }
 

@@ -14,7 +14,8 @@ void check_nccl(ncclResult_t status) {
 
 ncclDataType_t type_for(DType dtype) {
   if (dtype == DType::i16) fail("NCCL", "it cannot reduce i16; convert to i32 first");
-  constexpr std::array kTypes{ncclUint8, ncclUint8, ncclInt8, ncclInt8, ncclInt32, ncclInt64, ncclFloat16, ncclBfloat16, ncclFloat32, ncclFloat64};
+  constexpr std::array kTypes{ncclUint8, ncclUint8,   ncclInt8,     ncclInt8,    ncclInt32,
+                              ncclInt64, ncclFloat16, ncclBfloat16, ncclFloat32, ncclFloat64};
   return kTypes.at(static_cast<int>(dtype));
 }
 
@@ -39,12 +40,17 @@ class Nccl final : public Collectives {
   }
 
   void broadcast(const View& values, int root) override {
-    start([&] { return ncclBroadcast(values.data, values.data, values.dense_bytes(), ncclUint8, root, communicator_.get(), own_.get()); });
+    start([&] {
+      return ncclBroadcast(values.data, values.data, values.dense_bytes(), ncclUint8, root, communicator_.get(),
+                           own_.get());
+    });
     finish_sums();
   }
 
   void all_gather(const View& own, const View& all) override {
-    start([&] { return ncclAllGather(own.data, all.data, own.dense_bytes(), ncclUint8, communicator_.get(), own_.get()); });
+    start([&] {
+      return ncclAllGather(own.data, all.data, own.dense_bytes(), ncclUint8, communicator_.get(), own_.get());
+    });
     finish_sums();
   }
 
@@ -72,7 +78,8 @@ class Nccl final : public Collectives {
 
   void start_reduction(const View& values, ncclRedOp_t operation) {
     start([&] {
-      return ncclAllReduce(values.data, values.data, values.shape.numel(), type_for(values.dtype), operation, communicator_.get(), own_.get());
+      return ncclAllReduce(values.data, values.data, values.shape.numel(), type_for(values.dtype), operation,
+                           communicator_.get(), own_.get());
     });
   }
 
@@ -86,7 +93,8 @@ class Nccl final : public Collectives {
 }  // namespace
 }  // namespace spool::cuda
 
-extern "C" [[gnu::visibility("default")]] spool::Collectives* spool_make_gpu_collectives_v1(spool::Job& job, int device, void* stream) {
+extern "C" [[gnu::visibility("default")]] spool::Collectives* spool_make_gpu_collectives_v1(spool::Job& job, int device,
+                                                                                            void* stream) {
   const spool::cuda::OnDevice current(device);
   return new spool::cuda::Nccl(job, device, static_cast<cudaStream_t>(stream));
 }

@@ -18,7 +18,8 @@ inline void cumsum_by_doubling(Backend& backend, const View& input, const View& 
   for (int64_t reach = 1; reach < length; reach *= 2, std::swap(from, to)) {
     const int64_t rest = length - reach;
     backend.copy(from.narrow(1, 0, reach), to.narrow(1, 0, reach));
-    backend.map(Program::of(Formula::add), {from.narrow(1, reach, rest), from.narrow(1, 0, rest), to.narrow(1, reach, rest)});
+    backend.map(Program::of(Formula::add),
+                {from.narrow(1, reach, rest), from.narrow(1, 0, rest), to.narrow(1, reach, rest)});
   }
 }
 

@@ -42,7 +42,9 @@ struct Ranked {
   unsigned long long key;
   int64_t position;
 
-  bool operator<(const Ranked& other) const { return key < other.key || (key == other.key && position < other.position); }
+  bool operator<(const Ranked& other) const {
+    return key < other.key || (key == other.key && position < other.position);
+  }
 };
 
 void radix_sort(std::vector<Ranked>& items, std::vector<Ranked>& spare, int key_bytes) {
@@ -75,7 +77,8 @@ void sort_as(const View& keys, bool descending, const View& order) {
       } else {
         std::sort(items.begin(), items.end());
       }
-      for (int64_t index = 0; index < wanted; ++index) order.as<int64_t>()[row * wanted + index] = items[index].position;
+      for (int64_t index = 0; index < wanted; ++index)
+        order.as<int64_t>()[row * wanted + index] = items[index].position;
     }
   });
 }

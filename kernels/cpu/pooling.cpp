@@ -97,7 +97,7 @@ void average_pool_backward_as(const Window& window, const View& output_grad, con
     for (int row = window.height.first_window(y); row < window.height.end_window(y); ++row) {
       for (int column = window.width.first_window(x); column < window.width.end_window(x); ++column) {
         if (!window.height.touches(row, y) || !window.width.touches(column, x)) continue;
-const auto area = static_cast<T>(window.area(window.height.taps(row), window.width.taps(column)));
+        const auto area = static_cast<T>(window.area(window.height.taps(row), window.width.taps(column)));
         add_scaled(total, source + (int64_t{row} * window.width.output + column) * channels, 1 / area, channels);
       }
     }

@@ -12,8 +12,8 @@
 #endif
 
 #include "spool/device.h"
-#include "src/core/error.h"
 #include "src/core/backend.h"
+#include "src/core/error.h"
 
 namespace spool {
 namespace {

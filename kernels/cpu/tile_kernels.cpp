@@ -1,12 +1,12 @@
 #include "kernels/cpu/tile_kernels.h"
 
-#include <type_traits>
-#include <numeric>
 #include <functional>
+#include <numeric>
+#include <type_traits>
 
 #include "kernels/common/convert.h"
-#include "src/core/reducer_identity.h"
 #include "kernels/cpu/simd_targets.h"
+#include "src/core/reducer_identity.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/tile_kernels.cpp"
@@ -24,7 +24,8 @@ struct Formulas : Simd<T> {
   using Base = Simd<T>;
   using Base::choose, Base::either, Base::is_nan, Base::negated, Base::magnitude, Base::round_down, Base::exp,
       Base::log, Base::sqrt, Base::sin, Base::cos, Base::tanh, Base::pow, Base::floored_quotient,
-      Base::floored_remainder, Base::as_bfloat16, Base::as_float16, Base::round_to_even, Base::expm1, Base::log1p, Base::erf, Base::asin, Base::atan, Base::atan2, Base::both_bits, Base::checked_probability;
+      Base::floored_remainder, Base::as_bfloat16, Base::as_float16, Base::round_to_even, Base::expm1, Base::log1p,
+      Base::erf, Base::asin, Base::atan, Base::atan2, Base::both_bits, Base::checked_probability;
   using typename Base::Vector;
 
   template <Formula kFormula>
@@ -166,7 +167,8 @@ constexpr TileKernels make_kernels() {
 #undef SPOOL_ENTRY
       {move<Stored, T>...},
       {move<T, Stored>...},
-      {Accumulator<T, Reducer::sum>::run, Accumulator<T, Reducer::max>::run, Accumulator<T, Reducer::min>::run, Accumulator<T, Reducer::product>::run},
+      {Accumulator<T, Reducer::sum>::run, Accumulator<T, Reducer::max>::run, Accumulator<T, Reducer::min>::run,
+       Accumulator<T, Reducer::product>::run},
   };
 }
 

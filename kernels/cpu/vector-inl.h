@@ -121,8 +121,10 @@ struct Simd {
     if constexpr (sizeof(T) == 8) return each_lane(a, a, [](T x, T) { return std::erf(x); });
     // Least-squares fits of erf(x) / x in x * x below 1, and of log(erfc(x)) from 1 to 4. The relative error is 2e-7.
     const Vector size = hn::Min(magnitude(a), splat(4));
-    const Vector near = polynomial(a * a, {7.88249745e-05, -0.000801885501, 0.00518931216, -0.0268543288, 0.112835974, -0.37612626, 1.12837911});
-    const Vector far = polynomial(size, {0.000168765138, -0.00277339621, 0.0211368166, -0.101636477, -0.639840305, -1.12606847, -0.000592383847});
+    const Vector near = polynomial(
+        a * a, {7.88249745e-05, -0.000801885501, 0.00518931216, -0.0268543288, 0.112835974, -0.37612626, 1.12837911});
+    const Vector far = polynomial(
+        size, {0.000168765138, -0.00277339621, 0.0211368166, -0.101636477, -0.639840305, -1.12606847, -0.000592383847});
     return choose(splat(1) < magnitude(a), hn::CopySign(splat(1) - hn::Exp(Tag(), far), a), a * near);
   }
 
@@ -139,7 +141,8 @@ struct Simd {
 
   static HWY_INLINE Vector atan2(Vector a, Vector b) {
     const Vector ratio = a / b;
-    if (!hn::AllTrue(Tag(), magnitude(ratio) < splat(kInfinity))) return each_lane(a, b, [](T y, T x) { return std::atan2(y, x); });
+    if (!hn::AllTrue(Tag(), magnitude(ratio) < splat(kInfinity)))
+      return each_lane(a, b, [](T y, T x) { return std::atan2(y, x); });
     return choose(b < splat(0), atan(ratio) + hn::CopySign(splat(std::numbers::pi), a), atan(ratio));
   }
 
@@ -179,9 +182,11 @@ struct Simd {
         const hn::Half<Tag> half;
         const typename Simd<double>::Tag wide;
         const auto part = [&](auto base, auto exponent) HWY_ATTR {
-          return hn::DemoteTo(half, Simd<double>::exp(hn::PromoteTo(wide, exponent) * hn::Log(wide, hn::PromoteTo(wide, base))));
+          return hn::DemoteTo(
+              half, Simd<double>::exp(hn::PromoteTo(wide, exponent) * hn::Log(wide, hn::PromoteTo(wide, base))));
         };
-        return hn::Combine(Tag(), part(hn::UpperHalf(half, a), hn::UpperHalf(half, b)), part(hn::LowerHalf(half, a), hn::LowerHalf(half, b)));
+        return hn::Combine(Tag(), part(hn::UpperHalf(half, a), hn::UpperHalf(half, b)),
+                           part(hn::LowerHalf(half, a), hn::LowerHalf(half, b)));
       }
     }
     return each_lane(a, b, [](T x, T y) { return std::pow(x, y); });

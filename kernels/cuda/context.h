@@ -11,7 +11,6 @@
 
 namespace spool::cuda {
 
-
 class Context;
 
 /// One branch of a graph. Branches run side by side, and long after they were captured, so each has scratch memory of

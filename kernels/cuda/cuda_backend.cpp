@@ -1,12 +1,12 @@
 #include <memory>
 
+#include "kernels/common/doubling_sum.h"
 #include "kernels/common/staged_convolution.h"
 #include "kernels/common/stepwise.h"
 #include "kernels/cuda/capture.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cublas.h"
 #include "kernels/cuda/cudnn.h"
-#include "kernels/common/doubling_sum.h"
 #include "kernels/cuda/uploads.h"
 
 namespace spool::cuda {

@@ -195,7 +195,6 @@ cudnnStatus_t Cudnn::run(const Plan& plan, const Convolution& convolution) {
 
 // The result is written where it belongs, so timing takes no extra tensors.
 float Cudnn::milliseconds(const Plan& plan, const Convolution& convolution) {
-  
   const auto record = [&](cudaEvent_t* event) {
     check(cudaEventCreate(event));
     check(cudaEventRecord(*event, context_.stream()));

@@ -18,15 +18,18 @@ void Uploads::copy(const void* host, void* device, std::size_t bytes) {
     const std::size_t count = std::min(kSlotBytes, bytes - done);
     const Slot& slot = ring_.emplace_back(take_slot());
     std::memcpy(slot.memory.get(), static_cast<const std::byte*>(host) + done, count);
-    check(cudaMemcpyAsync(static_cast<std::byte*>(device) + done, slot.memory.get(), count, cudaMemcpyHostToDevice, context_.stream()));
+    check(cudaMemcpyAsync(static_cast<std::byte*>(device) + done, slot.memory.get(), count, cudaMemcpyHostToDevice,
+                          context_.stream()));
     check(cudaEventRecord(slot.emptied.get(), context_.stream()));
   }
 }
 
 Uploads::Slot Uploads::take_slot() {
-  if (ring_.empty() || (ring_.size() < kMostSlots && cudaEventQuery(ring_.front().emptied.get()) == cudaErrorNotReady)) {
-    return {decltype(Slot::memory)([](void** memory) { check(cudaHostAlloc(memory, kSlotBytes, cudaHostAllocDefault)); }),
-            Event([](cudaEvent_t* event) { check(cudaEventCreateWithFlags(event, cudaEventDisableTiming)); })};
+  if (ring_.empty() ||
+      (ring_.size() < kMostSlots && cudaEventQuery(ring_.front().emptied.get()) == cudaErrorNotReady)) {
+    return {
+        decltype(Slot::memory)([](void** memory) { check(cudaHostAlloc(memory, kSlotBytes, cudaHostAllocDefault)); }),
+        Event([](cudaEvent_t* event) { check(cudaEventCreateWithFlags(event, cudaEventDisableTiming)); })};
   }
   check(cudaEventSynchronize(ring_.front().emptied.get()));
   Slot slot = std::move(ring_.front());

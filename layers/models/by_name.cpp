@@ -17,18 +17,29 @@ Factory of_resnet(ResNet (*make)(const ResNetOptions&)) {
 
 std::vector<std::pair<std::string, Factory>> factories() {
   std::vector<std::pair<std::string, Factory>> all{
-      {"resnet-18", of_resnet(resnet18)}, {"resnet-34", of_resnet(resnet34)}, {"resnet-50", of_resnet(resnet50)},
-      {"resnet-101", of_resnet(resnet101)}, {"resnet-152", of_resnet(resnet152)}, {"resnet-20", of_resnet(resnet20)},
-      {"resnet-32", of_resnet(resnet32)}, {"resnet-56", of_resnet(resnet56)},
-      {"mobilenet-v1", mobilenet_v1}, {"mobilenet-v2", mobilenet_v2}, {"squeezenet-1.0", squeezenet1_0}, {"squeezenet-1.1", squeezenet1_1},
+      {"resnet-18", of_resnet(resnet18)},
+      {"resnet-34", of_resnet(resnet34)},
+      {"resnet-50", of_resnet(resnet50)},
+      {"resnet-101", of_resnet(resnet101)},
+      {"resnet-152", of_resnet(resnet152)},
+      {"resnet-20", of_resnet(resnet20)},
+      {"resnet-32", of_resnet(resnet32)},
+      {"resnet-56", of_resnet(resnet56)},
+      {"mobilenet-v1", mobilenet_v1},
+      {"mobilenet-v2", mobilenet_v2},
+      {"squeezenet-1.0", squeezenet1_0},
+      {"squeezenet-1.1", squeezenet1_1},
       {"inception-v3", [](const ModelOptions& options) { return plain(inception_v3(options)); }},
-      {"xception", xception}, {"overfeat", overfeat}, {"yolo-v1", yolo_v1},
+      {"xception", xception},
+      {"overfeat", overfeat},
+      {"yolo-v1", yolo_v1},
   };
   for (const int depth : {11, 13, 16, 19}) {
     all.emplace_back(fmt::format("vgg-{}", depth), std::bind_front(vgg, depth));
     all.emplace_back(fmt::format("vgg-{}-bn", depth), std::bind_front(vgg_bn, depth));
   }
-  for (const int depth : {121, 161, 169, 201}) all.emplace_back(fmt::format("densenet-{}", depth), std::bind_front(densenet, depth));
+  for (const int depth : {121, 161, 169, 201})
+    all.emplace_back(fmt::format("densenet-{}", depth), std::bind_front(densenet, depth));
   return all;
 }
 

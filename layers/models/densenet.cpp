@@ -12,17 +12,20 @@ struct DenseLayer : Sequential {
   Tensor operator()(const Tensor& x) { return cat({x, Sequential::operator()(x)}, 1); }
 };
 
-void add_activated_conv(Sequential& layers, const std::string& suffix, int64_t inputs, int64_t outputs, int64_t kernel) {
+void add_activated_conv(Sequential& layers, const std::string& suffix, int64_t inputs, int64_t outputs,
+                        int64_t kernel) {
   layers.append("norm" + suffix, nn::BatchNorm2d(inputs));
   layers.append(relu);
-  nn::Conv2d& conv = layers.append("conv" + suffix, nn::Conv2d(inputs, outputs, kernel, {.padding = kernel / 2, .bias = false}));
+  nn::Conv2d& conv =
+      layers.append("conv" + suffix, nn::Conv2d(inputs, outputs, kernel, {.padding = kernel / 2, .bias = false}));
   nn::init::kaiming_normal_(conv.weight);
 }
 
 }  // namespace
 
 Sequential densenet(int depth, const ModelOptions& options) {
-  const std::map<int, std::array<int, 4>> block_sizes{{121, {6, 12, 24, 16}}, {161, {6, 12, 36, 24}}, {169, {6, 12, 32, 32}}, {201, {6, 12, 48, 32}}};
+  const std::map<int, std::array<int, 4>> block_sizes{
+      {121, {6, 12, 24, 16}}, {161, {6, 12, 36, 24}}, {169, {6, 12, 32, 32}}, {201, {6, 12, 48, 32}}};
   if (!block_sizes.contains(depth)) fail("densenet", "the depth must be 121, 161, 169 or 201, not {}", depth);
   const int64_t growth = depth == 161 ? 48 : 32;
   int64_t channels = 2 * growth;

@@ -15,7 +15,11 @@ struct Unit {
 Sequential make_unit(int64_t inputs, const Unit& unit) {
   const Padding padding = unit.pads ? Padding{unit.kernel[0] / 2, unit.kernel.back() / 2} : 0;
   Sequential layers;
-  nn::init::normal_(layers.append("conv", nn::Conv2d(inputs, unit.width, unit.kernel, {.stride = unit.stride, .padding = padding, .bias = false})).weight, 0, 0.1);
+  nn::init::normal_(layers
+                        .append("conv", nn::Conv2d(inputs, unit.width, unit.kernel,
+                                                   {.stride = unit.stride, .padding = padding, .bias = false}))
+                        .weight,
+                    0, 0.1);
   layers.append("bn", nn::BatchNorm2d(unit.width, {.eps = 1e-3}));
   layers.append(relu);
   return layers;
@@ -44,12 +48,14 @@ class Mixed : public nn::Module {
     Branch& branch = branches_.emplace_back();
     int64_t channels = inputs_;
     for (const Unit& unit : units) {
-      const std::string numbered = units.size() > 1 || forks ? fmt::format("{}_{}", name, branch.chain.size() + 1) : name;
+      const std::string numbered =
+          units.size() > 1 || forks ? fmt::format("{}_{}", name, branch.chain.size() + 1) : name;
       branch.chain.push_back(&child(numbered, make_unit(std::exchange(channels, unit.width), unit)));
     }
     if (!forks) return *this;
     const std::string last = fmt::format("{}_{}", name, units.size() + 1);
-    branch.fork = {&child(last + "a", make_unit(channels, {channels, {1, 3}})), &child(last + "b", make_unit(channels, {channels, {3, 1}}))};
+    branch.fork = {&child(last + "a", make_unit(channels, {channels, {1, 3}})),
+                   &child(last + "b", make_unit(channels, {channels, {3, 1}}))};
     return *this;
   }
 
@@ -86,11 +92,22 @@ InceptionV3::InceptionV3(const ModelOptions& options) {
   const Sizes across{1, 7};
   const Sizes down{7, 1};
   for (const auto& [name, inputs] : {Named{"Mixed_5b", 192}, {"Mixed_5c", 256}, {"Mixed_5d", 288}}) {
-    append(name, Mixed(inputs)).chain("branch1x1", {{64}}).chain("branch5x5", {{48}, {64, 5}}).chain("branch3x3dbl", {{64}, {96, 3}, {96, 3}}).smoothed(inputs == 192 ? 32 : 64);
+    append(name, Mixed(inputs))
+        .chain("branch1x1", {{64}})
+        .chain("branch5x5", {{48}, {64, 5}})
+        .chain("branch3x3dbl", {{64}, {96, 3}, {96, 3}})
+        .smoothed(inputs == 192 ? 32 : 64);
   }
-  append("Mixed_6a", Mixed(288)).chain("branch3x3", {{384, 3, 2}}).chain("branch3x3dbl", {{64}, {96, 3}, {96, 3, 2}}).pooled();
+  append("Mixed_6a", Mixed(288))
+      .chain("branch3x3", {{384, 3, 2}})
+      .chain("branch3x3dbl", {{64}, {96, 3}, {96, 3, 2}})
+      .pooled();
   for (const auto& [name, width] : {Named{"Mixed_6b", 128}, {"Mixed_6c", 160}, {"Mixed_6d", 160}, {"Mixed_6e", 192}}) {
-    append(name, Mixed(768)).chain("branch1x1", {{192}}).chain("branch7x7", {{width}, {width, across}, {192, down}}).chain("branch7x7dbl", {{width}, {width, down}, {width, across}, {width, down}, {192, across}}).smoothed(192);
+    append(name, Mixed(768))
+        .chain("branch1x1", {{192}})
+        .chain("branch7x7", {{width}, {width, across}, {192, down}})
+        .chain("branch7x7dbl", {{width}, {width, down}, {width, across}, {width, down}, {192, across}})
+        .smoothed(192);
   }
 
   steps_before_aux_ = size();
@@ -101,9 +118,16 @@ InceptionV3::InceptionV3(const ModelOptions& options) {
   aux_->append(global_mean);
   aux_->append("fc", narrow_linear(768, options.num_classes));
 
-  append("Mixed_7a", Mixed(768)).chain("branch3x3", {{192}, {320, 3, 2}}).chain("branch7x7x3", {{192}, {192, across}, {192, down}, {192, 3, 2}}).pooled();
+  append("Mixed_7a", Mixed(768))
+      .chain("branch3x3", {{192}, {320, 3, 2}})
+      .chain("branch7x7x3", {{192}, {192, across}, {192, down}, {192, 3, 2}})
+      .pooled();
   for (const auto& [name, inputs] : {Named{"Mixed_7b", 1280}, {"Mixed_7c", 2048}}) {
-    append(name, Mixed(inputs)).chain("branch1x1", {{320}}).chain("branch3x3", {{384}}, true).chain("branch3x3dbl", {{448}, {384, 3}}, true).smoothed(192);
+    append(name, Mixed(inputs))
+        .chain("branch1x1", {{320}})
+        .chain("branch3x3", {{384}}, true)
+        .chain("branch3x3dbl", {{448}, {384, 3}}, true)
+        .smoothed(192);
   }
   append(global_mean);
   append("dropout", nn::Dropout());

@@ -8,7 +8,9 @@ Sequential activated(nn::Conv2d conv) {
   return Sequential(std::move(conv), nn::BatchNorm2d(channels), nn::ReLU6());
 }
 
-Sequential depthwise(int64_t channels, int64_t stride) { return activated(bare_conv(channels, channels, 3, stride, channels)); }
+Sequential depthwise(int64_t channels, int64_t stride) {
+  return activated(bare_conv(channels, channels, 3, stride, channels));
+}
 
 template <class Block>
 Block inverted_bottleneck(int64_t inputs, int64_t outputs, int64_t stride, int64_t expansion) {
@@ -52,10 +54,12 @@ Sequential mobilenet_v2(const ModelOptions& options) {
   Sequential features;
   int64_t channels = 32;
   features.append(activated(bare_conv(options.in_channels, channels, 3, 2)));
-  for (const auto& [width, blocks, stride] : {Stage{16, 1, 1}, {24, 2, 2}, {32, 3, 2}, {64, 4, 2}, {96, 3, 1}, {160, 3, 2}, {320, 1, 1}}) {
+  for (const auto& [width, blocks, stride] :
+       {Stage{16, 1, 1}, {24, 2, 2}, {32, 3, 2}, {64, 4, 2}, {96, 3, 1}, {160, 3, 2}, {320, 1, 1}}) {
     const int64_t expansion = width == 16 ? 1 : 6;
     features.append(inverted_bottleneck<Sequential>(std::exchange(channels, width), width, stride, expansion));
-    for (int block = 1; block < blocks; ++block) features.append(inverted_bottleneck<Residual>(width, width, 1, expansion));
+    for (int block = 1; block < blocks; ++block)
+      features.append(inverted_bottleneck<Residual>(width, width, 1, expansion));
   }
   features.append(activated(bare_conv(channels, 1280, 1)));
   return with_classifier(std::move(features), 1280, 0.2, options);

@@ -7,8 +7,6 @@
 namespace spool::models {
 namespace {
 
-
-
 constexpr int64_t kExpansion = 4;
 
 int64_t stage_outputs(const ResNet::Architecture& architecture, int64_t stage) {
@@ -66,14 +64,14 @@ ResNet for_small_images(int depth, ResNetOptions options) {
 
 ResNet::ResNet(const Architecture& architecture, const ResNetOptions& options)
     : conv1(append("conv1", options.small_images ? bare_conv(options.in_channels, architecture.width, 3)
-                                                : bare_conv(options.in_channels, architecture.width, 7, 2))),
+                                                 : bare_conv(options.in_channels, architecture.width, 7, 2))),
       bn1(append("bn1", nn::BatchNorm2d(architecture.width))),
       stages(add_stages(architecture, !options.small_images)),
-      fc(append("fc", nn::Linear(stage_outputs(architecture, std::ssize(stages) - 1), options.num_classes))){}
+      fc(append("fc", nn::Linear(stage_outputs(architecture, std::ssize(stages) - 1), options.num_classes))) {}
 
 std::vector<nn::Sequential*> ResNet::add_stages(const Architecture& architecture, bool pools) {
- append(relu);
- if (pools) append("maxpool", nn::MaxPool2d(3, {.stride = 2, .padding = 1}));
+  append(relu);
+  if (pools) append("maxpool", nn::MaxPool2d(3, {.stride = 2, .padding = 1}));
   std::vector<nn::Sequential*> added;
   int64_t channels = architecture.width;
   for (int64_t stage = 0; stage < std::ssize(architecture.depths); ++stage) {
@@ -85,7 +83,7 @@ std::vector<nn::Sequential*> ResNet::add_stages(const Architecture& architecture
     }
   }
   append(global_mean);
- return added;
+  return added;
 }
 
 ResNet resnet18(const ResNetOptions& options) { return {{.depths = {2, 2, 2, 2}}, options}; }

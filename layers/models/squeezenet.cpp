@@ -27,9 +27,11 @@ struct Fire : nn::Module {
 };
 
 /// Each stage is a pooling, and then fire modules with these squeezed widths.
-Sequential squeezenet(int64_t channels, int64_t kernel, const std::vector<std::vector<int64_t>>& stages, const ModelOptions& options) {
+Sequential squeezenet(int64_t channels, int64_t kernel, const std::vector<std::vector<int64_t>>& stages,
+                      const ModelOptions& options) {
   Sequential model;
-  Sequential& features = model.append("features", Sequential(conv(options.in_channels, channels, kernel, {.stride = 2}), nn::ReLU()));
+  Sequential& features =
+      model.append("features", Sequential(conv(options.in_channels, channels, kernel, {.stride = 2}), nn::ReLU()));
   for (const std::vector<int64_t>& stage : stages) {
     features.append(nn::MaxPool2d(3, {.stride = 2, .ceil_mode = true}));
     for (const int64_t squeezed : stage) features.append(Fire(std::exchange(channels, 8 * squeezed), squeezed));
@@ -42,7 +44,11 @@ Sequential squeezenet(int64_t channels, int64_t kernel, const std::vector<std::v
 
 }  // namespace
 
-Sequential squeezenet1_0(const ModelOptions& options) { return squeezenet(96, 7, {{16, 16, 32}, {32, 48, 48, 64}, {64}}, options); }
-Sequential squeezenet1_1(const ModelOptions& options) { return squeezenet(64, 3, {{16, 16}, {32, 32}, {48, 48, 64, 64}}, options); }
+Sequential squeezenet1_0(const ModelOptions& options) {
+  return squeezenet(96, 7, {{16, 16, 32}, {32, 48, 48, 64}, {64}}, options);
+}
+Sequential squeezenet1_1(const ModelOptions& options) {
+  return squeezenet(64, 3, {{16, 16}, {32, 32}, {48, 48, 64, 64}}, options);
+}
 
 }  // namespace spool::models

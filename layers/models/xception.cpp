@@ -11,7 +11,8 @@ void add_separable(Sequential& layers, int64_t inputs, int64_t outputs) {
 /// Two separable convolutions and a pooling, beside a strided shortcut.
 struct Reduction : nn::Module {
   Reduction(int64_t inputs, int64_t middle, int64_t outputs, bool starts_with_relu)
-      : shortcut(child("shortcut", Sequential(bare_conv(inputs, outputs, 1, 2), nn::BatchNorm2d(outputs)))), layers(child("layers", Sequential())) {
+      : shortcut(child("shortcut", Sequential(bare_conv(inputs, outputs, 1, 2), nn::BatchNorm2d(outputs)))),
+        layers(child("layers", Sequential())) {
     if (starts_with_relu) layers.append(relu);
     add_separable(layers, inputs, middle);
     layers.append(relu);
@@ -29,8 +30,11 @@ struct Reduction : nn::Module {
 
 Sequential xception(const ModelOptions& options) {
   Sequential model;
-  model.append("stem", Sequential(he_conv(options.in_channels, 32, 3, {.stride = 2, .bias = false}), nn::BatchNorm2d(32), nn::ReLU(), he_conv(32, 64, 3, {.bias = false}), nn::BatchNorm2d(64), nn::ReLU()));
-  model.append("entry", Sequential(Reduction(64, 128, 128, false), Reduction(128, 256, 256, true), Reduction(256, 728, 728, true)));
+  model.append("stem",
+               Sequential(he_conv(options.in_channels, 32, 3, {.stride = 2, .bias = false}), nn::BatchNorm2d(32),
+                          nn::ReLU(), he_conv(32, 64, 3, {.bias = false}), nn::BatchNorm2d(64), nn::ReLU()));
+  model.append("entry", Sequential(Reduction(64, 128, 128, false), Reduction(128, 256, 256, true),
+                                   Reduction(256, 728, 728, true)));
   Sequential& middle = model.append("middle", Sequential());
   for (int block = 0; block < 8; ++block) {
     Residual& layers = middle.append(Residual());

@@ -20,12 +20,16 @@ Rule as(const char* type) {
 
 /// The same where booleans need another operator.
 Rule as(const char* type, const char* for_booleans) {
-  return [=](Tracer& graph, const Entry& op) { return direct(graph, op, op.outputs[0].dtype() == DType::boolean ? for_booleans : type); };
+  return [=](Tracer& graph, const Entry& op) {
+    return direct(graph, op, op.outputs[0].dtype() == DType::boolean ? for_booleans : type);
+  };
 }
 
 /// The same for an operator that leaves integers as they are, and that ONNX defines only for reals.
 Rule rounding(const char* type) {
-  return [type](Tracer& graph, const Entry& op) { return is_floating(op.outputs[0].dtype()) ? direct(graph, op, type) : graph.as_result_type(op); };
+  return [type](Tracer& graph, const Entry& op) {
+    return is_floating(op.outputs[0].dtype()) ? direct(graph, op, type) : graph.as_result_type(op);
+  };
 }
 
 Rule comparison(const char* type) {
@@ -39,7 +43,8 @@ Rule comparison(const char* type) {
 
 /// An operator with one float attribute, which is the op's second operand.
 Names with_alpha(Tracer& graph, const Entry& op, const char* type) {
-  return {graph.node(type, {graph.value(op.inputs[0], op.outputs[0].dtype())}, {{"alpha", op.inputs[1].impl().literal->as<float>()}})};
+  return {graph.node(type, {graph.value(op.inputs[0], op.outputs[0].dtype())},
+                     {{"alpha", op.inputs[1].impl().literal->as<float>()}})};
 }
 
 // ONNX's Mod follows Python only for integers.
@@ -69,8 +74,10 @@ Names atan2(Tracer& graph, const Entry& op) {
   const auto if_negative = [&](const std::string& x, const std::string& a, const std::string& b) {
     return graph.node("Where", {graph.node("Less", {x, number(0)}), a, b});
   };
-  const std::string turn = if_negative(names[1], if_negative(names[0], number(-std::numbers::pi), number(std::numbers::pi)), number(0));
-  const std::string ratio = graph.node("Where", {graph.node("Equal", {names[0], number(0)}), names[0], graph.node("Div", names)});
+  const std::string turn =
+      if_negative(names[1], if_negative(names[0], number(-std::numbers::pi), number(std::numbers::pi)), number(0));
+  const std::string ratio =
+      graph.node("Where", {graph.node("Equal", {names[0], number(0)}), names[0], graph.node("Div", names)});
   return {graph.node("Add", {graph.node("Atan", {ratio}), turn})};
 }
 
@@ -79,30 +86,89 @@ Names atan2(Tracer& graph, const Entry& op) {
 Rules elementwise_rules(int opset) {
   const Rule unchanged = [](Tracer& graph, const Entry& op) { return graph.as_result_type(op); };
   Rules rules{
-      {"negate", as("Neg")}, {"abs", as("Abs")}, {"sign", as("Sign")}, {"relu", as("Relu")}, {"exp", as("Exp")}, {"log", as("Log")}, {"sqrt", as("Sqrt")}, {"erf", as("Erf")},
-      {"sin", as("Sin")}, {"cos", as("Cos")}, {"tan", as("Tan")}, {"asin", as("Asin")}, {"acos", as("Acos")}, {"atan", as("Atan")}, {"atan2", atan2},
-      {"sinh", as("Sinh")}, {"cosh", as("Cosh")}, {"tanh", as("Tanh")}, {"asinh", as("Asinh")}, {"acosh", as("Acosh")}, {"atanh", as("Atanh")},
-      {"sigmoid", as("Sigmoid")}, {"selu", as("Selu")}, {"softplus", as("Softplus")}, {"softsign", as("Softsign")}, {"hardswish", as("HardSwish")}, {"hardtanh", as("Clip")},
-      {"add", as("Add", "Or")}, {"subtract", as("Sub")}, {"multiply", as("Mul", "And")}, {"divide", as("Div")},
-      {"add_", as("Add")}, {"subtract_", as("Sub")}, {"multiply_", as("Mul")}, {"divide_", as("Div")},
-      {"pow", as("Pow")}, {"maximum", as("Max", "Or")}, {"minimum", as("Min", "And")},
-      {"logical_and", as("And")}, {"logical_or", as("Or")}, {"logical_xor", as("Xor")},
-      {"bitwise_and", as("BitwiseAnd", "And")}, {"bitwise_or", as("BitwiseOr", "Or")}, {"bitwise_xor", as("BitwiseXor", "Xor")},
-      {"floor", rounding("Floor")}, {"ceil", rounding("Ceil")}, {"round", rounding("Round")},
-      {"floor_divide", floored_division}, {"remainder", floored_division},
-      {"equal", comparison("Equal")}, {"not_equal", comparison("Equal")}, {"less", comparison("Less")}, {"less_equal", comparison("LessOrEqual")},
+      {"negate", as("Neg")},
+      {"abs", as("Abs")},
+      {"sign", as("Sign")},
+      {"relu", as("Relu")},
+      {"exp", as("Exp")},
+      {"log", as("Log")},
+      {"sqrt", as("Sqrt")},
+      {"erf", as("Erf")},
+      {"sin", as("Sin")},
+      {"cos", as("Cos")},
+      {"tan", as("Tan")},
+      {"asin", as("Asin")},
+      {"acos", as("Acos")},
+      {"atan", as("Atan")},
+      {"atan2", atan2},
+      {"sinh", as("Sinh")},
+      {"cosh", as("Cosh")},
+      {"tanh", as("Tanh")},
+      {"asinh", as("Asinh")},
+      {"acosh", as("Acosh")},
+      {"atanh", as("Atanh")},
+      {"sigmoid", as("Sigmoid")},
+      {"selu", as("Selu")},
+      {"softplus", as("Softplus")},
+      {"softsign", as("Softsign")},
+      {"hardswish", as("HardSwish")},
+      {"hardtanh", as("Clip")},
+      {"add", as("Add", "Or")},
+      {"subtract", as("Sub")},
+      {"multiply", as("Mul", "And")},
+      {"divide", as("Div")},
+      {"add_", as("Add")},
+      {"subtract_", as("Sub")},
+      {"multiply_", as("Mul")},
+      {"divide_", as("Div")},
+      {"pow", as("Pow")},
+      {"maximum", as("Max", "Or")},
+      {"minimum", as("Min", "And")},
+      {"logical_and", as("And")},
+      {"logical_or", as("Or")},
+      {"logical_xor", as("Xor")},
+      {"bitwise_and", as("BitwiseAnd", "And")},
+      {"bitwise_or", as("BitwiseOr", "Or")},
+      {"bitwise_xor", as("BitwiseXor", "Xor")},
+      {"floor", rounding("Floor")},
+      {"ceil", rounding("Ceil")},
+      {"round", rounding("Round")},
+      {"floor_divide", floored_division},
+      {"remainder", floored_division},
+      {"equal", comparison("Equal")},
+      {"not_equal", comparison("Equal")},
+      {"less", comparison("Less")},
+      {"less_equal", comparison("LessOrEqual")},
       {"where", where},
-      {"copy", unchanged}, {"transfer", unchanged}, {"detach", unchanged}, {"checked_probability", unchanged},
+      {"copy", unchanged},
+      {"transfer", unchanged},
+      {"detach", unchanged},
+      {"checked_probability", unchanged},
       {"elu", [](Tracer& graph, const Entry& op) { return with_alpha(graph, op, "Elu"); }},
-      {"leaky_relu", [](Tracer& graph, const Entry& op) { return is_literal(op.inputs[1]) ? with_alpha(graph, op, "LeakyRelu") : direct(graph, op, "PRelu"); }},
-      {"hardsigmoid", [](Tracer& graph, const Entry& op) { return Names{graph.node("HardSigmoid", graph.as_result_type(op), {{"alpha", 1.0F / 6}})}; }},
-      {"expm1", [](Tracer& graph, const Entry& op) { return Names{graph.node("Sub", {direct(graph, op, "Exp")[0], graph.scalar(1, op.outputs[0].dtype())})}; }},
-      {"log1p", [](Tracer& graph, const Entry& op) { return Names{graph.node("Log", {graph.node("Add", {graph.as_result_type(op)[0], graph.scalar(1, op.outputs[0].dtype())})})}; }},
+      {"leaky_relu",
+       [](Tracer& graph, const Entry& op) {
+         return is_literal(op.inputs[1]) ? with_alpha(graph, op, "LeakyRelu") : direct(graph, op, "PRelu");
+       }},
+      {"hardsigmoid",
+       [](Tracer& graph, const Entry& op) {
+         return Names{graph.node("HardSigmoid", graph.as_result_type(op), {{"alpha", 1.0F / 6}})};
+       }},
+      {"expm1",
+       [](Tracer& graph, const Entry& op) {
+         return Names{graph.node("Sub", {direct(graph, op, "Exp")[0], graph.scalar(1, op.outputs[0].dtype())})};
+       }},
+      {"log1p",
+       [](Tracer& graph, const Entry& op) {
+         return Names{graph.node(
+             "Log", {graph.node("Add", {graph.as_result_type(op)[0], graph.scalar(1, op.outputs[0].dtype())})})};
+       }},
   };
   if (opset >= 18) rules.emplace("mish", as("Mish"));
   if (opset < 20) return rules;
   rules.emplace("gelu", as("Gelu"));
-  rules.emplace("gelu_tanh", [](Tracer& graph, const Entry& op) { return Names{graph.node("Gelu", graph.as_result_type(op), {{"approximate", std::string("tanh")}})}; });
+  rules.emplace("gelu_tanh", [](Tracer& graph, const Entry& op) {
+    return Names{graph.node("Gelu", graph.as_result_type(op), {{"approximate", std::string("tanh")}})};
+  });
   return rules;
 }
 

@@ -5,10 +5,10 @@
 #include <variant>
 #include <vector>
 
+#include "onnx/element_type.h"
+#include "spool/onnx.h"
 #include "spool/tensor.h"
 #include "src/core/error.h"
-#include "spool/onnx.h"
-#include "onnx/element_type.h"
 
 // An ONNX graph as plain data, which is easy to compare and to rewrite. Only the writer knows protobuf.
 
@@ -48,9 +48,9 @@ struct Numbers {
 };
 
 struct Initializer {
- std::string name;
- Tensor tensor;
- bool is_trained = true;
+  std::string name;
+  Tensor tensor;
+  bool is_trained = true;
 };
 
 /// A value whose shape was seen.

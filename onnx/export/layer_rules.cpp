@@ -25,8 +25,11 @@ std::string given_or(Tracer& graph, const Entry& op, int input, const Shape& sha
 }
 
 Names batch_norm(Tracer& graph, const Entry& op) {
-  const auto vector = [&](int input, double otherwise) { return given_or(graph, op, input, {op.inputs[0].size(1)}, otherwise); };
-  return {graph.node("BatchNormalization", {graph.value(op.inputs[0]), vector(1, 1), vector(2, 0), vector(3, 0), vector(4, 1)},
+  const auto vector = [&](int input, double otherwise) {
+    return given_or(graph, op, input, {op.inputs[0].size(1)}, otherwise);
+  };
+  return {graph.node("BatchNormalization",
+                     {graph.value(op.inputs[0]), vector(1, 1), vector(2, 0), vector(3, 0), vector(4, 1)},
                      {{"epsilon", static_cast<float>(op.attributes.as<double>())}})};
 }
 
@@ -34,7 +37,8 @@ Names sample_norm(Tracer& graph, const Entry& op) {
   const auto& settings = op.attributes.as<Normalization>();
   const Tensor& x = op.inputs[0];
   const bool by_layer = op.name == "layer_norm";
-  const Shape shape = by_layer ? Shape(std::span(x.shape().begin() + settings.first_axis, x.shape().end())) : Shape{x.size(1)};
+  const Shape shape =
+      by_layer ? Shape(std::span(x.shape().begin() + settings.first_axis, x.shape().end())) : Shape{x.size(1)};
   std::vector<Attribute> attributes{{"epsilon", static_cast<float>(settings.eps)}};
   if (by_layer) attributes.push_back({"axis", settings.first_axis - x.dim()});
   return {graph.node(by_layer ? "LayerNormalization" : "InstanceNormalization",
@@ -42,11 +46,15 @@ Names sample_norm(Tracer& graph, const Entry& op) {
 }
 
 Names einsum(Tracer& graph, const Entry& op) {
-  return {graph.node("Einsum", graph.as_result_type(op), {{"equation", std::string(op.attributes.as<Equation>().data())}})};
+  return {
+      graph.node("Einsum", graph.as_result_type(op), {{"equation", std::string(op.attributes.as<Equation>().data())}})};
 }
 
 Names in_training(Tracer& /*graph*/, const Entry& op) {
-  refuse("the op {} cannot be exported; if it comes from a module in training mode, call eval() or pass the module as .module", op.name);
+  refuse(
+      "the op {} cannot be exported; if it comes from a module in training mode, call eval() or pass the module as "
+      ".module",
+      op.name);
 }
 
 /// ONNX orders an LSTM's gates i, o, f, c and a GRU's z, r, h.
@@ -109,12 +117,12 @@ Rules layer_rules() {
       {"matmul", [](Tracer& graph, const Entry& op) { return Names{graph.node("MatMul", graph.inputs(op))}; }},
       {"linear", linear},
       {"einsum", einsum},
-{"imported", &Tracer::imported_graph},
-{"layer_norm", sample_norm},
-{"instance_norm", sample_norm},
-{"batch_norm_training", in_training},
-{"random", in_training},
-{"batch_norm", batch_norm},
+      {"imported", &Tracer::imported_graph},
+      {"layer_norm", sample_norm},
+      {"instance_norm", sample_norm},
+      {"batch_norm_training", in_training},
+      {"random", in_training},
+      {"batch_norm", batch_norm},
       {"recurrent_layer", recurrent},
   };
 }

@@ -25,12 +25,15 @@ Rule position(const char* type) {
 }
 
 Rule along_axis(const char* type) {
-  return [type](Tracer& graph, const Entry& op) { return Names{graph.node(type, {graph.value(op.inputs[0])}, {{"axis", op.attributes.as<int>()}})}; };
+  return [type](Tracer& graph, const Entry& op) {
+    return Names{graph.node(type, {graph.value(op.inputs[0])}, {{"axis", op.attributes.as<int>()}})};
+  };
 }
 
 Names ranking(Tracer& graph, const Entry& op) {
   const auto [axis, descending, count] = op.attributes.as<Ranking>();
-  return {graph.node("TopK", {graph.value(op.inputs[0]), graph.integers({count})}, {{"axis", axis}, {"largest", int64_t{descending}}}, 2)[1]};
+  return {graph.node("TopK", {graph.value(op.inputs[0]), graph.integers({count})},
+                     {{"axis", axis}, {"largest", int64_t{descending}}}, 2)[1]};
 }
 
 Names cumsum(Tracer& graph, const Entry& op) {
@@ -41,10 +44,19 @@ Names cumsum(Tracer& graph, const Entry& op) {
 
 Rules reduction_rules() {
   return {
-      {"sum", reduction("ReduceSum")}, {"mean", reduction("ReduceMean")}, {"max", reduction("ReduceMax")}, {"min", reduction("ReduceMin")},
-      {"prod", reduction("ReduceProd")}, {"sum_of_squares", reduction("ReduceSumSquare")}, {"logsumexp", reduction("ReduceLogSumExp")},
-      {"argmax", position("ArgMax")}, {"argmin", position("ArgMin")}, {"softmax", along_axis("Softmax")}, {"log_softmax", along_axis("LogSoftmax")},
-      {"ranking", ranking}, {"cumsum", cumsum},
+      {"sum", reduction("ReduceSum")},
+      {"mean", reduction("ReduceMean")},
+      {"max", reduction("ReduceMax")},
+      {"min", reduction("ReduceMin")},
+      {"prod", reduction("ReduceProd")},
+      {"sum_of_squares", reduction("ReduceSumSquare")},
+      {"logsumexp", reduction("ReduceLogSumExp")},
+      {"argmax", position("ArgMax")},
+      {"argmin", position("ArgMin")},
+      {"softmax", along_axis("Softmax")},
+      {"log_softmax", along_axis("LogSoftmax")},
+      {"ranking", ranking},
+      {"cumsum", cumsum},
   };
 }
 

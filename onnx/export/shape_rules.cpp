@@ -88,8 +88,10 @@ Names pad(Tracer& graph, const Entry& op) {
   const Tensor& x = op.inputs[0];
   Integers pads(before.begin(), before.begin() + x.dim());
   pads.insert(pads.end(), after.begin(), after.begin() + x.dim());
-  const Names inputs{graph.value(x), graph.integers(pads), mode == PadMode::constant ? graph.value(op.inputs[1], x.dtype()) : ""};
-  return {graph.node("Pad", inputs, {{"mode", std::string(std::array{"constant", "reflect", "edge"}.at(static_cast<int>(mode)))}})};
+  const Names inputs{graph.value(x), graph.integers(pads),
+                     mode == PadMode::constant ? graph.value(op.inputs[1], x.dtype()) : ""};
+  return {graph.node("Pad", inputs,
+                     {{"mode", std::string(std::array{"constant", "reflect", "edge"}.at(static_cast<int>(mode)))}})};
 }
 
 Names flip(Tracer& graph, const Entry& op) {
@@ -99,7 +101,8 @@ Names flip(Tracer& graph, const Entry& op) {
 }
 
 Names triangle(Tracer& graph, const Entry& op) {
-  return {graph.node("Trilu", {graph.value(op.inputs[0]), graph.scalar(op.attributes.as<int64_t>(), DType::i64)}, {{"upper", int64_t{op.name == "triu"}}})};
+  return {graph.node("Trilu", {graph.value(op.inputs[0]), graph.scalar(op.attributes.as<int64_t>(), DType::i64)},
+                     {{"upper", int64_t{op.name == "triu"}}})};
 }
 
 }  // namespace
@@ -110,7 +113,7 @@ Rules shape_rules() {
        [](Tracer& graph, const Entry& op) {
          const Tensor& out = op.outputs[0];
          const std::string value = graph.value(op.inputs[0], out.dtype());
-return Names{out.dim() == 0 ? value : graph.node("Expand", {value, graph.integers(out.shape())})};
+         return Names{out.dim() == 0 ? value : graph.node("Expand", {value, graph.integers(out.shape())})};
        }},
       {"full_like", [](Tracer& graph, const Entry& op) { return spread(graph, op.inputs[0], op.inputs[1]); }},
       {"copy_", [](Tracer& graph, const Entry& op) { return spread(graph, op.inputs[1], op.inputs[0]); }},
@@ -143,10 +146,16 @@ return Names{out.dim() == 0 ? value : graph.node("Expand", {value, graph.integer
       {"stack", join},
       {"index_select", [](Tracer& graph, const Entry& op) { return index(graph, op, "Gather"); }},
       {"gather", [](Tracer& graph, const Entry& op) { return index(graph, op, "GatherElements"); }},
-{"scatter", [](Tracer& graph, const Entry& op) { return index(graph, op, "ScatterElements"); }},
-{"scatter_add", [](Tracer& graph, const Entry& op) { return index(graph, op, "ScatterElements"); }},
-{"pad", pad}, {"flip", flip}, {"tril", triangle}, {"triu", triangle},
-{"tile", [](Tracer& graph, const Entry& op) { return Names{graph.node("Tile", {graph.value(op.inputs[0]), graph.integers(op.attributes.as<Shape>())})}; }},
+      {"scatter", [](Tracer& graph, const Entry& op) { return index(graph, op, "ScatterElements"); }},
+      {"scatter_add", [](Tracer& graph, const Entry& op) { return index(graph, op, "ScatterElements"); }},
+      {"pad", pad},
+      {"flip", flip},
+      {"tril", triangle},
+      {"triu", triangle},
+      {"tile",
+       [](Tracer& graph, const Entry& op) {
+         return Names{graph.node("Tile", {graph.value(op.inputs[0]), graph.integers(op.attributes.as<Shape>())})};
+       }},
   };
 }
 

@@ -43,7 +43,9 @@ Names convolution(Tracer& graph, const Entry& op) {
   std::vector<Attribute> attributes = window_attributes(windows, !transposed);
   attributes.push_back({"group", windows.groups});
   if (transposed) {
-    attributes.push_back({"output_padding", each_axis(windows, [](const WindowAxis& axis) { return std::max(-axis.padding - axis.extra_padding, 0); })});
+    attributes.push_back({"output_padding", each_axis(windows, [](const WindowAxis& axis) {
+                            return std::max(-axis.padding - axis.extra_padding, 0);
+                          })});
   }
   return {graph.node(transposed ? "ConvTranspose" : "Conv", graph.inputs(op), attributes)};
 }
@@ -59,7 +61,8 @@ int64_t ceil_mode(const Windows& windows, int opset) {
     drops |= axis.output < ceil_div(room, axis.stride) + 1;
     rounds_up |= room < 0 || axis.output > room / axis.stride + 1;
   }
-  if (drops && rounds_up) refuse("pooling in ceil mode drops a window on one axis and adds one on another, which needs opset 22");
+  if (drops && rounds_up)
+    refuse("pooling in ceil mode drops a window on one axis and adds one on another, which needs opset 22");
   return drops ? 0 : 1;
 }
 
@@ -99,7 +102,8 @@ std::string pool_unevenly(Tracer& graph, const Entry& op, const std::string& x, 
       weights.push_back(position < end ? 1.0 / count : 0);
     }
   }
-  const std::string windows = graph.node("Gather", {x, graph.value(tensor(positions, {axis.output, longest}))}, {{"axis", index + 2}});
+  const std::string windows =
+      graph.node("Gather", {x, graph.value(tensor(positions, {axis.output, longest}))}, {{"axis", index + 2}});
   if (is_max) return graph.reduce("ReduceMax", windows, index + 3, false);
   Shape shape = along_axis(index + 2, op.inputs[0].dim(), longest);
   shape.insert(index + 2, axis.output);
@@ -111,7 +115,8 @@ Names adaptive_pool(Tracer& graph, const Entry& op) {
   Windows windows = op.attributes.as<Windows>();
   const bool is_max = op.name == "adaptive_max_pool";
   std::string x = graph.value(op.inputs[0]);
-  if (std::ranges::max(each_axis(windows, &WindowAxis::output)) == 1) return {graph.node(is_max ? "GlobalMaxPool" : "GlobalAveragePool", {x})};
+  if (std::ranges::max(each_axis(windows, &WindowAxis::output)) == 1)
+    return {graph.node(is_max ? "GlobalMaxPool" : "GlobalAveragePool", {x})};
   if (std::ranges::any_of(windows.axes(), [](const WindowAxis& axis) { return axis.input % axis.output != 0; })) {
     for (int index = 0; index < windows.rank; ++index) x = pool_unevenly(graph, op, x, index, is_max);
     return {x};
@@ -144,8 +149,9 @@ Names interpolate(Tracer& graph, const Entry& op) {
 
 Rules spatial_rules() {
   return {
-      {"convolution", convolution}, {"transposed_convolution", convolution}, {"max_pool", pool}, {"avg_pool", pool},
-      {"adaptive_avg_pool", adaptive_pool}, {"adaptive_max_pool", adaptive_pool}, {"interpolate", interpolate},
+      {"convolution", convolution}, {"transposed_convolution", convolution}, {"max_pool", pool},
+      {"avg_pool", pool},           {"adaptive_avg_pool", adaptive_pool},    {"adaptive_max_pool", adaptive_pool},
+      {"interpolate", interpolate},
   };
 }
 

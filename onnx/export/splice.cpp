@@ -27,7 +27,8 @@ proto::ModelProto converted(const Model::Definition& definition, int opset) {
   try {
     return own == opset ? model : proto::version_conversion::ConvertVersion(model, opset);
   } catch (const std::exception& error) {
-    refuse("libonnx cannot convert an imported model from opset {} to {}, but Model::save writes it as it is: {}", own, opset, error.what());
+    refuse("libonnx cannot convert an imported model from opset {} to {}, but Model::save writes it as it is: {}", own,
+           opset, error.what());
   }
 }
 
@@ -74,8 +75,10 @@ void splice(proto::ModelProto& model, const Node& node) {
   proto::GraphProto& graph = *source.mutable_graph();
 
   std::unordered_map<std::string, std::string> outer_names{{"", ""}};
-  for (std::size_t index = 0; index < node.inputs.size(); ++index) outer_names[graph.input(static_cast<int>(index)).name()] = node.inputs[index];
-  for (std::size_t index = 0; index < node.outputs.size(); ++index) outer_names.emplace(graph.output(static_cast<int>(index)).name(), node.outputs[index]);
+  for (std::size_t index = 0; index < node.inputs.size(); ++index)
+    outer_names[graph.input(static_cast<int>(index)).name()] = node.inputs[index];
+  for (std::size_t index = 0; index < node.outputs.size(); ++index)
+    outer_names.emplace(graph.output(static_cast<int>(index)).name(), node.outputs[index]);
   const std::string prefix = fmt::format("{}_{}/", node.origin, model.graph().node_size());
   rename_values(graph, [&](std::string& name) {
     const auto found = outer_names.find(name);

@@ -15,7 +15,8 @@ bool shares_memory(const Tensor& a, const Tensor& b) { return a.defined() && a.i
 
 }  // namespace
 
-Tracer::Tracer(TraceContext& context, const Names& input_names, std::span<const Tensor> inputs) : context_(context), rules_(all_rules(context.opset)) {
+Tracer::Tracer(TraceContext& context, const Names& input_names, std::span<const Tensor> inputs)
+    : context_(context), rules_(all_rules(context.opset)) {
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const Tensor& input = inputs[index];
     remember(input, {input.handle(), input_names[index], input.impl().storage->version, true, false});
@@ -27,7 +28,7 @@ void Tracer::record(const Entry& entry) {
   const Scope hidden(nullptr);
   origin_ = entry.name;
   if (!takes_whole(entry.name)) refuse("the op {} cannot be exported", entry.name);
- const Names names = rules_.at(entry.name)(*this, entry);
+  const Names names = rules_.at(entry.name)(*this, entry);
   const bool depends_on_inputs = std::ranges::any_of(
       entry.inputs, [&](const Tensor& input) { return find(input) != nullptr && find(input)->depends_on_inputs; });
   for (std::size_t index = 0; index < names.size(); ++index) {
@@ -109,7 +110,7 @@ std::string Tracer::integers(std::span<const int64_t> values) {
 
 Names Tracer::node(std::string type, Names inputs, std::vector<Attribute> attributes, std::size_t output_count) {
   while (!inputs.empty() && inputs.back().empty()) inputs.pop_back();
- Names outputs(output_count);
+  Names outputs(output_count);
   for (std::string& output : outputs) output = fresh_name(origin_);
   graph_.nodes.push_back({std::move(type), std::move(inputs), outputs, std::move(attributes), origin_});
   return outputs;

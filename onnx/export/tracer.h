@@ -1,11 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <set>
 #include <unordered_map>
 #include <unordered_set>
-#include <functional>
 
 #include "onnx/export/graph.h"
 #include "src/core/recorder.h"
@@ -70,7 +70,7 @@ class Tracer final : public Recorder {
     return node(std::move(type), std::move(inputs), std::move(attributes), 1).front();
   }
 
- Names imported_graph(const Entry& op);
+  Names imported_graph(const Entry& op);
 
   /// One of the Reduce operators, which take their axes in a way that depends on the opset.
   std::string reduce(const std::string& type, const std::string& x, const Axes& axes, bool keepdim);

@@ -7,16 +7,14 @@
 #include <array>
 #include <optional>
 
+#include "onnx/export/model_file.h"
+#include "onnx/export/splice.h"
+#include "spool/onnx.h"
 #include "spool/ops/creation.h"
 #include "src/core/tensor_impl.h"
-#include "spool/onnx.h"
-#include "onnx/export/splice.h"
-#include "onnx/export/model_file.h"
 
 namespace spool::onnx {
 namespace {
-
-
 
 constexpr int kOldestOpset = 17;
 /// The IR version that each opset from the oldest on came with.
@@ -95,7 +93,8 @@ int newest_opset() {
 }
 
 void require_known_opset(int opset) {
-  if (opset < kOldestOpset || opset > newest_opset()) refuse("the opset must be from {} to {}, not {}", kOldestOpset, newest_opset(), opset);
+  if (opset < kOldestOpset || opset > newest_opset())
+    refuse("the opset must be from {} to {}, not {}", kOldestOpset, newest_opset(), opset);
 }
 
 void write_model(const std::filesystem::path& path, const Graph& graph, int opset) {
@@ -109,7 +108,8 @@ void write_model(const std::filesystem::path& path, const Graph& graph, int opse
   for (const Shaped& input : graph.inputs) fill(*out.add_input(), input);
   for (const Shaped& output : graph.outputs) fill(*out.add_output(), output);
   for (const Node& node : graph.nodes) node.imported != nullptr ? splice(model, node) : fill(*out.add_node(), node);
-  for (const Numbers& numbers : graph.numbers) encode_tensor(*out.add_initializer(), {numbers.name, tensor_of(numbers), false});
+  for (const Numbers& numbers : graph.numbers)
+    encode_tensor(*out.add_initializer(), {numbers.name, tensor_of(numbers), false});
   finish_model(path, model, graph.initializers, check_types_and_shapes);
 }
 

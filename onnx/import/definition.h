@@ -68,8 +68,8 @@ ValueInfo describe(const proto::ValueInfoProto& value);
 /// The names that a node reads: its inputs, and what its graphs take from around it.
 Strings names_read(const proto::NodeProto& node);
 
-/// Keeps only the nodes that the outputs need, each after those that it reads from. Throws at a cycle, and at a name that
-/// is defined twice. Names that nothing defines are taken to come from outside.
+/// Keeps only the nodes that the outputs need, each after those that it reads from. Throws at a cycle, and at a name
+/// that is defined twice. Names that nothing defines are taken to come from outside.
 void sort_nodes(proto::GraphProto& graph, int depth = 0);
 
 // In support.cpp.
@@ -78,7 +78,9 @@ void sort_nodes(proto::GraphProto& graph, int depth = 0);
 void survey(const proto::ModelProto& model, ModelInfo& info);
 
 /// The body of a node's operator, if that is a function: a local one, or one of ONNX's own for inputs of these types.
-std::optional<proto::FunctionProto> function_body(const proto::NodeProto& node, const Opsets& opsets, const Functions& functions, std::span<const Datum> inputs);
+std::optional<proto::FunctionProto> function_body(const proto::NodeProto& node, const Opsets& opsets,
+                                                  const Functions& functions, std::span<const Datum> inputs,
+                                                  bool with_sizes);
 
 // In translate.cpp.
 

@@ -45,7 +45,9 @@ void drop_initialized_inputs(proto::ModelProto& model) {
   std::unordered_set<std::string> initialized;
   for (const proto::TensorProto& tensor : model.graph().initializer()) initialized.insert(tensor.name());
   auto& inputs = *model.mutable_graph()->mutable_input();
-  inputs.erase(std::remove_if(inputs.begin(), inputs.end(), [&](const auto& input) { return initialized.contains(input.name()); }), inputs.end());
+  inputs.erase(std::remove_if(inputs.begin(), inputs.end(),
+                              [&](const auto& input) { return initialized.contains(input.name()); }),
+               inputs.end());
   model.set_ir_version(std::max<int64_t>(model.ir_version(), 4));
 }
 
@@ -64,7 +66,8 @@ ModelInfo prepare(proto::ModelProto& model, const Strings& outputs) {
   for (const auto* list : {&graph.input(), &graph.output()}) {
     for (const proto::ValueInfoProto& value : *list) {
       const ValueInfo each = describe(value);
-      if (value.has_type() && !each.dtype) info.unsupported.push_back(fmt::format("the type of \"{:.200}\": {:.200}", each.name, each.type));
+      if (value.has_type() && !each.dtype)
+        info.unsupported.push_back(fmt::format("the type of \"{:.200}\": {:.200}", each.name, each.type));
     }
   }
   survey(model, info);
@@ -95,8 +98,8 @@ Model load(const std::filesystem::path& path, const LoadOptions& options) {
     for (const auto& [name, tensor] : weights) definition->weights.push_back({name, tensor.dtype(), tensor.shape()});
     definition->graph = translate(*definition, path);
     WeightTree tree;
- std::vector<const Tensor*> places = tree.declare_all(weights);
- return Model(definition, std::move(tree), std::move(places));
+    std::vector<const Tensor*> places = tree.declare_all(weights);
+    return Model(definition, std::move(tree), std::move(places));
   });
 }
 
@@ -106,7 +109,8 @@ ModelInfo inspect(const std::filesystem::path& path) {
     for (const proto::TensorProto& tensor : definition->model.graph().initializer()) {
       const Shape shape(std::span(tensor.dims().data(), tensor.dims_size()));
       const int64_t count = blank("an initializer", shape, DType::u8, Device::cpu()).numel();
-      require(!__builtin_add_overflow(info.initializer_elements, count, &info.initializer_elements), "its initializers' sizes overflow");
+      require(!__builtin_add_overflow(info.initializer_elements, count, &info.initializer_elements),
+              "its initializers' sizes overflow");
     }
     return info;
   });

@@ -12,9 +12,11 @@ namespace {
 void check_input(const ValueInfo& declared, const Tensor& given) {
   const auto fits = [](int64_t wanted, int64_t size) { return wanted < 0 || wanted == size; };
   // A model that was converted with to() takes that dtype.
-  const bool is_of_kind = !declared.dtype || *declared.dtype == given.dtype() || (is_floating(*declared.dtype) && is_floating(given.dtype()));
+  const bool is_of_kind = !declared.dtype || *declared.dtype == given.dtype() ||
+                          (is_floating(*declared.dtype) && is_floating(given.dtype()));
   if (is_of_kind && (!declared.sizes || std::ranges::equal(*declared.sizes, given.shape(), fits))) return;
-  fail("onnx::Model", "the input \"{}\" must be {}, but is {} {}", declared.name, declared.type, given.dtype(), given.shape());
+  fail("onnx::Model", "the input \"{}\" must be {}, but is {} {}", declared.name, declared.type, given.dtype(),
+       given.shape());
 }
 
 }  // namespace
@@ -30,7 +32,8 @@ const std::vector<ValueInfo>& Model::outputs() const { return definition_->graph
 int64_t Model::opset() const { return imported::opsets_of(definition_->model.opset_import())[""]; }
 
 Tensors Model::operator()(const Tensors& inputs) const {
-  if (inputs.size() != this->inputs().size()) fail("onnx::Model", "it takes {} inputs, but got {}", this->inputs().size(), inputs.size());
+  if (inputs.size() != this->inputs().size())
+    fail("onnx::Model", "it takes {} inputs, but got {}", this->inputs().size(), inputs.size());
   for (std::size_t index = 0; index < inputs.size(); ++index) check_input(this->inputs()[index], inputs[index]);
   Tensors operands = inputs;
   for (const Tensor* weight : weights_) operands.push_back(*weight);
@@ -43,7 +46,8 @@ Tensors Model::operator()(const Tensors& inputs) const {
     for (const Tensor& operand : operands) arguments.push_back({operand});
     Tensors results;
     for (const imported::Datum& output : run_graph(*definition_->graph, std::move(arguments), settings)) {
-      if (!output.tensor.defined()) fail("onnx::Model", "the output \"{}\" is not a tensor", outputs()[results.size()].name);
+      if (!output.tensor.defined())
+        fail("onnx::Model", "the output \"{}\" is not a tensor", outputs()[results.size()].name);
       results.push_back(output.on_host ? output.tensor.clone().to(settings.device) : output.tensor);
     }
     return results;

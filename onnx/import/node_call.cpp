@@ -34,7 +34,7 @@ Operand NodeCall::operand(int input) const {
   const Tensor& tensor = where_it_is(input);
   if (!inputs[input].on_host || tensor.dim() > 0) return (*this)[input];
   if (tensor.dtype() == DType::boolean) return integer(input) != 0;
- return is_floating(tensor.dtype()) ? Operand(real(input)) : Operand(integer(input));
+  return is_floating(tensor.dtype()) ? Operand(real(input)) : Operand(integer(input));
 }
 
 DType NodeCall::dtype(std::string_view name, std::optional<DType> otherwise) const {
@@ -47,7 +47,8 @@ DType NodeCall::dtype(std::string_view name, std::optional<DType> otherwise) con
 int NodeCall::choice(std::string_view name, std::initializer_list<std::string_view> values) const {
   if (!has(name)) return 0;
   const auto* found = std::ranges::find(values, get<std::string>(name));
-  require(found != values.end(), "{} is \"{:.40}\", but must be one of {}", name, get<std::string>(name), fmt::join(values.begin(), values.end(), ", "));
+  require(found != values.end(), "{} is \"{:.40}\", but must be one of {}", name, get<std::string>(name),
+          fmt::join(values.begin(), values.end(), ", "));
   return static_cast<int>(found - values.begin());
 }
 
@@ -55,12 +56,17 @@ std::vector<Datum> NodeCall::run(std::string_view name, std::vector<Datum> argum
   return run_graph(*get<std::shared_ptr<const Graph>>(name), std::move(arguments), frame);
 }
 
-const std::vector<ValueInfo>& NodeCall::outputs_of(std::string_view name) const { return get<std::shared_ptr<const Graph>>(name)->output_info; }
+const std::vector<ValueInfo>& NodeCall::outputs_of(std::string_view name) const {
+  return get<std::shared_ptr<const Graph>>(name)->output_info;
+}
 
 const Importers& importers() {
   static const Importers all = [] {
     Importers merged;
-    for (const auto family : {control_importers, convolution_importers, creation_importers, detection_importers, elementwise_importers, indexing_importers, network_importers, quantization_importers, recurrent_importers, reduction_importers, resampling_importers, sequence_importers, shape_importers, signal_importers}) {
+    for (const auto family :
+         {control_importers, convolution_importers, creation_importers, detection_importers, elementwise_importers,
+          indexing_importers, network_importers, quantization_importers, recurrent_importers, reduction_importers,
+          resampling_importers, sequence_importers, shape_importers, signal_importers}) {
       merged.merge(family());
     }
     return merged;

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "spool/onnx.h"
-#include "src/core/op.h"
 #include "src/core/deferral.h"
+#include "src/core/op.h"
 
 // What the importer of an operator is given, and what it gives back. None of this knows protobuf.
 
@@ -44,7 +44,8 @@ struct Results : std::vector<Datum> {
 struct Graph;
 struct Frame;
 
-using AttributeValue = std::variant<int64_t, double, std::string, Integers, Reals, Strings, Tensor, std::shared_ptr<const Graph>>;
+using AttributeValue =
+    std::variant<int64_t, double, std::string, Integers, Reals, Strings, Tensor, std::shared_ptr<const Graph>>;
 using AttributeMap = std::map<std::string, AttributeValue, std::less<>>;
 
 /// One run of a node. Whatever is missing or of the wrong kind throws.
@@ -97,14 +98,17 @@ struct NodeCall {
   template <class T>
   const T& get(std::string_view name) const {
     const auto found = attributes.find(name);
-    if (found == attributes.end() || !std::holds_alternative<T>(found->second)) fail("attribute", "{} is missing, or of the wrong type", name);
+    if (found == attributes.end() || !std::holds_alternative<T>(found->second))
+      fail("attribute", "{} is missing, or of the wrong type", name);
     return std::get<T>(found->second);
   }
 
   int64_t integer(std::string_view name, int64_t otherwise) const { return has(name) ? get<int64_t>(name) : otherwise; }
   bool flag(std::string_view name, bool otherwise = false) const { return integer(name, otherwise ? 1 : 0) != 0; }
   double real(std::string_view name, double otherwise) const { return has(name) ? get<double>(name) : otherwise; }
-  Integers integers(std::string_view name, const Integers& otherwise) const { return has(name) ? get<Integers>(name) : otherwise; }
+  Integers integers(std::string_view name, const Integers& otherwise) const {
+    return has(name) ? get<Integers>(name) : otherwise;
+  }
   DType dtype(std::string_view name, std::optional<DType> otherwise) const;
 
   /// The attribute "axis", resolved.

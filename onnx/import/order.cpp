@@ -32,7 +32,8 @@ std::unordered_map<std::string, int> producers_in(const proto::GraphProto& graph
 }
 
 /// The nodes that `roots` need, each after those that it reads from.
-std::vector<int> depth_first(const proto::GraphProto& graph, const std::vector<std::vector<int>>& sources, const std::vector<int>& roots) {
+std::vector<int> depth_first(const proto::GraphProto& graph, const std::vector<std::vector<int>>& sources,
+                             const std::vector<int>& roots) {
   enum class State : std::uint8_t { unseen, open, done };
   std::vector<State> states(sources.size());
   std::vector<int> order;
@@ -73,7 +74,8 @@ void sort_nodes(proto::GraphProto& graph, int depth) {
   require(depth <= kDeepestNesting, "graphs nest more than {} deep", kDeepestNesting);
   const auto producers = producers_in(graph);
   const auto add_producer = [&](const std::string& name, std::vector<int>& nodes) {
-    if (const auto found = producers.find(name); found != producers.end() && found->second >= 0) nodes.push_back(found->second);
+    if (const auto found = producers.find(name); found != producers.end() && found->second >= 0)
+      nodes.push_back(found->second);
   };
   std::vector<std::vector<int>> sources;
   for (proto::NodeProto& node : *graph.mutable_node()) {

@@ -17,7 +17,8 @@ const proto::OpSchema* schema_for(const proto::NodeProto& node, const Opsets& op
   const auto& known = proto::OpSchemaRegistry::DomainToVersionRange::Instance().Map();
   if (!opsets.contains(domain) || !known.contains(domain)) return nullptr;
   const int64_t version = opsets.at(domain);
-  require(version >= 1 && version <= known.at(domain).second, "it has opset {}, and this build's libonnx knows up to {}", version, known.at(domain).second);
+  require(version >= 1 && version <= known.at(domain).second,
+          "it has opset {}, and this build's libonnx knows up to {}", version, known.at(domain).second);
   return proto::OpSchemaRegistry::Schema(node.op_type(), static_cast<int>(version), domain);
 }
 
@@ -38,14 +39,18 @@ bool build_body(const Schema& schema, const proto::FunctionBodyBuildContext& con
   return true;
 }
 
-proto::TypeProto type_of(const Datum& datum) {
+proto::TypeProto type_of(const Datum& datum, bool with_sizes) {
   proto::TypeProto type;
   if (datum.sequence) {
-    *type.mutable_sequence_type()->mutable_elem_type() = datum.sequence->empty() ? proto::TypeProto() : type_of({datum.sequence->front()});
+    *type.mutable_sequence_type()->mutable_elem_type() =
+        datum.sequence->empty() ? proto::TypeProto() : type_of({datum.sequence->front()}, false);
   } else if (datum.tensor.defined()) {
     type.mutable_tensor_type()->set_elem_type(static_cast<int>(element_type(datum.tensor.dtype())));
     proto::TensorShapeProto& shape = *type.mutable_tensor_type()->mutable_shape();
-    while (shape.dim_size() < datum.tensor.dim()) shape.add_dim();
+    for (const int64_t size : datum.tensor.shape()) {
+      auto& dim = *shape.add_dim();
+      if (with_sizes) dim.set_dim_value(size);
+    }
   }
   return type;
 }
@@ -70,7 +75,8 @@ void bind_attributes(Nodes& nodes, const std::map<std::string, const proto::Attr
 template <class Function>
 void add_defaults(const Function& function, std::map<std::string, const proto::AttributeProto*>& given) {
   if constexpr (requires { function.attribute_proto(); }) {
-    for (const proto::AttributeProto& attribute : function.attribute_proto()) given.emplace(attribute.name(), &attribute);
+    for (const proto::AttributeProto& attribute : function.attribute_proto())
+      given.emplace(attribute.name(), &attribute);
   }
 }
 
@@ -86,9 +92,12 @@ class Surveyor {
   /// What the nodes come to once every call of a local function is replaced by its body.
   Extent visit(const Nodes& nodes, const Opsets& opsets, int depth) {
     constexpr int64_t kMostNodes = 10'000'000;
-    require(depth <= kDeepestNesting, "graphs and functions nest more than {} deep, or a function calls itself", kDeepestNesting);
+    require(depth <= kDeepestNesting, "graphs and functions nest more than {} deep, or a function calls itself",
+            kDeepestNesting);
     Extent total;
-    const auto include = [&](Extent inner) { total = {total.nodes + inner.nodes, std::max(total.depth, inner.depth + 1)}; };
+    const auto include = [&](Extent inner) {
+      total = {total.nodes + inner.nodes, std::max(total.depth, inner.depth + 1)};
+    };
     for (const proto::NodeProto& node : nodes) {
       const std::string key = function_key(node);
       ++info_.operator_counts[key];
@@ -96,13 +105,15 @@ class Surveyor {
       if (const auto local = functions_.find(key); local == functions_.end()) {
         check(node, key, opsets);
       } else {
-        if (!extents_.contains(key)) extents_.emplace(key, visit(local->second->node(), with_own(opsets, *local->second), depth + 1));
+        if (!extents_.contains(key))
+          extents_.emplace(key, visit(local->second->node(), with_own(opsets, *local->second), depth + 1));
         include(extents_.at(key));
       }
       for (const proto::AttributeProto& attribute : node.attribute()) {
         if (attribute.has_g()) include(visit(attribute.g().node(), opsets, depth + 1));
       }
-      require(total.nodes <= kMostNodes && total.depth <= kDeepestNesting, "its functions expand to more than {} nodes, or nest more than {} deep", kMostNodes, kDeepestNesting);
+      require(total.nodes <= kMostNodes && total.depth <= kDeepestNesting,
+              "its functions expand to more than {} nodes, or nest more than {} deep", kMostNodes, kDeepestNesting);
     }
     return total;
   }
@@ -127,12 +138,14 @@ class Surveyor {
     if (importer == importers().end()) return;
     const std::string handled = fmt::format(" {} ", importer->second.attributes);
     for (const proto::AttributeProto& attribute : node.attribute()) {
-      if (handled.find(" " + attribute.name() + " ") == std::string::npos) lack(key + " with the attribute " + attribute.name(), node);
+      if (handled.find(" " + attribute.name() + " ") == std::string::npos)
+        lack(key + " with the attribute " + attribute.name(), node);
     }
   }
 
   void lack(const std::string& what, const proto::NodeProto& node) {
-    if (lacking_.insert(what).second) info_.unsupported.push_back(fmt::format("{:.200}, as in {}", what, label_of(node)));
+    if (lacking_.insert(what).second)
+      info_.unsupported.push_back(fmt::format("{:.200}, as in {}", what, label_of(node)));
   }
 
   Functions functions_;
@@ -143,9 +156,13 @@ class Surveyor {
 
 }  // namespace
 
-void survey(const proto::ModelProto& model, ModelInfo& info) { Surveyor(model, info).visit(model.graph().node(), opsets_of(model.opset_import()), 0); }
+void survey(const proto::ModelProto& model, ModelInfo& info) {
+  Surveyor(model, info).visit(model.graph().node(), opsets_of(model.opset_import()), 0);
+}
 
-std::optional<proto::FunctionProto> function_body(const proto::NodeProto& node, const Opsets& opsets, const Functions& functions, std::span<const Datum> inputs) {
+std::optional<proto::FunctionProto> function_body(const proto::NodeProto& node, const Opsets& opsets,
+                                                  const Functions& functions, std::span<const Datum> inputs,
+                                                  bool with_sizes) {
   std::map<std::string, const proto::AttributeProto*> given;
   for (const proto::AttributeProto& attribute : node.attribute()) given.emplace(attribute.name(), &attribute);
   proto::FunctionProto body;
@@ -156,8 +173,8 @@ std::optional<proto::FunctionProto> function_body(const proto::NodeProto& node, 
     const proto::OpSchema* schema = schema_for(node, opsets);
     if (schema == nullptr || !is_function(*schema)) return std::nullopt;
     std::vector<proto::TypeProto> types;
-    for (const Datum& input : inputs) types.push_back(type_of(input));
-    require(build_body(*schema, proto::FunctionBodyBuildContextImpl(node, types), body), "libonnx has no body for it with these inputs and attributes");
+    for (const Datum& input : inputs) types.push_back(type_of(input, with_sizes));
+    if (!build_body(*schema, proto::FunctionBodyBuildContextImpl(node, types), body)) return std::nullopt;
     for (const auto& [name, attribute] : schema->attributes()) {
       if (attribute.default_value.has_type()) given.emplace(name, &attribute.default_value);
     }

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "onnx/import/definition.h"
+#include "src/core/deferral.h"
 
 namespace spool::onnx::imported {
 namespace {
@@ -31,9 +32,12 @@ struct Scope {
   }
 };
 
-std::shared_ptr<const Graph> translate_graph(const proto::GraphProto& source, Scope scope, const Strings& more_inputs = {});
+std::shared_ptr<const Graph> translate_graph(const proto::GraphProto& source, Scope scope,
+                                             const Strings& more_inputs = {});
 
-Scope within(const std::shared_ptr<const Scope>& outer) { return {outer->library, outer->opsets, outer, outer->depth + 1}; }
+Scope within(const std::shared_ptr<const Scope>& outer) {
+  return {outer->library, outer->opsets, outer, outer->depth + 1};
+}
 
 AttributeValue translate_attribute(const proto::AttributeProto& attribute, const std::shared_ptr<const Scope>& scope) {
   using Type = proto::AttributeProto;
@@ -64,21 +68,32 @@ AttributeValue translate_attribute(const proto::AttributeProto& attribute, const
 /// A function's body may depend on the types of its inputs, so it is translated when they are known.
 class Bodies {
  public:
-  Bodies(proto::NodeProto node, std::shared_ptr<const Scope> scope, std::vector<int> outputs) : node_(std::move(node)), scope_(std::move(scope)), outputs_(std::move(outputs)) {}
+  Bodies(proto::NodeProto node, std::shared_ptr<const Scope> scope, std::vector<int> outputs)
+      : node_(std::move(node)), scope_(std::move(scope)), outputs_(std::move(outputs)) {}
 
   std::shared_ptr<const Graph> get(std::span<const Datum> inputs) {
-    std::vector<int> types;
-    for (const Datum& input : inputs) types.push_back(input.tensor.defined() ? static_cast<int>(input.tensor.dtype()) * 16 + input.tensor.dim() : -1);
     const std::scoped_lock lock(mutex_);
-    std::shared_ptr<const Graph>& graph = by_types_[types];
-    if (!graph) graph = translate_for(inputs);
-    return graph;
+    // Few bodies depend on sizes, and the others are shared by all.
+    for (const bool with_sizes : {false, true}) {
+      std::vector<int64_t> types{with_sizes ? 1 : 0};
+      for (const Datum& input : inputs) {
+        const Tensor& x = input.tensor;
+        types.push_back(x.defined() ? static_cast<int>(x.dtype()) * 16 + x.dim() : -1);
+        if (with_sizes && x.defined()) types.insert(types.end(), x.shape().begin(), x.shape().end());
+      }
+      auto found = by_types_.find(types);
+      if (found == by_types_.end()) found = by_types_.emplace(types, translate_for(inputs, with_sizes)).first;
+      if (found->second) return found->second;
+    }
+    throw Error("Spool lacks this operator, or this form of it");
   }
 
  private:
-  std::shared_ptr<const Graph> translate_for(std::span<const Datum> inputs) const {
-    std::optional<proto::FunctionProto> body = function_body(node_, scope_->opsets, scope_->library->functions, inputs);
-    require(body.has_value(), "Spool lacks this operator, or this form of it");
+  std::shared_ptr<const Graph> translate_for(std::span<const Datum> inputs, bool with_sizes) const {
+    const Deferral::Scope constants_at_once(nullptr);
+    std::optional<proto::FunctionProto> body =
+        function_body(node_, scope_->opsets, scope_->library->functions, inputs, with_sizes);
+    if (!body) return nullptr;
     proto::GraphProto graph;
     graph.mutable_node()->Swap(body->mutable_node());
     for (const std::string& name : body->input()) graph.add_input()->set_name(name);
@@ -99,21 +114,25 @@ class Bodies {
   std::shared_ptr<const Scope> scope_;
   std::vector<int> outputs_;
   std::mutex mutex_;
-  std::map<std::vector<int>, std::shared_ptr<const Graph>> by_types_;
+  std::map<std::vector<int64_t>, std::shared_ptr<const Graph>> by_types_;
 };
 
-Node translate_node(const proto::NodeProto& source, const std::shared_ptr<const Scope>& scope, const std::unordered_set<std::string>& used) {
+Node translate_node(const proto::NodeProto& source, const std::shared_ptr<const Scope>& scope,
+                    const std::unordered_set<std::string>& used) {
   const std::string key = function_key(source);
   const auto opset = scope->opsets.find(domain_of(source.domain()));
   Node node{source.op_type(), label_of(source), opset != scope->opsets.end() ? opset->second : 0};
   for (const std::string& name : source.input()) node.inputs.push_back(scope->find(name));
-  for (const std::string& name : source.output()) node.outputs.push_back(used.contains(name) ? scope->find(name).slot : -1);
+  for (const std::string& name : source.output())
+    node.outputs.push_back(used.contains(name) ? scope->find(name).slot : -1);
 
   const auto importer = importers().find(key);
   if (importer != importers().end() && !scope->library->functions.contains(key)) {
     node.importer = &importer->second;
-    for (const proto::AttributeProto& attribute : source.attribute()) node.attributes.emplace(attribute.name(), translate_attribute(attribute, scope));
-    node.follows_from_inputs = !key.starts_with("Random") && key != "Multinomial" && key != "Dropout" && key.find("Sequence") == std::string::npos &&
+    for (const proto::AttributeProto& attribute : source.attribute())
+      node.attributes.emplace(attribute.name(), translate_attribute(attribute, scope));
+    node.follows_from_inputs = !key.starts_with("Random") && key != "Multinomial" && key != "Dropout" &&
+                               key.find("Sequence") == std::string::npos &&
                                std::ranges::none_of(source.attribute(), &proto::AttributeProto::has_g);
   }
   if (node.importer == nullptr || node.importer->applies != nullptr) {
@@ -129,7 +148,9 @@ Datum constant(const Tensor& tensor) {
 
 Tensor value_of_constant(const Node& node) {
   const Frame none{Device::cpu()};
-  return node.importer->run({node.type, node.opset, node.attributes, node.outputs, {}, none.device, false, none}).at(0).tensor;
+  return node.importer->run({node.type, node.opset, node.attributes, node.outputs, {}, none.device, false, none})
+      .at(0)
+      .tensor;
 }
 
 std::shared_ptr<const Graph> translate_graph(const proto::GraphProto& source, Scope names, const Strings& more_inputs) {
@@ -143,7 +164,8 @@ std::shared_ptr<const Graph> translate_graph(const proto::GraphProto& source, Sc
   for (const proto::ValueInfoProto& input : source.input()) declare(input.name());
   std::ranges::for_each(more_inputs, declare);
   graph->input_count = graph->slots.size();
-  for (const proto::TensorProto& tensor : source.initializer()) declare(tensor.name(), constant(decode_tensor(tensor, names.library->path)));
+  for (const proto::TensorProto& tensor : source.initializer())
+    declare(tensor.name(), constant(decode_tensor(tensor, names.library->path)));
   for (const proto::NodeProto& node : source.node()) std::ranges::for_each(node.output(), declare);
   const auto scope = std::make_shared<const Scope>(std::move(names));
 
@@ -159,7 +181,8 @@ std::shared_ptr<const Graph> translate_graph(const proto::GraphProto& source, Sc
     try {
       Node node = translate_node(*each, scope, used);
       for (const std::string& name : names_read(*each)) {
-        if (const Reference read = scope->find(name); used.insert(name).second && read.levels_out == 0) node.last_uses.push_back(read.slot);
+        if (const Reference read = scope->find(name); used.insert(name).second && read.levels_out == 0)
+          node.last_uses.push_back(read.slot);
       }
       if (node.type == "Constant" && node.importer != nullptr && node.outputs.size() == 1 && node.outputs[0] >= 0) {
         graph->slots[node.outputs[0]] = constant(value_of_constant(node));
@@ -180,7 +203,9 @@ std::shared_ptr<const Graph> translate(const Model::Definition& definition, cons
   Strings weights;
   for (const Model::Definition::Weight& weight : definition.weights) weights.push_back(weight.name);
   const proto::ModelProto& model = definition.model;
-  return translate_graph(model.graph(), {std::make_shared<const Library>(Library{functions_of(model), path}), opsets_of(model.opset_import())}, weights);
+  return translate_graph(
+      model.graph(),
+      {std::make_shared<const Library>(Library{functions_of(model), path}), opsets_of(model.opset_import())}, weights);
 }
 
 }  // namespace spool::onnx::imported

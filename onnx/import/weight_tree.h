@@ -21,7 +21,8 @@ class WeightTree : public nn::Module {
     for (auto [name, tensor] : weights) {
       const auto below = names.lower_bound(name + '.');
       const bool is_also_a_scope = below != names.end() && below->starts_with(name + '.');
-      if (is_also_a_scope || ('.' + name + '.').find("..") != std::string::npos || std::ranges::count(name, '.') > kDeepest) {
+      if (is_also_a_scope || ('.' + name + '.').find("..") != std::string::npos ||
+          std::ranges::count(name, '.') > kDeepest) {
         std::ranges::replace(name, '.', '_');
         name += '#' + std::to_string(places.size());
       }

@@ -13,8 +13,22 @@ enum class Use : std::uint8_t { setting, operand, filter, statistic };
 Use use_of(const proto::NodeProto& node, int input) {
   // The first input from which on an operator's inputs are settings.
   static const std::map<std::string_view, int> settings_from{
-      {"CastLike", 1}, {"Clip", 1}, {"DequantizeLinear", 1}, {"Dropout", 1}, {"NonMaxSuppression", 2}, {"OneHot", 1}, {"Pad", 1}, {"Pow", 1},
-      {"QLinearConv", 0}, {"QLinearMatMul", 0}, {"QuantizeLinear", 1}, {"Range", 0}, {"Resize", 1}, {"RotaryEmbedding", 1}, {"Shape", 0}, {"Upsample", 1},
+      {"CastLike", 1},
+      {"Clip", 1},
+      {"DequantizeLinear", 1},
+      {"Dropout", 1},
+      {"NonMaxSuppression", 2},
+      {"OneHot", 1},
+      {"Pad", 1},
+      {"Pow", 1},
+      {"QLinearConv", 0},
+      {"QLinearMatMul", 0},
+      {"QuantizeLinear", 1},
+      {"Range", 0},
+      {"Resize", 1},
+      {"RotaryEmbedding", 1},
+      {"Shape", 0},
+      {"Upsample", 1},
   };
   const std::string& type = node.op_type();
   if (type == "BatchNormalization" && input >= 3) return Use::statistic;
@@ -34,8 +48,8 @@ void note_uses(const proto::GraphProto& graph, std::unordered_map<std::string, U
   }
 }
 
-/// PyTorch's exporter stores vectors that happen to be equal once, and gives the others their names with Identity nodes.
-/// In training they must be free to differ.
+/// PyTorch's exporter stores vectors that happen to be equal once, and gives the others their names with Identity
+/// nodes. In training they must be free to differ.
 void separate_equal_vectors(proto::GraphProto& graph) {
   constexpr std::size_t kMostBytes = 1 << 16;
   std::unordered_map<std::string, int> vectors;
@@ -45,7 +59,8 @@ void separate_equal_vectors(proto::GraphProto& graph) {
   }
   google::protobuf::RepeatedPtrField<proto::NodeProto> kept;
   for (proto::NodeProto& node : *graph.mutable_node()) {
-    if (function_key(node) == "Identity" && node.input_size() == 1 && node.output_size() == 1 && vectors.contains(node.input(0))) {
+    if (function_key(node) == "Identity" && node.input_size() == 1 && node.output_size() == 1 &&
+        vectors.contains(node.input(0))) {
       proto::TensorProto copy = graph.initializer(vectors.at(node.input(0)));
       copy.set_name(node.output(0));
       graph.mutable_initializer()->Add(std::move(copy));
@@ -73,7 +88,8 @@ StateDict take_weights(proto::GraphProto& graph, const std::filesystem::path& pa
     if (use.empty()) continue;
     Tensor tensor = decode_tensor(stored, path);
     const bool is_operand = use.mapped() == Use::operand || use.mapped() == Use::filter;
-    const bool is_trained = is_operand && is_floating(tensor.dtype()) && tensor.dim() > 0 && stored.doc_string() != kNotTrained;
+    const bool is_trained =
+        is_operand && is_floating(tensor.dtype()) && tensor.dim() > 0 && stored.doc_string() != kNotTrained;
     if (!is_trained && use.mapped() != Use::statistic && tensor.numel() <= kMostOnHost) {
       encode_tensor(*constants.Add(), {stored.name(), tensor, false});
       continue;

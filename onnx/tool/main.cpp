@@ -27,7 +27,8 @@ struct Settings {
 
 /// Ones, in the declared shape, with `size` for the sizes that are open.
 Tensor stand_in(const onnx::ValueInfo& input, int64_t size) {
-  if (!input.dtype || !input.sizes) throw Error(fmt::format("the input \"{}\" has no declared shape; give a file for it", input.name));
+  if (!input.dtype || !input.sizes)
+    throw Error(fmt::format("the input \"{}\" has no declared shape; give a file for it", input.name));
   Shape shape(*input.sizes);
   std::ranges::replace(shape, -1, size);
   return is_floating(*input.dtype) ? rand(shape, {input.dtype}) : ones(shape, {input.dtype});
@@ -36,12 +37,14 @@ Tensor stand_in(const onnx::ValueInfo& input, int64_t size) {
 /// A model on its device, with its inputs.
 class Session {
  public:
-  Session(const Settings& settings, bool invents_inputs) : device_(Device::parse(settings.device)), model_(onnx::load(settings.model)), optimizes_(!settings.no_optimize) {
+  Session(const Settings& settings, bool invents_inputs)
+      : device_(Device::parse(settings.device)), model_(onnx::load(settings.model)), optimizes_(!settings.no_optimize) {
     model_.to(device_);
     for (const std::filesystem::path path : settings.inputs) {
       inputs_.push_back((path.extension() == ".npy" ? data::read_npy(path) : onnx::read_tensor(path)).to(device_));
     }
-    while (invents_inputs && inputs_.size() < model_.inputs().size()) inputs_.push_back(stand_in(model_.inputs()[inputs_.size()], settings.size).to(device_));
+    while (invents_inputs && inputs_.size() < model_.inputs().size())
+      inputs_.push_back(stand_in(model_.inputs()[inputs_.size()], settings.size).to(device_));
   }
 
   Tensors run() {
@@ -66,7 +69,8 @@ void run(const Settings& settings) {
   const Tensors outputs = session.run();
   std::filesystem::create_directories(settings.out);
   for (std::size_t index = 0; index < outputs.size(); ++index) {
-    onnx::write_tensor(std::filesystem::path(settings.out) / fmt::format("output_{}.pb", index), outputs[index], session.model().outputs()[index].name);
+    onnx::write_tensor(std::filesystem::path(settings.out) / fmt::format("output_{}.pb", index), outputs[index],
+                       session.model().outputs()[index].name);
   }
 }
 
@@ -82,7 +86,8 @@ void bench(const Settings& settings) {
   std::vector<double> times;
   for (double total = 0; total < settings.seconds || times.size() < 3; total += times.back()) times.push_back(time());
   std::ranges::sort(times);
-  fmt::print("{{\"first_run_s\": {:.3g}, \"ms\": {:.4g}, \"runs\": {}}}\n", first, 1000 * times[times.size() / 2], times.size());
+  fmt::print("{{\"first_run_s\": {:.3g}, \"ms\": {:.4g}, \"runs\": {}}}\n", first, 1000 * times[times.size() / 2],
+             times.size());
   if (!settings.explain) return;
   const Profiler profiler;
   session.run();
@@ -104,7 +109,8 @@ void print_operators() {
   for (const auto& [name, support] : onnx::operators()) groups[support].push_back(name);
   constexpr std::array kTitles{"Imported directly", "Through ONNX's function body", "Refused"};
   fmt::print("| Treatment | Count | Operators |\n|---|---:|---|\n");
-  for (const auto& [support, names] : groups) fmt::print("| {} | {} | {} |\n", kTitles.at(static_cast<int>(support)), names.size(), fmt::join(names, ", "));
+  for (const auto& [support, names] : groups)
+    fmt::print("| {} | {} | {} |\n", kTitles.at(static_cast<int>(support)), names.size(), fmt::join(names, ", "));
 }
 
 }  // namespace
@@ -124,7 +130,8 @@ int main(int argc, char** argv) {
     command->add_flag("--no-optimize", settings.no_optimize, "Run op by op, without compile");
   }
   running->add_option("--out", settings.out, "The folder for the outputs")->required();
-  timing->add_option("--size", settings.size, "For the open sizes of inputs that are not given")->check(CLI::PositiveNumber);
+  timing->add_option("--size", settings.size, "For the open sizes of inputs that are not given")
+      ->check(CLI::PositiveNumber);
   timing->add_option("--seconds", settings.seconds);
   timing->add_flag("--explain", settings.explain, "Also print a profile of one run");
   return support::run_program(app, argc, argv, [&] {

@@ -32,7 +32,8 @@ struct CustomOp::Definition : Op {
     }
     const std::string_view name = saved.op().name;
     Tensors grads = static_cast<const Definition&>(saved.op()).user_gradient(context);
-    if (grads.size() != context.inputs.size()) fail(name, "{} inputs need as many gradients, but got {}", context.inputs.size(), grads.size());
+    if (grads.size() != context.inputs.size())
+      fail(name, "{} inputs need as many gradients, but got {}", context.inputs.size(), grads.size());
     for (int input = 0; input < saved.input_count(); ++input) {
       require_shape(name, "a gradient", grads[input], saved.input_shape(input));
       common_device(name, std::array{grads[input], context.inputs[input]});
@@ -46,7 +47,10 @@ struct CustomOp::Definition : Op {
 
 CustomOp::CustomOp(const std::string& name, Forward forward, Gradient gradient) {
   // The kernel is never called: it marks the op as one that computes, whose saved tensors backward frees.
-  const Op op{.name = lasting(name), .kernel = [](const Launch&) {}, .saves = {~0U, ~0U}, .gradient = Definition::gradient_rule};
+  const Op op{.name = lasting(name),
+              .kernel = [](const Launch&) {},
+              .saves = {~0U, ~0U},
+              .gradient = Definition::gradient_rule};
   definition_ = std::make_shared<Definition>(Definition{op, std::move(forward), std::move(gradient)});
 }
 

@@ -27,7 +27,8 @@ class NanObserver final : public Observer {
     bool was_given = false;
     for (const Tensor& input : call.inputs) {
       if (input.defined() && !is_literal(input)) shapes.push_back(to_string(input.shape()));
-      was_given |= std::ranges::none_of(outputs, [&](const Tensor& output) { return output.is(input); }) && holds_nan(input);
+      was_given |=
+          std::ranges::none_of(outputs, [&](const Tensor& output) { return output.is(input); }) && holds_nan(input);
     }
     const Origin origin = Origin::of(call.op.name);
     fail(origin.name, "{} {} a NaN, on operands of shape {}", origin.backward ? "its gradient" : "it",

@@ -1,7 +1,7 @@
-#include <unordered_map>
-#include <utility>
 #include <algorithm>
+#include <unordered_map>
 #include <unordered_set>
+#include <utility>
 
 #include "spool/extend.h"
 #include "spool/ops/random.h"
@@ -9,8 +9,8 @@
 #include "src/core/observer.h"
 #include "src/ops/autocast.h"
 
-// The function is recorded as usual, but its nodes give up their saved tensors. When backward reaches the first of them,
-// a second run makes nodes in the same order, whose saved tensors go to the first run's.
+// The function is recorded as usual, but its nodes give up their saved tensors. When backward reaches the first of
+// them, a second run makes nodes in the same order, whose saved tensors go to the first run's.
 
 namespace spool {
 namespace {
@@ -63,7 +63,7 @@ class Recomputation final : public Restorer, public std::enable_shared_from_this
       node->restorer = shared_from_this();
       nodes_.emplace_back(node);
     });
-    
+
     Tensors outputs = function_(inputs_);
     versions_ = std::move(watcher.versions);
     return outputs;
@@ -93,7 +93,8 @@ class Recomputation final : public Restorer, public std::enable_shared_from_this
   static void hand_over(const Node& from, Node& to) {
     if (to.ports.empty()) return;
     if (from.op.name != to.op.name || !std::ranges::equal(from.ports, to.ports, {}, &Port::shape, &Port::shape)) {
-      fail(kName, "the function ran {} the second time, where it first ran {} or had other shapes", from.op.name, to.op.name);
+      fail(kName, "the function ran {} the second time, where it first ran {} or had other shapes", from.op.name,
+           to.op.name);
     }
     for (std::size_t index = 0; index < to.ports.size(); ++index) {
       if (!is_activation(from.ports[index])) continue;

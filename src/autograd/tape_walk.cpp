@@ -220,9 +220,9 @@ void TapeWalk::run(Task& task) {
     count_blockers(task, -1);
     // A view holds nothing, and one of a parameter may well serve many steps.
     if (!options_.retain_graph && node.op.kernel != nullptr) {
- node.ports = decltype(node.ports)();
- node.restorer = nullptr;
-}
+      node.ports = decltype(node.ports)();
+      node.restorer = nullptr;
+    }
   }
   task.node.reset();
 }

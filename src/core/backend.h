@@ -11,9 +11,9 @@
 #include "src/core/allocator.h"
 #include "src/core/cell.h"
 #include "src/core/program.h"
+#include "src/core/reducer.h"
 #include "src/core/view.h"
 #include "src/core/window.h"
-#include "src/core/reducer.h"
 
 namespace spool {
 
@@ -41,8 +41,6 @@ struct ReplayTask {
   int lane = 0;
   std::vector<int> waits_for = {};  ///< Earlier tasks in other lanes.
 };
-
-
 
 /// The three bilinear maps of a convolution, each named after what it computes from the other two.
 enum class ConvolutionPass : std::uint8_t { output, input, weight };

@@ -9,8 +9,8 @@
 
 namespace spool {
 
-/// Collective operations on dense memory of one kind of device. All ranks call them in the same order. On a GPU they are
-/// queued like kernels.
+/// Collective operations on dense memory of one kind of device. All ranks call them in the same order. On a GPU they
+/// are queued like kernels.
 class Collectives {
  public:
   virtual ~Collectives() = default;

@@ -10,7 +10,6 @@ namespace spool {
 /// Takes over the kernels of one thread's ops, to run them later.
 class Deferral {
  public:
-  
   using Scope = ThreadScope<Deferral>;
 
   virtual ~Deferral() = default;

@@ -22,7 +22,8 @@ struct ToStringFormatter : fmt::formatter<fmt::string_view> {
 
 /// Throws an Error that reads "op: message".
 template <class... Arguments>
-[[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view op, fmt::format_string<Arguments...> message, Arguments&&... arguments) {
+[[noreturn, gnu::cold, gnu::noinline]] void fail(std::string_view op, fmt::format_string<Arguments...> message,
+                                                 Arguments&&... arguments) {
   throw Error(std::string(op) + ": " + fmt::format(message, std::forward<Arguments>(arguments)...));
 }
 

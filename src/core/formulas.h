@@ -11,21 +11,21 @@
   X(negate, 1, any, negated(a))                                   \
   X(abs, 1, any, magnitude(a))                                    \
   X(floor, 1, any, round_down(a))                                 \
-  X(round, 1, any, round_to_even(a)) \
+  X(round, 1, any, round_to_even(a))                              \
   X(relu, 1, any, choose(a < zero, zero, a))                      \
   X(exp, 1, real, exp(a))                                         \
   X(log, 1, real, log(a))                                         \
-  X(expm1, 1, real, expm1(a)) \
-  X(log1p, 1, real, log1p(a)) \
-  X(erf, 1, real, erf(a)) \
-  X(asin, 1, real, asin(a)) \
-  X(atan, 1, real, atan(a)) \
+  X(expm1, 1, real, expm1(a))                                     \
+  X(log1p, 1, real, log1p(a))                                     \
+  X(erf, 1, real, erf(a))                                         \
+  X(asin, 1, real, asin(a))                                       \
+  X(atan, 1, real, atan(a))                                       \
   X(sqrt, 1, real, sqrt(a))                                       \
   X(sin, 1, real, sin(a))                                         \
   X(cos, 1, real, cos(a))                                         \
   X(tanh, 1, real, tanh(a))                                       \
   X(sigmoid, 1, real, one / (one + exp(negated(a))))              \
-  X(probability, 1, real, checked_probability(a)) \
+  X(probability, 1, real, checked_probability(a))                 \
   X(round_to_bf16, 1, real, as_bfloat16(a))                       \
   X(round_to_f16, 1, real, as_float16(a))                         \
   X(add, 2, any, a + b)                                           \
@@ -35,8 +35,8 @@
   X(floor_divide, 2, any, floored_quotient(a, b))                 \
   X(remainder, 2, any, floored_remainder(a, b))                   \
   X(pow, 2, real, pow(a, b))                                      \
-  X(atan2, 2, real, atan2(a, b)) \
-  X(bitwise_and, 2, integer, both_bits(a, b)) \
+  X(atan2, 2, real, atan2(a, b))                                  \
+  X(bitwise_and, 2, integer, both_bits(a, b))                     \
   X(maximum, 2, any, choose(either(is_nan(a), b < a), a, b))      \
   X(minimum, 2, any, choose(either(is_nan(a), a < b), a, b))      \
   X(equal, 2, any, choose(a == b, one, zero))                     \

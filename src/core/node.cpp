@@ -69,16 +69,16 @@ bool needs_history(std::span<const Tensor> inputs) {
 
 void attach_history(const Call& call, std::span<const Tensor> outputs) {
   for (const Tensor& input : call.inputs) {
- if (input.defined() && input.impl().has_stale_history()) refresh_history(input);
- }
-const Saves& saves = call.op.saves;
+    if (input.defined() && input.impl().has_stale_history()) refresh_history(input);
+  }
+  const Saves& saves = call.op.saves;
   const auto node = make_recycled<Node>(call.op, call.attributes);
   node->input_count = static_cast<int>(call.inputs.size());
   node->ports.resize(call.inputs.size() + outputs.size());
   for (int index = 0; index < node->input_count; ++index) {
     const Tensor& input = call.inputs[index];
     if (!input.defined()) continue;
-    
+
     const bool as_factor = saves.other_factor && index < 2 && call.inputs[1 - index].requires_grad();
     Port& port = node->inputs()[index];
     describe(port, input, as_factor || has_bit(saves.inputs, index));

@@ -58,8 +58,8 @@ struct Node {
 /// Whether an op on these inputs goes on the tape.
 bool needs_history(std::span<const Tensor> inputs);
 
-/// Whether this thread is running a function for the second time, only to restore what it saved. State such as a running
-/// mean must then stay as it is.
+/// Whether this thread is running a function for the second time, only to restore what it saved. State such as a
+/// running mean must then stay as it is.
 inline bool is_recomputing() { return ThreadScope<Restorer>::current() != nullptr; }
 
 /// Makes the call the history of its floating-point outputs.

@@ -5,9 +5,9 @@
 
 #include "src/core/deferral.h"
 #include "src/core/node.h"
+#include "src/core/observer.h"
 #include "src/core/profiling.h"
 #include "src/core/recorder.h"
-#include "src/core/observer.h"
 
 namespace spool {
 namespace {

@@ -21,7 +21,8 @@ std::vector<Tensor> match_state(std::string_view op, const StateDict& expected, 
     const Tensor& value = entry->second;
     found.emplace(&tensor.impl(), value);
     if (value.shape() != tensor.shape() || is_floating(value.dtype()) != is_floating(tensor.dtype())) {
-      problems += fmt::format("\n  {} is {} {}, but must be {} {}", name, value.dtype(), value.shape(), tensor.dtype(), tensor.shape());
+      problems += fmt::format("\n  {} is {} {}, but must be {} {}", name, value.dtype(), value.shape(), tensor.dtype(),
+                              tensor.shape());
     }
   }
   std::vector<Tensor> values;

@@ -86,7 +86,7 @@ void require_computed(const Storage& storage) {
 bool shares_storage(const Tensor& tensor) {
   const std::shared_ptr<Storage>& storage = tensor.impl().storage;
   if (storage->is_shared_outside) return true;
- if (storage.use_count() != 2) return storage.use_count() > 2;
+  if (storage.use_count() != 2) return storage.use_count() > 2;
   return Deferral::active() == nullptr || !Deferral::active()->holds(*storage);
 }
 

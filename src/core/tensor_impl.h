@@ -19,16 +19,16 @@ struct Storage {
   std::size_t bytes = 0;
   Buffer buffer = {};
   std::shared_ptr<void> lender = nullptr;  ///< Keeps memory alive that the buffer has only borrowed.
-  std::uint64_t version = 0;  ///< Counts writes in place.
+  std::uint64_t version = 0;               ///< Counts writes in place.
   bool is_weight = false;  ///< It belongs to a parameter or a module's buffer, so it may stay the same for many calls.
 
   bool is_shared_outside = false;  ///< Other code can write to it unseen, so nothing that comes from it is cached.
 
-// While a deferred kernel has yet to fill it: whose kernel that is, and the storage's number there.
+  // While a deferred kernel has yet to fill it: whose kernel that is, and the storage's number there.
   const void* awaited_from = nullptr;
   int deferred_index = 0;
 
- bool is_steady() const { return is_weight && !is_shared_outside; }
+  bool is_steady() const { return is_weight && !is_shared_outside; }
 };
 
 struct TensorImpl {

@@ -31,7 +31,7 @@ struct WindowAxis {
     }
     const int start = window * stride - padding;
     const int limit = input + padding + extra_padding;
- const int stop = start + extent() < limit ? start + extent() : limit;
+    const int stop = start + extent() < limit ? start + extent() : limit;
     const int first = start < 0 ? start + (dilation - 1 - start) / dilation * dilation : start;
     return {first, stop < input ? stop : input, stop - start};
   }

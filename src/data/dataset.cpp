@@ -54,7 +54,8 @@ Source detail::of_tensors(const std::vector<Tensor>& tensors) {
     for (const Tensor& each : tensors) fields.push_back(take(each));
     return fields;
   };
-  return {tensors.at(0).size(0), [=](int64_t index) { return each_field([&](const Tensor& each) { return each[index]; }); },
+  return {tensors.at(0).size(0),
+          [=](int64_t index) { return each_field([&](const Tensor& each) { return each[index]; }); },
           [=](std::span<const int64_t> indices) {
             const Tensor chosen = from_host(indices.data(), DType::i64, std::ssize(indices), {std::ssize(indices)});
             return each_field([&](const Tensor& each) { return index_select(each, 0, chosen.to(each.device())); });
@@ -71,8 +72,10 @@ detail::Split detail::chronological_split(int64_t size, double share, int64_t ga
 }
 
 Dataset<2> sliding_windows(const Tensor& series, int64_t length, const WindowOptions& options) {
-  if (series.dim() == 0 || length < 1 || options.horizon < 1 || options.stride < 1 || length > series.size(0) - options.horizon) {
-    fail("sliding_windows", "windows of {} and {} steps with a stride of {} do not fit the series {}", length, options.horizon, options.stride, series.shape());
+  if (series.dim() == 0 || length < 1 || options.horizon < 1 || options.stride < 1 ||
+      length > series.size(0) - options.horizon) {
+    fail("sliding_windows", "windows of {} and {} steps with a stride of {} do not fit the series {}", length,
+         options.horizon, options.stride, series.shape());
   }
   return {(series.size(0) - length - options.horizon) / options.stride + 1, [=](int64_t index) {
             const int64_t end = index * options.stride + length;

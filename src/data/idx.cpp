@@ -13,7 +13,8 @@ namespace {
 /// Reads through zlib, which passes a file that is not gzipped through as it is.
 class Unpacker {
  public:
-  Unpacker(const InputFile& file, const std::filesystem::path& path) : file_(file), stream_(gzopen(path.c_str(), "rbe"), gzclose) {
+  Unpacker(const InputFile& file, const std::filesystem::path& path)
+      : file_(file), stream_(gzopen(path.c_str(), "rbe"), gzclose) {
     if (!stream_) file.refuse("it cannot be opened");
   }
 
@@ -53,15 +54,18 @@ Tensor read_idx(const std::filesystem::path& path) {
   const InputFile file("read_idx", path);
   Unpacker stream(file, path);
   const int64_t magic = stream.read_big_endian();
-  if (!types.contains(magic >> 8) || (magic & 0xFF) > kMaxRank) file.refuse("not an IDX file of up to {} axes: it starts with {:#010x}", kMaxRank, magic);
+  if (!types.contains(magic >> 8) || (magic & 0xFF) > kMaxRank)
+    file.refuse("not an IDX file of up to {} axes: it starts with {:#010x}", kMaxRank, magic);
   const DType dtype = types.at(magic >> 8);
   Shape shape;
   while (shape.size() < (magic & 0xFF)) shape.push_back(stream.read_big_endian());
 
   constexpr std::uint64_t kBestCompression = 1032;  // Of deflate.
   const std::uint64_t expected = file.bytes_of(dtype, shape);
-  const std::vector<std::uint8_t> bytes = stream.read(expected / kBestCompression > file.remaining() ? 0 : expected + 1);
-  if (bytes.size() < expected) file.refuse("the file is cut short: it lacks some of the {} bytes of {}", expected, shape);
+  const std::vector<std::uint8_t> bytes =
+      stream.read(expected / kBestCompression > file.remaining() ? 0 : expected + 1);
+  if (bytes.size() < expected)
+    file.refuse("the file is cut short: it lacks some of the {} bytes of {}", expected, shape);
   if (bytes.size() > expected) file.refuse("the file has more data than its header's {}", shape);
   Tensor result = from_host(bytes.data(), dtype, shape.numel(), shape);
   swap_bytes(result);

@@ -46,7 +46,8 @@ std::map<std::string, std::vector<fs::path>> images_by_class(const fs::path& roo
     fail("ImageFolder", "{}: {}", (error.path1().empty() ? root : error.path1()).string(), error.code().message());
   }
   std::erase_if(found, [](const auto& each) { return each.second.empty(); });
-  if (found.empty()) fail("ImageFolder", "{}: no subfolder has a JPEG or PNG file; each class needs a folder of its own", root.string());
+  if (found.empty())
+    fail("ImageFolder", "{}: no subfolder has a JPEG or PNG file; each class needs a folder of its own", root.string());
   return found;
 }
 
@@ -76,10 +77,14 @@ struct ImageFolder::Listing {
   std::vector<int64_t> labels;
 };
 
-ImageFolder::ImageFolder(const fs::path& root, const ImageFolderOptions& options) : ImageFolder(std::make_shared<const Listing>(root, options.classes)) {}
+ImageFolder::ImageFolder(const fs::path& root, const ImageFolderOptions& options)
+    : ImageFolder(std::make_shared<const Listing>(root, options.classes)) {}
 
 ImageFolder::ImageFolder(const std::shared_ptr<const Listing>& listing)
-    : Dataset(std::ssize(listing->paths), [listing](int64_t index) { return std::array{read_image(listing->paths[index]), full({}, listing->labels[index])}; }),
+    : Dataset(std::ssize(listing->paths),
+              [listing](int64_t index) {
+                return std::array{read_image(listing->paths[index]), full({}, listing->labels[index])};
+              }),
       listing_(listing) {}
 
 const std::vector<std::string>& ImageFolder::classes() const { return listing_->classes; }

@@ -23,7 +23,8 @@ class Decompressor {
     // libjpeg only warns of data that ends early, and fills in grey. Its other warnings are of quirks that it can bear.
     errors_.emit_message = [](j_common_ptr common, int /*level*/) {
       const int code = common->err->msg_code;
-      if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC) give_up(common);
+      if (code == JWRN_JPEG_EOF || code == JWRN_HIT_MARKER || code == JWRN_HUFF_BAD_CODE || code == JWRN_MUST_RESYNC)
+        give_up(common);
     };
   }
 
@@ -43,7 +44,9 @@ class Decompressor {
   jpeg_decompress_struct info{};
 
  private:
-  static void give_up(j_common_ptr common) { std::longjmp(static_cast<Decompressor*>(common->client_data)->escape_, 1); }
+  static void give_up(j_common_ptr common) {
+    std::longjmp(static_cast<Decompressor*>(common->client_data)->escape_, 1);
+  }
 
   const InputFile& file_;
   jpeg_error_mgr errors_{};

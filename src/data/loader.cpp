@@ -18,12 +18,17 @@ namespace {
 using Fields = Source::Fields;
 
 /// Another seed, which is unrelated for each number.
-std::uint64_t derived_seed(std::uint64_t seed, std::uint64_t number) { return random_element<int64_t>(philox(seed, number), 0); }
+std::uint64_t derived_seed(std::uint64_t seed, std::uint64_t number) {
+  return random_element<int64_t>(philox(seed, number), 0);
+}
 
 /// The positions in an epoch's order that a shard takes for a batch, and how many all shards take.
 struct Stretch {
-  Stretch(const LoaderOptions& options, int64_t samples, int64_t batch) : whole(std::min(options.batch_size, samples - batch * options.batch_size)) {
-    const auto boundary = [&](int rank) { return batch * options.batch_size + ceil_div(whole * rank, options.shard.count); };
+  Stretch(const LoaderOptions& options, int64_t samples, int64_t batch)
+      : whole(std::min(options.batch_size, samples - batch * options.batch_size)) {
+    const auto boundary = [&](int rank) {
+      return batch * options.batch_size + ceil_div(whole * rank, options.shard.count);
+    };
     first = boundary(options.shard.rank);
     count = boundary(options.shard.rank + 1) - first;
   }
@@ -33,7 +38,8 @@ struct Stretch {
   int64_t count;
 };
 
-Tensor collate(std::vector<Tensor> parts, std::span<const int64_t> indices, std::size_t field, const std::optional<Number>& pad_value) {
+Tensor collate(std::vector<Tensor> parts, std::span<const int64_t> indices, std::size_t field,
+               const std::optional<Number>& pad_value) {
   const auto length = [](const Tensor& part) { return part.dim() > 0 ? part.size(0) : 0; };
   const int64_t longest = length(*std::ranges::max_element(parts, {}, length));
   for (std::size_t index = 0; index < parts.size(); ++index) {
@@ -44,7 +50,9 @@ Tensor collate(std::vector<Tensor> parts, std::span<const int64_t> indices, std:
       part = pad(part, margins, *pad_value);
     }
     if (part.shape() != parts[0].shape()) {
-      fail("Loader", "field {} has shape {} in sample {} and {} in sample {}; resize them, or give a pad_value for sequences", field, parts[0].shape(), indices[0], part.shape(), indices[index]);
+      fail("Loader",
+           "field {} has shape {} in sample {} and {} in sample {}; resize them, or give a pad_value for sequences",
+           field, parts[0].shape(), indices[0], part.shape(), indices[index]);
     }
   }
   return stack(parts);
@@ -58,8 +66,8 @@ struct LoaderBase::Pass::State {
         seed(derived_seed(loader.seed_, loader.passes_)),
         order(shuffled()),
         position(loader.position_),
-        batches([this](int64_t batch) { return read_batch(batch); }, position, loader.size(), loader.options_.num_workers,
-                int64_t{loader.options_.num_workers} * loader.options_.prefetch_factor) {}
+        batches([this](int64_t batch) { return read_batch(batch); }, position, loader.size(),
+                loader.options_.num_workers, int64_t{loader.options_.num_workers} * loader.options_.prefetch_factor) {}
 
   std::vector<int64_t> shuffled() const {
     const LocalRandom random({.seed = seed, .offset = std::uint64_t{1} << 63});
@@ -83,7 +91,8 @@ struct LoaderBase::Pass::State {
     if (loader.source_.batch) return loader.source_.batch(std::span(order).subspan(stretch.first, stretch.count));
 
     // A shard without samples reads one for the shapes.
-    const auto indices = std::span(order).subspan(stretch.first - (stretch.count == 0 ? 1 : 0), std::max<int64_t>(stretch.count, 1));
+    const auto indices =
+        std::span(order).subspan(stretch.first - (stretch.count == 0 ? 1 : 0), std::max<int64_t>(stretch.count, 1));
     std::vector<Fields> samples;
     for (const int64_t index : indices) samples.push_back(read_sample(index));
     Fields fields;
@@ -129,18 +138,25 @@ Fields LoaderBase::Pass::next() {
 }
 
 LoaderBase::LoaderBase(Source source, LoaderOptions options)
-    : source_(std::move(source)), options_(std::move(options)), seed_(options_.seed ? *options_.seed : randint(kEnd, {}).item<int64_t>()) {
+    : source_(std::move(source)),
+      options_(std::move(options)),
+      seed_(options_.seed ? *options_.seed : randint(kEnd, {}).item<int64_t>()) {
   constexpr int kMostWorkers = 256;
   const Shard& shard = options_.shard;
-  if (options_.batch_size < 1 || options_.prefetch_factor < 1 || options_.num_workers < 0 || options_.num_workers > kMostWorkers) {
-    fail("Loader", "batch_size {} and prefetch_factor {} must be positive, and num_workers {} from 0 to {}", options_.batch_size, options_.prefetch_factor, options_.num_workers, kMostWorkers);
+  if (options_.batch_size < 1 || options_.prefetch_factor < 1 || options_.num_workers < 0 ||
+      options_.num_workers > kMostWorkers) {
+    fail("Loader", "batch_size {} and prefetch_factor {} must be positive, and num_workers {} from 0 to {}",
+         options_.batch_size, options_.prefetch_factor, options_.num_workers, kMostWorkers);
   }
-  if (shard.rank < 0 || shard.rank >= shard.count) fail("Loader", "there is no shard {} of {}", shard.rank, shard.count);
+  if (shard.rank < 0 || shard.rank >= shard.count)
+    fail("Loader", "there is no shard {} of {}", shard.rank, shard.count);
   if (size() <= 0) fail("Loader", "{} samples make no batch of {}", source_.size, options_.batch_size);
   if (shard.agree) seed_ = shard.agree(seed_);
 }
 
-int64_t LoaderBase::size() const { return options_.drop_last ? source_.size / options_.batch_size : ceil_div(source_.size, options_.batch_size); }
+int64_t LoaderBase::size() const {
+  return options_.drop_last ? source_.size / options_.batch_size : ceil_div(source_.size, options_.batch_size);
+}
 
 double LoaderBase::share() const {
   const Stretch stretch(options_, source_.size, (position_ > 0 ? position_ : size()) - 1);
@@ -159,7 +175,9 @@ void LoaderBase::load_state_dict(const StateDict& state) {
   const auto progress = values[1].to_vector<int64_t>();
   // Between epochs, the batches may change.
   if (progress[3] != 0 && (batching != own[0].tensor.to_vector<int64_t>() || progress[3] < 0 || progress[3] > size())) {
-    fail("Loader", "it was saved within an epoch of {} samples in batches of {}, and those, shuffle or drop_last now differ", batching[0], batching[1]);
+    fail("Loader",
+         "it was saved within an epoch of {} samples in batches of {}, and those, shuffle or drop_last now differ",
+         batching[0], batching[1]);
   }
   std::tie(seed_, epoch_, passes_, position_) = std::tie(progress[0], progress[1], progress[2], progress[3]);
   resumes_ = true;

@@ -8,7 +8,8 @@
 #include "src/data/byte_order.h"
 #include "src/io/input_file.h"
 
-// A .npy file is a magic string, a version, the length of a header, that header as a Python dictionary, and the elements.
+// A .npy file is a magic string, a version, the length of a header, that header as a Python dictionary, and the
+// elements.
 
 namespace spool::data {
 namespace {
@@ -31,7 +32,8 @@ Shape read_shape(const InputFile& file, std::string_view text) {
   for (text.remove_prefix(1); text.remove_prefix(text.find_first_not_of(" ,L")), text[0] != ')';) {
     int64_t size = 0;
     const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
-    if (error != std::errc() || shape.size() == kMaxRank) file.refuse("its shape is not a tuple of up to {} sizes", kMaxRank);
+    if (error != std::errc() || shape.size() == kMaxRank)
+      file.refuse("its shape is not a tuple of up to {} sizes", kMaxRank);
     shape.push_back(size);
     text.remove_prefix(end - text.data());
   }
@@ -45,16 +47,19 @@ Tensor read_npy(const std::filesystem::path& path) {
   const std::string start = file.read(kMagic.size() + 2);
   const char version = start[kMagic.size()];
   if (!start.starts_with(kMagic) || version < 1 || version > 3) {
-    file.refuse("it is not a .npy file of version 1 to 3{}", start.starts_with("PK") ? "; unzip a .npz file first" : "");
+    file.refuse("it is not a .npy file of version 1 to 3{}",
+                start.starts_with("PK") ? "; unzip a .npz file first" : "");
   }
   std::uint64_t length = 0;
-  for (int shift = 0; const unsigned char byte : file.read(version == 1 ? 2 : 4)) length |= std::uint64_t{byte} << std::exchange(shift, shift + 8);
+  for (int shift = 0; const unsigned char byte : file.read(version == 1 ? 2 : 4))
+    length |= std::uint64_t{byte} << std::exchange(shift, shift + 8);
   const std::string header = file.read(length);
 
   std::string type(value_of(file, header, "descr").substr(0, 5));
   const bool is_wide_unsigned = type.ends_with("u2'") || type.ends_with("u4'");
   if (is_wide_unsigned && type.size() == 5) type[2] = 'i';
-  const auto* known = type.size() == 5 && type[4] == '\'' ? std::ranges::find(kTypeNames, type.substr(2, 2)) : kTypeNames.end();
+  const auto* known =
+      type.size() == 5 && type[4] == '\'' ? std::ranges::find(kTypeNames, type.substr(2, 2)) : kTypeNames.end();
   if (known == kTypeNames.end() || *known == "bf") file.refuse("it holds {}, for which there is no dtype", type);
   const auto dtype = static_cast<DType>(known - kTypeNames.begin());
 
@@ -67,18 +72,21 @@ Tensor read_npy(const std::filesystem::path& path) {
   }
   Tensor result = file.read_tensor(dtype, shape);
   if (type[1] == '>') swap_bytes(result);
-  if (is_wide_unsigned) result = dtype == DType::i16 ? result.to(DType::i32) & 0xFFFF : result.to(DType::i64) & 0xFFFFFFFF;
+  if (is_wide_unsigned)
+    result = dtype == DType::i16 ? result.to(DType::i32) & 0xFFFF : result.to(DType::i64) & 0xFFFFFFFF;
   return result.permute(order);
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
   const DType dtype = tensor.dtype() == DType::bf16 ? DType::f32 : tensor.dtype();
-  std::string header = fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}", kTypeNames.at(static_cast<int>(dtype)),
-                                   fmt::join(tensor.shape().begin(), tensor.shape().end(), ", "), tensor.dim() == 1 ? "," : "");
+  std::string header =
+      fmt::format("{{'descr': '<{}', 'fortran_order': False, 'shape': ({}{})}}", kTypeNames.at(static_cast<int>(dtype)),
+                  fmt::join(tensor.shape().begin(), tensor.shape().end(), ", "), tensor.dim() == 1 ? "," : "");
   // The elements start at a multiple of 64.
   header.append(-(kMagic.size() + 4 + header.size() + 1) % 64, ' ') += '\n';
   PendingFile file("write_npy", path);
-  file.write(std::string(kMagic) + '\1' + '\0' + static_cast<char>(header.size() & 0xFF) + static_cast<char>(header.size() >> 8) + header);
+  file.write(std::string(kMagic) + '\1' + '\0' + static_cast<char>(header.size() & 0xFF) +
+             static_cast<char>(header.size() >> 8) + header);
   file.write(HostBytes(tensor.to(dtype)).view());
   file.commit();
 }

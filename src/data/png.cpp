@@ -55,7 +55,8 @@ Tensor decode_png(const InputFile& file, std::string_view bytes) {
   Reader reader(file, bytes);
   png_structp png = reader.png;
   reader.run([&] { png_read_info(png, reader.info); });
-  Tensor image = blank_image(file, bytes, png_get_image_height(png, reader.info), png_get_image_width(png, reader.info), 3);
+  Tensor image =
+      blank_image(file, bytes, png_get_image_height(png, reader.info), png_get_image_width(png, reader.info), 3);
   const View pixels = view_of(image);
   std::vector<png_bytep> rows;
   for (int64_t row = 0; row < image.size(0); ++row) rows.push_back(pixels.as<png_byte>() + row * pixels.strides[0]);

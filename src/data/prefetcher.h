@@ -19,7 +19,8 @@ class Prefetcher {
  public:
   Prefetcher(std::function<Result(int64_t)> compute, int64_t first, int64_t end, int workers, int64_t ahead)
       : compute_(std::move(compute)), taken_(first), started_(first), end_(end), ahead_(ahead) {
-    for (int worker = 0; worker < workers; ++worker) workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
+    for (int worker = 0; worker < workers; ++worker)
+      workers_.emplace_back([this](const std::stop_token& stop) { work(stop); });
   }
 
   /// Waits for the next result, or throws what computing it threw.
@@ -40,7 +41,8 @@ class Prefetcher {
   void work(const std::stop_token& stop) {
     const SingleThreaded one_of_many;
     std::unique_lock lock(mutex_);
-    while (changed_.wait(lock, stop, [&] { return started_ < taken_ + ahead_; }) && started_ < end_ && !stop.stop_requested()) {
+    while (changed_.wait(lock, stop, [&] { return started_ < taken_ + ahead_; }) && started_ < end_ &&
+           !stop.stop_requested()) {
       const int64_t number = started_++;
       lock.unlock();
       std::packaged_task<Result(int64_t)> task(std::ref(compute_));

@@ -15,14 +15,16 @@ namespace spool::data {
 namespace {
 
 void require_images(std::string_view op, const Tensor& images) {
-  if (images.dim() != 3 && images.dim() != 4) fail(op, "needs [channels, height, width] or a batch of those, but got {}", images.shape());
+  if (images.dim() != 3 && images.dim() != 4)
+    fail(op, "needs [channels, height, width] or a batch of those, but got {}", images.shape());
 }
 
 /// The height and width of a part that fits within the images.
 Sizes part_size(std::string_view op, const Tensor& images, const Sizes& size) {
   require_images(op, images);
   const Sizes part = for_each_axis(op, "the size", size, 2, 1);
-  if (part[0] > images.size(-2) || part[1] > images.size(-1)) fail(op, "{} does not fit within {}", to_string(part), images.shape());
+  if (part[0] > images.size(-2) || part[1] > images.size(-1))
+    fail(op, "{} does not fit within {}", to_string(part), images.shape());
   return part;
 }
 
@@ -61,7 +63,8 @@ Tensor random_crop(const Tensor& images, const Sizes& size, const RandomCropOpti
     const TensorOptions there{.device = images.device()};
     Shape shape = result.shape();
     shape[axis + 4] = length;
-    const Tensor positions = randint(choices, per_image(images), there) + arange(length, there).reshape(along_axis(axis + 4, 4, length));
+    const Tensor positions =
+        randint(choices, per_image(images), there) + arange(length, there).reshape(along_axis(axis + 4, 4, length));
     result = gather(result, axis, positions.expand(shape));
   }
   return result;
@@ -90,7 +93,8 @@ Tensor resize_shorter_side(const Tensor& images, int64_t length) {
 Tensor random_resized_crop(const Tensor& images, const Sizes& size, const RandomResizedCropOptions& options) {
   require_images("random_resized_crop", images);
   const auto& [scale, ratio] = options;
-  if (!(scale[0] > 0 && scale[0] <= scale[1] && scale[1] <= 1 && ratio[0] > 0 && ratio[0] <= ratio[1] && ratio[1] < 1e9)) {
+  if (!(scale[0] > 0 && scale[0] <= scale[1] && scale[1] <= 1 && ratio[0] > 0 && ratio[0] <= ratio[1] &&
+        ratio[1] < 1e9)) {
     fail("random_resized_crop", "the ranges must be positive and ascending, and the scale at most 1");
   }
   if (images.dim() == 4) {
@@ -107,10 +111,13 @@ Tensor random_resized_crop(const Tensor& images, const Sizes& size, const Random
     const double area = height * width * std::lerp(scale[0], scale[1], draws[2 * attempt]);
     const double aspect = ratio[0] * std::pow(ratio[1] / ratio[0], draws[2 * attempt + 1]);
     const Sizes part{std::llround(std::sqrt(area / aspect)), std::llround(std::sqrt(area * aspect))};
-    if (part[0] > 0 && part[1] > 0 && part[0] <= images.size(1) && part[1] <= images.size(2)) return resize(random_crop(images, part), size);
+    if (part[0] > 0 && part[1] > 0 && part[0] <= images.size(1) && part[1] <= images.size(2))
+      return resize(random_crop(images, part), size);
   }
   // The image is so narrow that only its middle can have such proportions.
-  const auto side = [](double most, double wanted) { return std::max<int64_t>(std::llround(std::min(most, wanted)), 1); };
+  const auto side = [](double most, double wanted) {
+    return std::max<int64_t>(std::llround(std::min(most, wanted)), 1);
+  };
   return resize(center_crop(images, {side(height, width / ratio[0]), side(width, height * ratio[1])}), size);
 }
 
@@ -118,13 +125,15 @@ Tensor normalize(const Tensor& images, const std::vector<double>& mean, const st
   require_images("normalize", images);
   const DType dtype = is_floating(images.dtype()) ? images.dtype() : DType::f32;
   const auto by_channel = [&](std::vector<double> numbers) {
-    if (numbers.size() != 1 && std::ssize(numbers) != images.size(-3)) fail("normalize", "{} numbers do not fit the channels of {}", numbers.size(), images.shape());
+    if (numbers.size() != 1 && std::ssize(numbers) != images.size(-3))
+      fail("normalize", "{} numbers do not fit the channels of {}", numbers.size(), images.shape());
     for (double& number : numbers) number *= images.dtype() == DType::u8 ? 255 : 1;
     return tensor(numbers, {std::ssize(numbers), 1, 1}, {dtype, images.device()});
   };
   if (std::ranges::count(stddev, 0.0) > 0) fail("normalize", "a deviation is 0");
   // Channels-first, the rows are long enough for vectors.
-  return fuse([](auto x, auto center, auto spread) { return (x - center) / spread; }, images.contiguous(), by_channel(mean), by_channel(stddev));
+  return fuse([](auto x, auto center, auto spread) { return (x - center) / spread; }, images.contiguous(),
+              by_channel(mean), by_channel(stddev));
 }
 
 }  // namespace spool::data

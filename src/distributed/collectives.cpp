@@ -18,7 +18,8 @@ template <class Send>
 void collectively(const std::string& action, const Tensor& x, Send send) {
   if (job() == nullptr) return;
   const View memory = memory_of(x);
-  agree_on(fmt::format("{} of {} {} on a {}", action, x.dtype(), x.shape(), x.device().kind() == Device::Kind::cpu ? "CPU" : "GPU"));
+  agree_on(fmt::format("{} of {} {} on a {}", action, x.dtype(), x.shape(),
+                       x.device().kind() == Device::Kind::cpu ? "CPU" : "GPU"));
   send(collectives_for(x.device()), memory);
 }
 
@@ -45,14 +46,16 @@ Tensor all_gather(const Tensor& x) {
   Shape shape = own.shape();
   shape[0] = size();
   Tensor all = own_copy(own.expand(shape));
-  collectively("all_gather", own, [&](Collectives& ranks, const View& memory) { ranks.all_gather(memory, memory_of(all)); });
+  collectively("all_gather", own,
+               [&](Collectives& ranks, const View& memory) { ranks.all_gather(memory, memory_of(all)); });
   return all;
 }
 
 void broadcast(const Tensor& x, int root) {
   if (root < 0 || root >= size()) fail("broadcast", "there is no rank {} among {}", root, size());
   const Tensor dense = own_copy(x);
-  collectively(fmt::format("broadcast from {}", root), dense, [&](Collectives& ranks, const View& memory) { ranks.broadcast(memory, root); });
+  collectively(fmt::format("broadcast from {}", root), dense,
+               [&](Collectives& ranks, const View& memory) { ranks.broadcast(memory, root); });
   const NoGrad unrecorded;
   if (rank() != root) x.copy_(dense);
 }

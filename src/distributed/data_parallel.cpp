@@ -20,7 +20,8 @@ void require_equal_models(const StateDict& state) {
     const std::vector<std::string> entries = exchange(describe(index));
     const auto other = std::ranges::find_if(entries, [&](const std::string& each) { return each != entries[0]; });
     if (other == entries.end()) continue;
-    fail("DataParallel", "the ranks' models differ: rank 0 has {}, where rank {} has {}", entries[0], other - entries.begin(), *other);
+    fail("DataParallel", "the ranks' models differ: rank 0 has {}, where rank {} has {}", entries[0],
+         other - entries.begin(), *other);
   }
 }
 
@@ -56,7 +57,9 @@ struct DataParallel::Buckets {
   Buckets(const Tensors& params, const DataParallelOptions& options) : digest(layout_digest(params)) {
     for (auto first = params.begin(); first != params.end();) {
       const DType dtype = options.dtype.value_or(arithmetic_type(first->dtype()));
-      const auto is_alike = [&](const Tensor& other) { return other.dtype() == first->dtype() && other.device() == first->device(); };
+      const auto is_alike = [&](const Tensor& other) {
+        return other.dtype() == first->dtype() && other.device() == first->device();
+      };
       auto end = first;
       int64_t count = 0;
       do {
@@ -67,17 +70,22 @@ struct DataParallel::Buckets {
       sizes.push_back(end - first);
       for (int64_t offset = 0; first != end; offset += first++->numel()) {
         positions.emplace(&first->impl(), places.size());
-        places.push_back({*first, alias(flat, first->shape(), dense_strides(first->shape(), memory_order(*first)), offset), all.size() - 1});
+        places.push_back({*first,
+                          alias(flat, first->shape(), dense_strides(first->shape(), memory_order(*first)), offset),
+                          all.size() - 1});
       }
     }
   }
 
   bool are_for(const Tensors& params) const {
-    const auto is_placed = [](const Tensor& param, const Place& place) { return param.is(place.param) && param.device() == place.grad.device(); };
+    const auto is_placed = [](const Tensor& param, const Place& place) {
+      return param.is(place.param) && param.device() == place.grad.device();
+    };
     return std::ranges::equal(params, places, is_placed) && digest == layout_digest(params);
   }
 
-  /// Fills the buckets and sums them over the ranks, in their order. Returns for each place whether any rank had a gradient.
+  /// Fills the buckets and sums them over the ranks, in their order. Returns for each place whether any rank had a
+  /// gradient.
   std::vector<std::uint8_t> sum(Backward& pairs, double share) {
     std::vector<std::uint8_t> is_used(places.size());
     std::vector<int64_t> missing = sizes;
@@ -114,7 +122,8 @@ struct DataParallel::Buckets {
 
 DataParallel::DataParallel(nn::Module& model, optim::Optimizer& optimizer, const DataParallelOptions& options)
     : model_(model), optimizer_(optimizer), options_(options) {
-  if (options.dtype && !is_floating(*options.dtype)) fail("DataParallel", "gradients cannot be sent as {}", *options.dtype);
+  if (options.dtype && !is_floating(*options.dtype))
+    fail("DataParallel", "gradients cannot be sent as {}", *options.dtype);
   if (job() == nullptr) return;
   StateDict state = model.state_dict();
   std::unordered_map<const TensorImpl*, bool> known;
@@ -135,7 +144,8 @@ void DataParallel::step(Backward pairs, std::optional<double> share) {
   const OriginScope origin("data_parallel");
   const Tensors params = trained_parameters(optimizer_);
   if (!buckets_ || !buckets_->are_for(params)) buckets_ = std::make_unique<Buckets>(params, options_);
-  agree_on(fmt::format("a step on {} parameters (layout {:x}, {} buckets)", params.size(), buckets_->digest, buckets_->all.size()));
+  agree_on(fmt::format("a step on {} parameters (layout {:x}, {} buckets)", params.size(), buckets_->digest,
+                       buckets_->all.size()));
 
   std::vector<std::uint8_t> is_used;
   try {

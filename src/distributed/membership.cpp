@@ -36,7 +36,8 @@ void leave(int status, void* /*unused*/) {
 Job* join() {
   // Open MPI's own plugins look its symbols up globally.
   Job* joined = plugin_function<JobFactory>("libspool_mpi.so", "MPI", kJobFactory, RTLD_GLOBAL)();
-  if (std::getenv("OMP_NUM_THREADS") == nullptr) set_num_threads(std::max(get_num_threads() / joined->ranks_on_own_cores, 1));
+  if (std::getenv("OMP_NUM_THREADS") == nullptr)
+    set_num_threads(std::max(get_num_threads() / joined->ranks_on_own_cores, 1));
   on_exit(leave, nullptr);
   return joined;
 }
@@ -62,7 +63,8 @@ std::vector<std::string> exchange(const std::string& text) {
   std::string own = text.substr(0, kWidth - 1);
   own.resize(kWidth);
   std::string all(job()->size * kWidth, '\0');
-  job()->all_gather(View::dense(own.data(), DType::u8, {kWidth}), View::dense(all.data(), DType::u8, {std::ssize(all)}));
+  job()->all_gather(View::dense(own.data(), DType::u8, {kWidth}),
+                    View::dense(all.data(), DType::u8, {std::ssize(all)}));
   std::vector<std::string> texts;
   for (int rank = 0; rank < job()->size; ++rank) texts.emplace_back(&all[rank * kWidth]);
   return texts;
@@ -73,7 +75,8 @@ void agree_on(const std::string& action) {
   const std::vector<std::string> actions = exchange(action);
   const auto other = std::ranges::find_if(actions, [&](const std::string& each) { return each != actions[0]; });
   if (other == actions.end()) return;
-  fail("distributed", "the ranks differ: rank 0 is at {}, but rank {} at {}", actions[0], other - actions.begin(), *other);
+  fail("distributed", "the ranks differ: rank 0 is at {}, but rank {} at {}", actions[0], other - actions.begin(),
+       *other);
 }
 
 void fall_out_of_step() { is_out_of_step = true; }

@@ -87,7 +87,8 @@ class Lowering final : public Backend {
   }
 
   void sort(const View& keys, bool descending, const View& order) override {
-    add_other({keys}, {order}, [descending](Backend& backend, Operands views) { backend.sort(views[0], descending, views[1]); });
+    add_other({keys}, {order},
+              [descending](Backend& backend, Operands views) { backend.sort(views[0], descending, views[1]); });
   }
 
   void max_pool(const Window& window, const View& input, const View& output, const View& positions) override {

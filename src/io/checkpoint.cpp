@@ -57,9 +57,12 @@ Slot slot_for(nn::Module& module) {
 Slot slot_for(Tensor& tensor) {
   return {[&tensor](const StateDict& state) -> std::function<void()> {
     if (tensor.defined() && tensor.impl().is_parameter) {
-      return [&tensor, value = match_state("load", state_of(tensor), state)[0].to(tensor.device())] { tensor.copy_(value); };
+      return [&tensor, value = match_state("load", state_of(tensor), state)[0].to(tensor.device())] {
+        tensor.copy_(value);
+      };
     }
-    const Tensor value = state.empty() ? Tensor() : plain_value(state, -1).to(tensor.defined() ? tensor.device() : Device::cpu());
+    const Tensor value =
+        state.empty() ? Tensor() : plain_value(state, -1).to(tensor.defined() ? tensor.device() : Device::cpu());
     return [&tensor, value] { tensor = value; };
   }};
 }
@@ -70,17 +73,22 @@ void save_checkpoint(const std::filesystem::path& path, const std::vector<StateD
   for (std::size_t position = 0; position < parts.size(); ++position) {
     for (const auto& [name, tensor] : parts[position]) all.push_back({fmt::format("{}.{}", position, name), tensor});
   }
-  write_safetensors("save_checkpoint", path, {all, {{kVersionKey, kVersion}, {"parts", std::to_string(parts.size())}, {"checksum", checksum(all)}}});
+  write_safetensors(
+      "save_checkpoint", path,
+      {all, {{kVersionKey, kVersion}, {"parts", std::to_string(parts.size())}, {"checksum", checksum(all)}}});
 }
 
 void load_checkpoint(const std::filesystem::path& path, const std::vector<Slot>& parts) {
   auto [all, metadata] = read_safetensors("load_checkpoint", path);
   const auto refuse = [&](const std::string& cause) { fail("load_checkpoint", "{}: {}", path.string(), cause); };
   if (!metadata.contains(kVersionKey)) refuse("it is not a checkpoint; plain weights are for load()");
-  if (metadata[kVersionKey] != kVersion) refuse(fmt::format("it has format version {}, and this Spool reads {}", metadata[kVersionKey], kVersion));
+  if (metadata[kVersionKey] != kVersion)
+    refuse(fmt::format("it has format version {}, and this Spool reads {}", metadata[kVersionKey], kVersion));
   if (metadata["checksum"] != checksum(all)) refuse("it is damaged: its checksum is wrong");
-  if (metadata["parts"] != std::to_string(parts.size())) refuse(fmt::format("it has {} parts, but {} were given", metadata["parts"], parts.size()));
-  const auto random = match_state("load_checkpoint", state_of(std::vector<int64_t>(2)), take_part(all, "random."))[0].to_vector<int64_t>();
+  if (metadata["parts"] != std::to_string(parts.size()))
+    refuse(fmt::format("it has {} parts, but {} were given", metadata["parts"], parts.size()));
+  const auto random = match_state("load_checkpoint", state_of(std::vector<int64_t>(2)), take_part(all, "random."))[0]
+                          .to_vector<int64_t>();
 
   std::vector<std::function<void()>> changes;
   std::string problems;

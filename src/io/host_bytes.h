@@ -13,7 +13,8 @@ inline std::size_t bytes_of(const Tensor& tensor) { return tensor.numel() * size
 class HostBytes {
  public:
   explicit HostBytes(const Tensor& tensor)
-      : dense_(detach(tensor).to(Device::cpu()).contiguous()), bytes_(settled_view(dense_).as<char>(), bytes_of(dense_)) {}
+      : dense_(detach(tensor).to(Device::cpu()).contiguous()),
+        bytes_(settled_view(dense_).as<char>(), bytes_of(dense_)) {}
 
   std::string_view view() const { return bytes_; }
 

@@ -19,7 +19,8 @@ InputFile::InputFile(std::string_view op, std::filesystem::path path) : op_(op),
 void InputFile::skip(std::uint64_t count) {
   require(count);
   position_ += count;
-  if (fseeko(file_.get(), static_cast<off_t>(position_), SEEK_SET) != 0) refuse("{}", std::generic_category().message(errno));
+  if (fseeko(file_.get(), static_cast<off_t>(position_), SEEK_SET) != 0)
+    refuse("{}", std::generic_category().message(errno));
 }
 
 std::string InputFile::read(std::uint64_t count) {
@@ -53,7 +54,8 @@ void InputFile::require(std::uint64_t count) const {
 
 void InputFile::read_into(void* destination, std::uint64_t count) {
   if (count > 0 && std::fread(destination, 1, count, file_.get()) != count) {
-    refuse("{}", std::ferror(file_.get()) != 0 ? std::generic_category().message(errno) : "it shrank while it was read");
+    refuse("{}",
+           std::ferror(file_.get()) != 0 ? std::generic_category().message(errno) : "it shrank while it was read");
   }
   position_ += count;
 }

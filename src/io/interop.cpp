@@ -15,7 +15,8 @@ namespace {
 constexpr std::uint8_t kBoolCode = 6;  // kDLBool, which older headers lack.
 
 DLDataType dlpack_type(DType dtype) {
-  constexpr std::array<std::uint8_t, 10> kCodes{kBoolCode, kDLUInt, kDLInt, kDLInt, kDLInt, kDLInt, kDLFloat, kDLBfloat, kDLFloat, kDLFloat};
+  constexpr std::array<std::uint8_t, 10> kCodes{kBoolCode, kDLUInt,  kDLInt,    kDLInt,   kDLInt,
+                                                kDLInt,    kDLFloat, kDLBfloat, kDLFloat, kDLFloat};
   return {kCodes.at(static_cast<int>(dtype)), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
@@ -46,11 +47,16 @@ Tensor from_blob(void* data, const Shape& shape, const BlobOptions& options) {
   for (int axis = 0; axis < std::max(shape.size(), impl.strides.size()); ++axis) {
     int64_t reach = 0;
     if (impl.strides.size() != shape.size() || impl.strides[axis] < 0 ||
-        __builtin_mul_overflow(impl.strides[axis], (shape[axis] - 1) * size_of(options.dtype), &reach) || __builtin_add_overflow(bytes, reach, &bytes)) {
-      fail("from_blob", "the strides {} are negative, overflow, or do not fit the shape {}", to_string(impl.strides), shape);
+        __builtin_mul_overflow(impl.strides[axis], (shape[axis] - 1) * size_of(options.dtype), &reach) ||
+        __builtin_add_overflow(bytes, reach, &bytes)) {
+      fail("from_blob", "the strides {} are negative, overflow, or do not fit the shape {}", to_string(impl.strides),
+           shape);
     }
   }
-  *impl.storage = {.bytes = static_cast<std::size_t>(bytes), .buffer = Buffer(data), .lender = options.owner, .is_shared_outside = true};
+  *impl.storage = {.bytes = static_cast<std::size_t>(bytes),
+                   .buffer = Buffer(data),
+                   .lender = options.owner,
+                   .is_shared_outside = true};
   return result;
 }
 
@@ -61,7 +67,8 @@ Tensor from_dlpack(DLManagedTensor* tensor) {
   });
   const DLTensor& source = tensor->dl_tensor;
   const DLDeviceType kind = source.device.device_type;
-  if (kind != kDLCPU && kind != kDLCUDAHost && kind != kDLCUDA) fail("from_dlpack", "the device type {} is neither the CPU nor CUDA", static_cast<int>(kind));
+  if (kind != kDLCPU && kind != kDLCUDAHost && kind != kDLCUDA)
+    fail("from_dlpack", "the device type {} is neither the CPU nor CUDA", static_cast<int>(kind));
   const auto rank = static_cast<std::size_t>(source.ndim);
   return from_blob(static_cast<std::byte*>(source.data) + source.byte_offset, Shape(std::span(source.shape, rank)),
                    {dtype_from(source.dtype), kind == kDLCUDA ? Device::cuda(source.device.device_id) : Device::cpu(),
@@ -74,7 +81,13 @@ DLManagedTensor* to_dlpack(const Tensor& tensor) {
   TensorImpl& impl = loan->tensor.impl();
   impl.storage->is_shared_outside = true;
   const bool on_cuda = impl.device.kind() == Device::Kind::cuda;
-  loan->managed = {{view.data, {on_cuda ? kDLCUDA : kDLCPU, on_cuda ? impl.device.index() : 0}, impl.shape.size(), dlpack_type(impl.dtype), impl.shape.begin(), impl.strides.begin(), 0},
+  loan->managed = {{view.data,
+                    {on_cuda ? kDLCUDA : kDLCPU, on_cuda ? impl.device.index() : 0},
+                    impl.shape.size(),
+                    dlpack_type(impl.dtype),
+                    impl.shape.begin(),
+                    impl.strides.begin(),
+                    0},
                    loan,
                    [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); }};
   return &loan->managed;

@@ -16,7 +16,8 @@ using Json = nlohmann::json;
 
 static_assert(std::endian::native == std::endian::little);
 
-constexpr std::array<std::string_view, 10> kTypeNames{"BOOL", "U8", "I8", "I16", "I32", "I64", "F16", "BF16", "F32", "F64"};
+constexpr std::array<std::string_view, 10> kTypeNames{"BOOL", "U8",  "I8",   "I16", "I32",
+                                                      "I64",  "F16", "BF16", "F32", "F64"};
 constexpr const char* kMetadata = "__metadata__";
 constexpr std::uint64_t kLongestHeader = 100'000'000;
 
@@ -39,7 +40,10 @@ Entry read_entry(const InputFile& file, const std::string& name, const Json& fie
   const auto& sizes = fields.at("shape").get_ref<const Json::array_t&>();
   if (sizes.size() > kMaxRank) file.refuse("{} has {} axes, and at most {} are possible", name, sizes.size(), kMaxRank);
   const Json& offsets = fields.at("data_offsets");
-  Entry entry{name, static_cast<DType>(known - kTypeNames.begin()), {}, {whole_number(file, offsets.at(0)), whole_number(file, offsets.at(1))}};
+  Entry entry{name,
+              static_cast<DType>(known - kTypeNames.begin()),
+              {},
+              {whole_number(file, offsets.at(0)), whole_number(file, offsets.at(1))}};
   for (const Json& size : sizes) entry.shape.push_back(static_cast<int64_t>(whole_number(file, size)));
   return entry;
 }
@@ -52,7 +56,8 @@ TensorFile read_safetensors(std::string_view op, const std::filesystem::path& pa
   std::uint64_t length = 0;
   std::memcpy(&length, start.data(), sizeof(length));
   if (length > kLongestHeader) {
-    file.refuse("it is not a safetensors file{}", start.starts_with("PK") ? "; if torch.save wrote it, convert it with safetensors.torch.save_file" : "");
+    file.refuse("it is not a safetensors file{}",
+                start.starts_with("PK") ? "; if torch.save wrote it, convert it with safetensors.torch.save_file" : "");
   }
 
   TensorFile contents;
@@ -79,15 +84,18 @@ TensorFile read_safetensors(std::string_view op, const std::filesystem::path& pa
     }
     end = offsets[1];
   }
-  if (end != file.remaining()) file.refuse("the file is cut short or too long: its tensors take {} bytes, and it has {}", end, file.remaining());
-  for (const Entry& entry : entries) contents.tensors.push_back({entry.name, file.read_tensor(entry.dtype, entry.shape)});
+  if (end != file.remaining())
+    file.refuse("the file is cut short or too long: its tensors take {} bytes, and it has {}", end, file.remaining());
+  for (const Entry& entry : entries)
+    contents.tensors.push_back({entry.name, file.read_tensor(entry.dtype, entry.shape)});
   return contents;
 }
 
 void write_safetensors(std::string_view op, const std::filesystem::path& path, const TensorFile& contents) {
   // The widest first, so that each is aligned for readers that map the file.
   StateDict tensors = contents.tensors;
-  std::ranges::stable_sort(tensors, std::greater(), [](const NamedTensor& each) { return size_of(each.tensor.dtype()); });
+  std::ranges::stable_sort(tensors, std::greater(),
+                           [](const NamedTensor& each) { return size_of(each.tensor.dtype()); });
   Json header{{kMetadata, contents.metadata}};
   for (std::uint64_t end = 0; const auto& [name, tensor] : tensors) {
     if (header.contains(name)) fail(op, "the name \"{}\" is taken", name);
@@ -103,7 +111,8 @@ void write_safetensors(std::string_view op, const std::filesystem::path& path, c
     fail(op, "a name is not UTF-8: {}", error.what());
   }
   text.append(-text.size() % 8, ' ');
-  if (text.size() > kLongestHeader) fail(op, "the header would take {} bytes, and the limit is {}", text.size(), kLongestHeader);
+  if (text.size() > kLongestHeader)
+    fail(op, "the header would take {} bytes, and the limit is {}", text.size(), kLongestHeader);
 
   PendingFile file(op, path);
   const auto length = std::bit_cast<std::array<char, 8>>(std::uint64_t{text.size()});

@@ -13,7 +13,9 @@ bool is_within(std::string_view name, std::string_view prefix) {
 
 }  // namespace
 
-void save(const std::filesystem::path& path, const StateDict& tensors) { write_safetensors("save", path, {tensors, {{"format", "pt"}}}); }
+void save(const std::filesystem::path& path, const StateDict& tensors) {
+  write_safetensors("save", path, {tensors, {{"format", "pt"}}});
+}
 
 StateDict load(const std::filesystem::path& path) { return read_safetensors("load", path).tensors; }
 
@@ -28,7 +30,8 @@ void load(const std::filesystem::path& path, nn::Module& module, const LoadOptio
     std::ranges::copy_if(own, std::back_inserter(stored), is_skipped);
   }
   // Files from before PyTorch counted batches lack that count, which affects no result. The file's own comes first.
-  std::ranges::copy_if(own, std::back_inserter(stored), [](const NamedTensor& each) { return each.name.ends_with("num_batches_tracked"); });
+  std::ranges::copy_if(own, std::back_inserter(stored),
+                       [](const NamedTensor& each) { return each.name.ends_with("num_batches_tracked"); });
   try {
     module.load_state_dict(stored);
   } catch (const Error& error) {

@@ -22,7 +22,8 @@ Tensor score_bias(const Tensor& scores, const AttentionOptions& options) {
   const Tensor zero = zeros({}, {scores.dtype(), scores.device()});
   if (!bias.defined()) bias = zero;
   if (!broadcasts_to(bias.shape(), scores.shape()) || (!is_floating(bias.dtype()) && bias.dtype() != DType::boolean)) {
-    fail(kName, "the mask must be boolean or floating-point, and broadcast to {}, but is {} {}", scores.shape(), bias.dtype(), bias.shape());
+    fail(kName, "the mask must be boolean or floating-point, and broadcast to {}, but is {} {}", scores.shape(),
+         bias.dtype(), bias.shape());
   }
   bias = bias.dtype() == DType::boolean ? where(bias, zero, kMasked) : bias.to(scores.dtype());
   if (!options.is_causal) return bias;
@@ -49,7 +50,8 @@ Tensor attention_weights(const Tensor& query, const Tensor& key, const Attention
   return dropout(weights, {.p = options.dropout_p});
 }
 
-Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options) {
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options) {
   if (key.dim() < 2 || value.dim() < 2 || key.size(-2) != value.size(-2)) {
     fail(kName, "there must be as many values as keys, but they are {} and {}", value.shape(), key.shape());
   }

@@ -30,8 +30,8 @@ double values_per_channel(const Shape& batch) {
 constexpr auto kNormalize = [](auto x, auto mean, auto scale, auto bias) { return (x - mean) * scale + bias; };
 
 /// Normalization with given statistics.
-Tensor with_statistics(const Tensor& x, const Tensor& mean, const Tensor& variance, const Tensor& weight, const Tensor& bias,
-                 double eps) {
+Tensor with_statistics(const Tensor& x, const Tensor& mean, const Tensor& variance, const Tensor& weight,
+                       const Tensor& bias, double eps) {
   const Shape& shape = x.shape();
   const Tensor scale = weight / sqrt(variance + eps);
   return fuse(kNormalize, x, per_channel(mean, shape), per_channel(scale, shape), per_channel(bias, shape))
@@ -115,7 +115,7 @@ constexpr Op kTraining{
       Axes axes = all_axes(x.dim());
       axes.erase(1);
       return {with_statistics(x, mean(x, axes), var(x, axes, {.correction = 0}), call.inputs[1], call.inputs[2],
-                        call.attributes.as<double>())};
+                              call.attributes.as<double>())};
     },
     .differentiable_outputs = 1,
 };

@@ -96,15 +96,17 @@ constexpr FunctionOp kAtan2{"atan2", [](auto y, auto x) { return atan2(y, x); },
 
 // Equal infinities have no difference.
 constexpr auto kGap = [](auto a, auto b) { return where(a == b, 0, a - b); };
-constexpr FunctionOp kLogAddExp{"logaddexp", [](auto a, auto b) { return maximum(a, b) + log1p(exp(-abs(kGap(a, b)))); },
-                                [](auto a, auto b) { return sigmoid(kGap(a, b)); },
-                                [](auto a, auto b) { return sigmoid(kGap(b, a)); }};
+constexpr FunctionOp kLogAddExp{
+    "logaddexp", [](auto a, auto b) { return maximum(a, b) + log1p(exp(-abs(kGap(a, b)))); },
+    [](auto a, auto b) { return sigmoid(kGap(a, b)); }, [](auto a, auto b) { return sigmoid(kGap(b, a)); }};
 
 constexpr FunctionOp kXLogY{"xlogy", [](auto x, auto y) { return where(x == 0, where(y == y, 0, y), x * log(y)); },
                             [](auto x, auto y) { return log(where(x == 0, where(0 < y, y, 1), y)); },
                             [](auto x, auto y) { return x / y; }};
 
-constexpr FunctionOp kClamp{"clamp", promoted, [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
+constexpr FunctionOp kClamp{"clamp",
+                            promoted,
+                            [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
                             [](auto x, auto low, auto high) { return where(x < low, false, x <= high); },
                             [](auto x, auto low, auto high) { return where(x < low, low < high, false); },
                             [](auto x, auto low, auto high) { return high < maximum(x, low); }};
@@ -133,7 +135,8 @@ Tensor clamp_min(const Tensor& x, const Operand& min) { return kClampMin(x, min)
 Tensor clamp_max(const Tensor& x, const Operand& max) { return kClampMax(x, max); }
 
 Tensor lerp(const Operand& start, const Operand& end, const Operand& weight) {
-  return fuse([](auto a, auto b, auto t) { return where(t < 0.5, a + t * (b - a), b - (b - a) * (1 - t)); }, start, end, weight);
+  return fuse([](auto a, auto b, auto t) { return where(t < 0.5, a + t * (b - a), b - (b - a) * (1 - t)); }, start, end,
+              weight);
 }
 
 Tensor fmod(const Operand& a, const Operand& b) {

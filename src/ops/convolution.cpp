@@ -39,7 +39,8 @@ Margins take_uneven_padding(Windows& windows) {
 /// The slice under each tap of each window.
 Tensor depth_taps(const WindowAxis& depth, Device device) {
   const TensorOptions there{.device = device};
-  return ((arange(depth.output, there) * depth.stride).unsqueeze(1) + arange(depth.kernel, there) * depth.dilation).flatten();
+  return ((arange(depth.output, there) * depth.stride).unsqueeze(1) + arange(depth.kernel, there) * depth.dilation)
+      .flatten();
 }
 
 /// [batch, channels, depth, height, width] to [batch * depth, channels, height, width], and back.
@@ -53,26 +54,31 @@ Tensor convolve(const Tensor& unpadded, const Tensor& weight, const Tensor& bias
   if (windows.rank == 1) return convolve_planes(x.unsqueeze(2), weight.unsqueeze(2), bias, windows.plane()).squeeze(2);
   if (windows.rank == 2) return convolve_planes(x, weight, bias, windows.plane());
   const WindowAxis& depth = windows.all_axes[0];
-  const Tensor slices = index_select(x, 2, depth_taps(depth, x.device())).reshape({x.size(0), x.size(1), depth.output, depth.kernel, x.size(3), x.size(4)});
+  const Tensor slices = index_select(x, 2, depth_taps(depth, x.device()))
+                            .reshape({x.size(0), x.size(1), depth.output, depth.kernel, x.size(3), x.size(4)});
   const Tensor planes = slices.transpose(1, 2).flatten(2, 3).flatten(0, 1);
-  return depth_from_batch(convolve_planes(planes, weight.flatten(1, 2), bias, windows.plane()), x.size(0), depth.output);
+  return depth_from_batch(convolve_planes(planes, weight.flatten(1, 2), bias, windows.plane()), x.size(0),
+                          depth.output);
 }
 
 Tensor convolve_back(const Tensor& y, const Tensor& weight, Windows windows) {
   Margins cut = take_uneven_padding(windows);
   for (int axis = 0; axis < kMaxRank; ++axis) cut.set(axis, -cut.before[axis], -cut.after[axis]);
-  if (windows.rank == 1) return pad(convolve_planes_back(y.unsqueeze(2), weight.unsqueeze(2), windows.plane()).squeeze(2), cut);
+  if (windows.rank == 1)
+    return pad(convolve_planes_back(y.unsqueeze(2), weight.unsqueeze(2), windows.plane()).squeeze(2), cut);
   if (windows.rank == 2) return pad(convolve_planes_back(y, weight, windows.plane()), cut);
   const WindowAxis& depth = windows.all_axes[0];
   const Tensor planes = convolve_planes_back(depth_into_batch(y), weight.flatten(1, 2), windows.plane());
-  const Shape by_tap{y.size(0), depth.output, planes.size(1) / depth.kernel, depth.kernel, planes.size(2), planes.size(3)};
+  const Shape by_tap{y.size(0),    depth.output,   planes.size(1) / depth.kernel,
+                     depth.kernel, planes.size(2), planes.size(3)};
   const Tensor slices = planes.reshape(by_tap).transpose(1, 2).flatten(2, 3);
   const Tensor taps = depth_taps(depth, y.device()).reshape({-1, 1, 1}).expand(slices.shape());
   return pad(scatter_sum(slices, 2, taps, depth.input), cut);
 }
 
 /// The operands, as a product takes them, with the groups checked.
-std::array<Tensor, 3> checked_operands(std::string_view op, const std::array<Tensor, 3>& given, int rank, int64_t groups, bool transposed) {
+std::array<Tensor, 3> checked_operands(std::string_view op, const std::array<Tensor, 3>& given, int rank,
+                                       int64_t groups, bool transposed) {
   const std::array operands{for_product(given[0]), for_product(given[1]), for_product(given[2])};
   const auto& [x, weight, bias] = operands;
   require_spatial_axes(op, x, rank);
@@ -93,16 +99,21 @@ std::array<Tensor, 3> checked_operands(std::string_view op, const std::array<Ten
 Tensor convolution(int rank, const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
   const std::string_view op = std::array{"conv1d", "conv2d", "conv3d"}.at(std::clamp(rank, 1, 3) - 1);
   const auto operands = checked_operands(op, {x, weight, bias}, rank, options.groups, false);
-  Windows windows = slide_windows(op, x, rank, {spatial_sizes(weight), options.stride, options.padding, options.dilation});
+  Windows windows =
+      slide_windows(op, x, rank, {spatial_sizes(weight), options.stride, options.padding, options.dilation});
   windows.groups = static_cast<int>(options.groups);
   const OriginScope origin(op);
-  return composite("convolution", operands, windows, [&] { return convolve(operands[0], operands[1], operands[2], windows); });
+  return composite("convolution", operands, windows,
+                   [&] { return convolve(operands[0], operands[1], operands[2], windows); });
 }
 
-Tensor transposed_convolution(int rank, const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvTransposeOptions& options) {
-  const std::string_view op = std::array{"conv_transpose1d", "conv_transpose2d", "conv_transpose3d"}.at(std::clamp(rank, 1, 3) - 1);
+Tensor transposed_convolution(int rank, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                              const ConvTransposeOptions& options) {
+  const std::string_view op =
+      std::array{"conv_transpose1d", "conv_transpose2d", "conv_transpose3d"}.at(std::clamp(rank, 1, 3) - 1);
   const auto operands = checked_operands(op, {x, weight, bias}, rank, options.groups, true);
-  Windows windows = transposed_windows(op, x, rank, {spatial_sizes(weight), options.stride, options.padding, options.dilation}, options.output_padding);
+  Windows windows = transposed_windows(
+      op, x, rank, {spatial_sizes(weight), options.stride, options.padding, options.dilation}, options.output_padding);
   windows.groups = static_cast<int>(options.groups);
   const OriginScope origin(op);
   return composite("transposed_convolution", operands, windows, [&] {
@@ -111,12 +122,27 @@ Tensor transposed_convolution(int rank, const Tensor& x, const Tensor& weight, c
   });
 }
 
-Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) { return convolution(1, x, weight, bias, options); }
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) { return convolution(2, x, weight, bias, options); }
-Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) { return convolution(3, x, weight, bias, options); }
+Tensor conv1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  return convolution(1, x, weight, bias, options);
+}
+Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  return convolution(2, x, weight, bias, options);
+}
+Tensor conv3d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+  return convolution(3, x, weight, bias, options);
+}
 
-Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvTransposeOptions& options) { return transposed_convolution(1, x, weight, bias, options); }
-Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvTransposeOptions& options) { return transposed_convolution(2, x, weight, bias, options); }
-Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvTransposeOptions& options) { return transposed_convolution(3, x, weight, bias, options); }
+Tensor conv_transpose1d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options) {
+  return transposed_convolution(1, x, weight, bias, options);
+}
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options) {
+  return transposed_convolution(2, x, weight, bias, options);
+}
+Tensor conv_transpose3d(const Tensor& x, const Tensor& weight, const Tensor& bias,
+                        const ConvTransposeOptions& options) {
+  return transposed_convolution(3, x, weight, bias, options);
+}
 
 }  // namespace spool

@@ -7,6 +7,7 @@
 namespace spool {
 
 Tensor convolution(int rank, const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options);
-Tensor transposed_convolution(int rank, const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvTransposeOptions& options);
+Tensor transposed_convolution(int rank, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                              const ConvTransposeOptions& options);
 
 }  // namespace spool

@@ -1,11 +1,11 @@
 #include "spool/ops/creation.h"
 
-#include <cmath>
 #include <algorithm>
+#include <cmath>
 
+#include "spool/ops/elementwise.h"
 #include "src/core/op.h"
 #include "src/ops/attributes.h"
-#include "spool/ops/elementwise.h"
 
 namespace spool {
 namespace {
@@ -65,7 +65,7 @@ Tensor arange(int64_t end, const TensorOptions& options) {
 Tensor arange(Number start, Number end, Number step, const TensorOptions& options) {
   const DType dtype = promote_types(promote_types(start.dtype(), end.dtype()), promote_types(step.dtype(), DType::i64));
   const double count = std::max(std::ceil((end.as<double>() - start.as<double>()) / step.as<double>()), 0.0);
-if (step.as<double>() == 0 || !(count < 0x1p62)) {
+  if (step.as<double>() == 0 || !(count < 0x1p62)) {
     fail("arange", "steps of {} do not lead from {} to {}", step.as<double>(), start.as<double>(), end.as<double>());
   }
   const Tensor counted = arange(static_cast<int64_t>(count), {is_floating(dtype) ? DType::f64 : dtype, options.device});

@@ -6,8 +6,8 @@
 #include "src/core/staging.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
-#include "src/ops/pointwise.h"
 #include "src/ops/loss.h"
+#include "src/ops/pointwise.h"
 
 namespace spool {
 namespace {
@@ -60,7 +60,8 @@ constexpr Op kBackward{
 };
 
 /// From elementary ops, for logarithms of probabilities [rows, classes] and class indices [rows].
-Tensor from_logarithms(const Tensor& logarithms, const Tensor& targets, const Tensor& weight, const Settings& settings) {
+Tensor from_logarithms(const Tensor& logarithms, const Tensor& targets, const Tensor& weight,
+                       const Settings& settings) {
   const auto [ignore_index, reduction, smoothing] = settings;
   const Tensor counted = targets.to(DType::i64) != ignore_index;
   const Tensor classes = where(counted, targets.to(DType::i64), 0);
@@ -90,7 +91,7 @@ constexpr Op kCrossEntropy{
     },
     .spelled_out = [](const Call& call) -> Tensors {
       return {from_logarithms(log_softmax(call.inputs[0], 1), call.inputs[1], {}, call.attributes.as<Settings>())};
-},
+    },
     .differentiable_outputs = 1,
 };
 
@@ -104,7 +105,8 @@ struct Problem {
 Tensor with_probabilities(const Problem& problem, const Tensor& targets, const CrossEntropyOptions& options) {
   const auto& [op, scores, are_logits, class_axis] = problem;
   if (targets.shape() != scores.shape()) {
-    fail(op, "floating-point targets are probabilities and need the logits' shape {}, but have {}", scores.shape(), targets.shape());
+    fail(op, "floating-point targets are probabilities and need the logits' shape {}, but have {}", scores.shape(),
+         targets.shape());
   }
   if (options.ignore_index >= 0) fail(op, "ignore_index needs class indices as targets");
   const Tensor logarithms = are_logits ? log_softmax(scores, class_axis) : scores;
@@ -122,21 +124,26 @@ Tensor with_indices(const Problem& problem, const Tensor& targets, const CrossEn
   Shape samples = scores.shape();
   samples.erase(class_axis);
   if (targets.shape() != samples || targets.dtype() == DType::boolean) {
-    fail(op, "logits {} need integer targets of shape {}, but they are {} {}", scores.shape(), samples, targets.dtype(), targets.shape());
+    fail(op, "logits {} need integer targets of shape {}, but they are {} {}", scores.shape(), samples, targets.dtype(),
+         targets.shape());
   }
   Axes classes_last = all_axes(scores.dim());
   classes_last.erase(class_axis);
   classes_last.push_back(class_axis);
-  const Tensor rows = (scores.dim() > 2 ? scores.permute(classes_last) : scores).reshape({samples.numel(), scores.size(class_axis)});
+  const Tensor rows =
+      (scores.dim() > 2 ? scores.permute(classes_last) : scores).reshape({samples.numel(), scores.size(class_axis)});
   const bool per_sample = options.reduction == Reduction::none || options.reduction == Reduction::batchmean;
-  const Settings settings{options.ignore_index, per_sample ? Reduction::none : options.reduction, options.label_smoothing};
-  const Tensor loss = are_logits && !options.weight.defined()
-                          ? apply(kCrossEntropy, {rows, targets.flatten()}, settings)
-                          : from_logarithms(are_logits ? log_softmax(rows, 1) : rows, targets.flatten(), options.weight, settings);
+  const Settings settings{options.ignore_index, per_sample ? Reduction::none : options.reduction,
+                          options.label_smoothing};
+  const Tensor loss =
+      are_logits && !options.weight.defined()
+          ? apply(kCrossEntropy, {rows, targets.flatten()}, settings)
+          : from_logarithms(are_logits ? log_softmax(rows, 1) : rows, targets.flatten(), options.weight, settings);
   return per_sample ? reduce_losses(loss.reshape(samples), options.reduction) : loss;
 }
 
-Tensor classification_loss(std::string_view op, const Tensor& input, bool are_logits, const Tensor& targets, const CrossEntropyOptions& options) {
+Tensor classification_loss(std::string_view op, const Tensor& input, bool are_logits, const Tensor& targets,
+                           const CrossEntropyOptions& options) {
   require_floating(op, input);
   const int class_axis = input.dim() > 1 ? 1 : 0;
   if (input.dim() == 0 || input.size(class_axis) == 0) fail(op, "the logits {} have no classes", input.shape());
@@ -147,7 +154,8 @@ Tensor classification_loss(std::string_view op, const Tensor& input, bool are_lo
   const auto compute = is_floating(targets.dtype()) ? with_probabilities : with_indices;
   const OriginScope origin(op);
   const Tensor scores = for_statistics(input);
-  return compute({op, scores.to(arithmetic_type(scores.dtype())), are_logits, class_axis}, targets, options).to(scores.dtype());
+  return compute({op, scores.to(arithmetic_type(scores.dtype())), are_logits, class_axis}, targets, options)
+      .to(scores.dtype());
 }
 
 }  // namespace

@@ -47,7 +47,8 @@ Lengths check_lengths(std::string_view name, const Tensor& lengths, int64_t batc
 Tensor padded_labels(const Tensor& targets, const Tensor& lengths, const Lengths& checked, int64_t blank) {
   const int64_t batch = lengths.size(0);
   if (targets.dim() == 1 ? targets.size(0) != checked.total : targets.size(0) != batch) {
-    fail("ctc_loss", "the targets {} do not fit {} sequences with {} labels in all", targets.shape(), batch, checked.total);
+    fail("ctc_loss", "the targets {} do not fit {} sequences with {} labels in all", targets.shape(), batch,
+         checked.total);
   }
   const Tensor positions = arange(checked.longest, {.device = targets.device()});
   const Tensor is_label = positions < lengths.unsqueeze(1);
@@ -58,12 +59,17 @@ Tensor padded_labels(const Tensor& targets, const Tensor& lengths, const Lengths
 
 }  // namespace
 
-Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Tensor& input_lengths, const Tensor& target_lengths, const CtcLossOptions& options) {
+Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Tensor& input_lengths,
+                const Tensor& target_lengths, const CtcLossOptions& options) {
   const Shape& shape = log_probabilities.shape();
   require_floating("ctc_loss", log_probabilities);
   require_indices("ctc_loss", "the targets", targets);
-  if (shape.size() != 3 || shape[0] == 0 || targets.dim() < 1 || targets.dim() > 2 || options.blank < 0 || options.blank >= shape[2]) {
-    fail("ctc_loss", "needs [time, batch, classes] with the blank {} among the classes, and targets of one or two axes, but got {} and {}", options.blank, shape, targets.shape());
+  if (shape.size() != 3 || shape[0] == 0 || targets.dim() < 1 || targets.dim() > 2 || options.blank < 0 ||
+      options.blank >= shape[2]) {
+    fail("ctc_loss",
+         "needs [time, batch, classes] with the blank {} among the classes, and targets of one or two axes, but got {} "
+         "and {}",
+         options.blank, shape, targets.shape());
   }
   const OriginScope origin("ctc_loss");
   const Device device = log_probabilities.device();
@@ -74,7 +80,8 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
   const Tensor lengths = target_lengths.to(device).to(DType::i64);
 
   const Tensor labels = padded_labels(targets.to(device), lengths, checked, options.blank);
-  const Tensor classes = pad(stack({full_like(labels, options.blank), labels}, 2).flatten(1), {0, 1}, {.value = options.blank});
+  const Tensor classes =
+      pad(stack({full_like(labels, options.blank), labels}, 2).flatten(1), {0, 1}, {.value = options.blank});
   const int64_t states = classes.size(1);
   const Tensor input = for_statistics(log_probabilities);
   const Tensor scores = gather(input.to(arithmetic_type(input.dtype())), 2, classes.expand({shape[0], batch, states}));
@@ -93,8 +100,10 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
   const Tensor last = gather(stack(reached), 0, frames.unsqueeze(1).expand({1, batch, states}))[0];
   const Tensor ends = gather(pad(last, {1, 0}, {.value = kImpossible}), 1, stack({2 * lengths, 2 * lengths + 1}, 1));
   const Tensor likelihood = logaddexp(ends.select(1, 0), ends.select(1, 1));
-  const Tensor losses = where(likelihood < kImpossible / 2, options.zero_infinity ? 0 : std::numeric_limits<double>::infinity(), -likelihood);
-  return reduce_losses(options.reduction == Reduction::mean ? losses / maximum(lengths, 1) : losses, options.reduction).to(input.dtype());
+  const Tensor losses = where(likelihood < kImpossible / 2,
+                              options.zero_infinity ? 0 : std::numeric_limits<double>::infinity(), -likelihood);
+  return reduce_losses(options.reduction == Reduction::mean ? losses / maximum(lengths, 1) : losses, options.reduction)
+      .to(input.dtype());
 }
 
 }  // namespace spool

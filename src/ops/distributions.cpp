@@ -13,7 +13,8 @@ TensorOptions wide_like(const Tensor& x) { return {arithmetic_type(x.dtype()), x
 
 /// The logarithm of a draw from the gamma distribution, by Marsaglia and Tsang's method.
 Tensor log_gamma_draws(std::string_view op, double concentration, const Shape& shape, Device device) {
-  if (!(concentration > 0 && concentration < 1e30)) fail(op, "a concentration must be positive and finite, but is {}", concentration);
+  if (!(concentration > 0 && concentration < 1e30))
+    fail(op, "a concentration must be positive and finite, but is {}", concentration);
   // A try succeeds 95 times in 100 or more, so all of them fail less than once in 1e13 draws.
   constexpr int kTries = 10;
   const TensorOptions options{DType::f64, device};
@@ -40,12 +41,14 @@ Tensor randn_like(const Tensor& other) { return randn(other.shape(), {other.dtyp
 Tensor random_exponential(const Shape& shape, const TensorOptions& options) { return -log1p(-rand(shape, options)); }
 
 Tensor random_gamma(double concentration, const Shape& shape, const TensorOptions& options) {
-  return exp(log_gamma_draws("random_gamma", concentration, shape, options.device)).to(options.dtype.value_or(DType::f32));
+  return exp(log_gamma_draws("random_gamma", concentration, shape, options.device))
+      .to(options.dtype.value_or(DType::f32));
 }
 
 Tensor random_beta(double alpha, double beta, const Shape& shape, const TensorOptions& options) {
   const Tensor first = log_gamma_draws("random_beta", alpha, shape, options.device);
-  return sigmoid(first - log_gamma_draws("random_beta", beta, shape, options.device)).to(options.dtype.value_or(DType::f32));
+  return sigmoid(first - log_gamma_draws("random_beta", beta, shape, options.device))
+      .to(options.dtype.value_or(DType::f32));
 }
 
 Tensor bernoulli(const Tensor& probabilities) {

@@ -45,18 +45,21 @@ std::string expanded(std::string term, int ellipsis_axes) {
   if (!std::ranges::all_of(term, [](unsigned char each) { return std::isalpha(each) != 0; })) {
     fail("einsum", "the term \"{}\" may have only letters, and one ellipsis", term);
   }
-  for (int axis = 0; dots != std::string::npos && axis < ellipsis_axes; ++axis) term.insert(dots, 1, static_cast<char>('0' + axis));
+  for (int axis = 0; dots != std::string::npos && axis < ellipsis_axes; ++axis)
+    term.insert(dots, 1, static_cast<char>('0' + axis));
   return term;
 }
 
 Labelled labelled(const std::string& term, const Tensor& tensor) {
   Labelled result{tensor, expanded(term, tensor.dim() + 3 - static_cast<int>(term.size()))};
-  if (std::ssize(result.labels) != tensor.dim()) fail("einsum", "the term \"{}\" does not fit {}", term, tensor.shape());
+  if (std::ssize(result.labels) != tensor.dim())
+    fail("einsum", "the term \"{}\" does not fit {}", term, tensor.shape());
   for (const char label : std::string(result.labels)) {
     const int first = result.axis_of(label);
     const std::size_t second = result.labels.find(label, first + 1);
     if (second == std::string::npos) continue;
-    if (result.tensor.size(first) != result.tensor.size(second)) fail("einsum", "the axes {} of {} differ in size", label, tensor.shape());
+    if (result.tensor.size(first) != result.tensor.size(second))
+      fail("einsum", "the axes {} of {} differ in size", label, tensor.shape());
     result = {diagonal(result.tensor, first, second), result.labels.erase(second, 1).erase(first, 1) + label};
   }
   return result;
@@ -79,7 +82,8 @@ Labelled contract(Labelled a, Labelled b, const std::string& later) {
   std::ranges::copy_if(b.labels, std::back_inserter(columns), [&](char label) { return !a.has(label); });
 
   const auto matrices = [&](const Labelled& x, const std::string& first, const std::string& second) {
-    return x.ordered(batch + first + second).reshape({x.sizes(batch).numel(), x.sizes(first).numel(), x.sizes(second).numel()});
+    return x.ordered(batch + first + second)
+        .reshape({x.sizes(batch).numel(), x.sizes(first).numel(), x.sizes(second).numel()});
   };
   const Tensor left = matrices(a, rows, inner);
   const Tensor right = matrices(b, inner, columns);
@@ -91,7 +95,8 @@ Labelled contract(Labelled a, Labelled b, const std::string& later) {
 Tensor evaluate(const std::string& equation, const Tensors& tensors) {
   const std::size_t arrow = equation.find("->");
   const std::string terms = equation.substr(0, arrow) + ',';
-  if (std::ranges::count(terms, ',') != std::ssize(tensors)) fail("einsum", "\"{}\" does not have a term for each of {} operands", equation, tensors.size());
+  if (std::ranges::count(terms, ',') != std::ssize(tensors))
+    fail("einsum", "\"{}\" does not have a term for each of {} operands", equation, tensors.size());
   std::vector<Labelled> operands;
   std::string all;
   for (std::size_t start = 0; start < terms.size(); start = terms.find(',', start) + 1) {
@@ -104,7 +109,8 @@ Tensor evaluate(const std::string& equation, const Tensors& tensors) {
   for (char letter = 'A'; letter <= 'z'; ++letter) once.append(std::ranges::count(terms, letter) == 1 ? 1 : 0, letter);
   int ellipsis_axes = 0;
   while (all.find(static_cast<char>('0' + ellipsis_axes)) != std::string::npos) ++ellipsis_axes;
-  const std::string wanted = expanded(arrow == std::string::npos ? "..." + once : equation.substr(arrow + 2), ellipsis_axes);
+  const std::string wanted =
+      expanded(arrow == std::string::npos ? "..." + once : equation.substr(arrow + 2), ellipsis_axes);
   for (const char label : wanted) {
     if (std::ranges::count(wanted, label) > 1 || all.find(label) == std::string::npos) {
       fail("einsum", "the result's axis {} appears twice, or in no operand", label);
@@ -129,7 +135,8 @@ Tensor einsum(std::string_view equation, const Tensors& operands) {
   std::string compact(equation);
   std::erase(compact, ' ');
   Equation recorded{};
-  if (compact.size() >= recorded.size()) fail("einsum", "the equation has more than {} characters", recorded.size() - 1);
+  if (compact.size() >= recorded.size())
+    fail("einsum", "the equation has more than {} characters", recorded.size() - 1);
   std::ranges::copy(compact, recorded.begin());
   return composite("einsum", operands, recorded, [&] { return evaluate(compact, operands); });
 }

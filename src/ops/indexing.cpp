@@ -2,15 +2,15 @@
 
 #include <algorithm>
 
-#include "src/core/node.h"
-#include "src/core/recorder.h"
-#include "src/ops/attributes.h"
-#include "src/ops/checks.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/elementwise.h"
 #include "spool/ops/reduction.h"
-#include "src/ops/padding.h"
+#include "src/core/node.h"
+#include "src/core/recorder.h"
 #include "src/core/reducer_identity.h"
+#include "src/ops/attributes.h"
+#include "src/ops/checks.h"
+#include "src/ops/padding.h"
 
 namespace spool {
 namespace {
@@ -20,7 +20,7 @@ constexpr Op kGather{
     .shape = [](const Call& call) -> Tensors {
       const Tensor& x = call.inputs[0];
       const Tensor& index = call.inputs[1];
-      
+
       return {call.result(index.shape(), x.dtype(), memory_order(x))};
     },
     .kernel =
@@ -54,7 +54,8 @@ constexpr Op kScatter{
           const View& values = launch.inputs[0];
           const auto [axis, size, reducer] = launch.attributes.as<Scatter>();
           launch.backend.fill(launch.outputs[0], reduction_identity(reducer, values.dtype));
-          if (values.shape.numel() > 0) launch.backend.scatter(launch.outputs[0], axis, launch.inputs[1], values, reducer);
+          if (values.shape.numel() > 0)
+            launch.backend.scatter(launch.outputs[0], axis, launch.inputs[1], values, reducer);
         },
     .saves = {.inputs = 0b10},
     .gradient = [](const Saved& saved) -> Tensors {
@@ -79,7 +80,8 @@ int checked_axis(std::string_view op, const Tensor& x, int axis, const Tensor& i
 /// A scatter's source, as a tensor like `x` in the index's shape.
 Tensor checked_source(std::string_view op, const Tensor& x, const Tensor& index, const Operand& source) {
   const Tensor& values = source.tensor();
-  if (const auto& number = values.impl().literal) return full({}, *number, {x.dtype(), x.device()}).expand(index.shape());
+  if (const auto& number = values.impl().literal)
+    return full({}, *number, {x.dtype(), x.device()}).expand(index.shape());
   require_same_dtype(op, x, values);
   if (!broadcasts_to(values.shape(), index.shape())) {
     fail(op, "the source {} does not broadcast to the index {}", values.shape(), index.shape());
@@ -90,7 +92,8 @@ Tensor checked_source(std::string_view op, const Tensor& x, const Tensor& index,
 /// Pads `part` at its ends, to the shape of `x` on every axis but one.
 Tensor widened(const Tensor& part, const Tensor& x, int axis, Number value) {
   Margins margins;
-  for (int other = 0; other < x.dim(); ++other) margins.set(other, 0, other == axis ? 0 : x.size(other) - part.size(other));
+  for (int other = 0; other < x.dim(); ++other)
+    margins.set(other, 0, other == axis ? 0 : x.size(other) - part.size(other));
   return pad(part, margins, value);
 }
 
@@ -130,7 +133,7 @@ Tensor scatter_reduce(const Tensor& x, int axis, const Tensor& index, const Oper
     const Tensor folds = widened(scatter_fold(values, axis, index, x.size(axis), reducer), x, axis,
                                  reduction_identity(reducer, arithmetic_type(x.dtype())));
     if (reducer == Reducer::max) return maximum(x, folds).to(x.dtype());
-if (reducer == Reducer::min) return minimum(x, folds).to(x.dtype());
+    if (reducer == Reducer::min) return minimum(x, folds).to(x.dtype());
     return (reducer == Reducer::sum ? x + folds : x * folds).to(x.dtype());
   });
 }
@@ -146,7 +149,8 @@ Tensor scatter(const Tensor& x, int axis, const Tensor& index, const Operand& so
     // Each place finds the last position that points to it, so the result does not depend on which thread comes first.
     const Tensor positions = spread("scatter", arange(index.size(axis), {.device = x.device()}), axis, index.shape());
     const Tensor last = scatter_fold(positions, axis, index, x.size(axis), Reducer::max);
-    const Tensor taken = index.size(axis) == 0 ? sum(values, axis, {.keepdim = true}) : gather(values, axis, maximum(last, 0));
+    const Tensor taken =
+        index.size(axis) == 0 ? sum(values, axis, {.keepdim = true}) : gather(values, axis, maximum(last, 0));
     return where(widened(last, x, axis, -1) < 0, x, widened(taken, x, axis, 0)).to(x.dtype());
   });
 }
@@ -161,7 +165,8 @@ Tensor index_add(const Tensor& x, int axis, const Tensor& index, const Tensor& s
 
 Tensor index_select(const Tensor& x, int axis, const Tensor& index) {
   axis = resolve_axis("index_select", axis, x.dim());
-  return composite("index_select", {x, index}, axis, [&] { return gather(x, axis, spread("index_select", index, axis, x.shape())); });
+  return composite("index_select", {x, index}, axis,
+                   [&] { return gather(x, axis, spread("index_select", index, axis, x.shape())); });
 }
 
 Tensor take(const Tensor& x, int axis, const Tensor& indices) {
@@ -174,7 +179,8 @@ Tensor take(const Tensor& x, int axis, const Tensor& indices) {
 }
 
 Tensor flat_index(const Shape& shape, const Tensors& indices) {
-  if (indices.empty() || std::ssize(indices) > shape.size()) fail("index", "{} indices do not fit {}", indices.size(), shape);
+  if (indices.empty() || std::ssize(indices) > shape.size())
+    fail("index", "{} indices do not fit {}", indices.size(), shape);
   Tensor flat;
   for (int axis = 0; const Tensor& each : indices) {
     require_indices("index", "an index", each);

@@ -14,7 +14,9 @@
 namespace spool {
 namespace {
 
-constexpr auto kNormalize = [](auto x, auto mean, auto scale, auto weight, auto bias) { return (x - mean) * scale * weight + bias; };
+constexpr auto kNormalize = [](auto x, auto mean, auto scale, auto weight, auto bias) {
+  return (x - mean) * scale * weight + bias;
+};
 
 Shape statistics_shape(Shape shape, const Attributes& attributes) {
   std::fill(shape.begin() + attributes.as<Normalization>().first_axis, shape.end(), 1);
@@ -41,32 +43,38 @@ void forward_kernel(const Launch& launch) {
   const Scratch variance(backend, mean.dtype, mean.shape);
   const Program& deviation = program_of<2>([](Value value, Value center) { return square(value - center); });
   backend.reduce({deviation, mean.dtype, x.shape, std::array{x, mean, variance.view()}}, Reducer::sum, share);
-  backend.map(program_of<2>([](Value spread, Value eps) { return 1 / sqrt(spread + eps); }), {variance.view(), View::of(settings.eps), scale});
+  backend.map(program_of<2>([](Value spread, Value eps) { return 1 / sqrt(spread + eps); }),
+              {variance.view(), View::of(settings.eps), scale});
   backend.map(program_of<5>(kNormalize), {x, mean, scale, launch.inputs[1], launch.inputs[2], launch.outputs[0]});
 }
 
 // Inputs: the result's gradient, x, weight, the mean, the scale. Outputs: the gradients for x, weight and bias.
 void backward_kernel(const Launch& launch) {
   Backend& backend = launch.backend;
-  const auto& [grad, x, weight, mean, scale] = std::tie(launch.inputs[0], launch.inputs[1], launch.inputs[2], launch.inputs[3], launch.inputs[4]);
+  const auto& [grad, x, weight, mean, scale] =
+      std::tie(launch.inputs[0], launch.inputs[1], launch.inputs[2], launch.inputs[3], launch.inputs[4]);
   const auto sums = [](Value value, Value g, Value center, Value inverse, Value factor) {
     return std::array{g * factor * ((value - center) * inverse), g * factor};
   };
   const auto sum_into = [&](const View& factor, const View& first, const View& second, double share) {
-    backend.reduce({program_of<5>(sums), mean.dtype, x.shape, std::array{x, grad, mean, scale, factor, first, second}}, Reducer::sum, share);
+    backend.reduce({program_of<5>(sums), mean.dtype, x.shape, std::array{x, grad, mean, scale, factor, first, second}},
+                   Reducer::sum, share);
   };
   if (launch.outputs[1].present()) {
-    if (x.shape.numel() == 0) return backend.map(Program::identity(2), {View::of(0), View::of(0), launch.outputs[1], launch.outputs[2]});
+    if (x.shape.numel() == 0)
+      return backend.map(Program::identity(2), {View::of(0), View::of(0), launch.outputs[1], launch.outputs[2]});
     sum_into(View::of(1), launch.outputs[1], launch.outputs[2], 1);
   }
   const Scratch overlap(backend, mean.dtype, mean.shape);
   const Scratch drift(backend, mean.dtype, mean.shape);
   sum_into(weight, overlap.view(), drift.view(), share_of_one(x, mean));
-  const auto input_grad = [](Value g, Value value, Value center, Value inverse, Value factor, Value slope, Value shift) {
+  const auto input_grad = [](Value g, Value value, Value center, Value inverse, Value factor, Value slope,
+                             Value shift) {
     return (g * factor - shift - (value - center) * inverse * slope) * inverse;
   };
   if (!launch.attributes.as<Normalization>().centers) backend.fill(drift.view(), 0);
-  backend.map(program_of<7>(input_grad), {grad, x, mean, scale, weight, overlap.view(), drift.view(), launch.outputs[0]});
+  backend.map(program_of<7>(input_grad),
+              {grad, x, mean, scale, weight, overlap.view(), drift.view(), launch.outputs[0]});
 }
 
 /// A last input, if there is one, has the shape of the parameters' gradients.
@@ -74,7 +82,9 @@ constexpr Op kBackward{
     .name = "layer_norm_grad",
     .shape = [](const Call& call) -> Tensors {
       const Tensor& x = call.inputs[1];
-      const auto parameter = [&] { return call.inputs[5].defined() ? call.result(call.inputs[5].shape(), call.inputs[3].dtype()) : Tensor(); };
+      const auto parameter = [&] {
+        return call.inputs[5].defined() ? call.result(call.inputs[5].shape(), call.inputs[3].dtype()) : Tensor();
+      };
       return {call.result(x.shape(), x.dtype(), memory_order(x)), parameter(), parameter()};
     },
     .kernel = backward_kernel,
@@ -84,7 +94,9 @@ constexpr Op kNormalizeSamples{
     .name = "normalize_samples",
     .shape = [](const Call& call) -> Tensors {
       const Tensor& x = call.inputs[0];
-      const auto statistic = [&] { return call.result(statistics_shape(x.shape(), call.attributes), arithmetic_type(x.dtype())); };
+      const auto statistic = [&] {
+        return call.result(statistics_shape(x.shape(), call.attributes), arithmetic_type(x.dtype()));
+      };
       return {call.result(x.shape(), x.dtype(), memory_order(x)), statistic(), statistic()};
     },
     .kernel = forward_kernel,
@@ -106,15 +118,20 @@ constexpr Op kNormalizeSamples{
     .differentiable_outputs = 1,
 };
 
-Tensor normalize_samples(std::string_view op, const Tensor& x, const NormalizationOptions& options, int first_axis, bool centers) {
+Tensor normalize_samples(std::string_view op, const Tensor& x, const NormalizationOptions& options, int first_axis,
+                         bool centers) {
   require_floating(op, x);
   if (!(options.eps >= 0)) fail(op, "eps cannot be negative, but is {}", options.eps);
   if (reduced_count(x.shape(), axes_from(first_axis, x.dim())) == 0) fail(op, "the samples of {} are empty", x.shape());
-  const auto given = [](const Tensor& tensor, double otherwise) { return tensor.defined() ? tensor : Operand(otherwise).tensor(); };
-  return apply(kNormalizeSamples, {x, given(options.weight, 1), given(options.bias, 0)}, Normalization{first_axis, centers, options.eps});
+  const auto given = [](const Tensor& tensor, double otherwise) {
+    return tensor.defined() ? tensor : Operand(otherwise).tensor();
+  };
+  return apply(kNormalizeSamples, {x, given(options.weight, 1), given(options.bias, 0)},
+               Normalization{first_axis, centers, options.eps});
 }
 
-Tensor over_last_axes(std::string_view op, const Tensor& x, const Shape& shape, const NormalizationOptions& options, bool centers) {
+Tensor over_last_axes(std::string_view op, const Tensor& x, const Shape& shape, const NormalizationOptions& options,
+                      bool centers) {
   const int first_axis = x.dim() - shape.size();
   if (shape.empty() || first_axis < 0 || !std::equal(shape.begin(), shape.end(), x.shape().begin() + first_axis)) {
     fail(op, "the input {} does not end in {}", x.shape(), shape);
@@ -126,25 +143,33 @@ Tensor over_last_axes(std::string_view op, const Tensor& x, const Shape& shape, 
 }
 
 Tensor over_groups(std::string_view op, const Tensor& x, int64_t groups, const NormalizationOptions& options) {
-  if (x.dim() < 2 || groups < 1 || x.size(1) % groups != 0) fail(op, "{} groups do not divide the channels of {}", groups, x.shape());
+  if (x.dim() < 2 || groups < 1 || x.size(1) % groups != 0)
+    fail(op, "{} groups do not divide the channels of {}", groups, x.shape());
   const Shape grouped{x.size(0), groups, x.size(1) / groups, reduced_count(x.shape(), axes_from(2, x.dim()))};
   const auto by_channel = [&](std::string_view name, const Tensor& vector) {
     require_shape(op, name, vector, {x.size(1)});
     return vector.defined() ? vector.reshape({groups, grouped[2], 1}) : vector;
   };
   return composite(op, {x, options.weight, options.bias}, Normalization{2, true, options.eps}, [&] {
-    const NormalizationOptions shaped{by_channel("the weight", options.weight), by_channel("the bias", options.bias), options.eps};
+    const NormalizationOptions shaped{by_channel("the weight", options.weight), by_channel("the bias", options.bias),
+                                      options.eps};
     return normalize_samples(op, x.reshape(grouped), shaped, 2, true).reshape(x.shape());
   });
 }
 
 }  // namespace
 
-Tensor layer_norm(const Tensor& x, const Shape& shape, const NormalizationOptions& options) { return over_last_axes("layer_norm", x, shape, options, true); }
+Tensor layer_norm(const Tensor& x, const Shape& shape, const NormalizationOptions& options) {
+  return over_last_axes("layer_norm", x, shape, options, true);
+}
 
-Tensor rms_norm(const Tensor& x, const Shape& shape, const NormalizationOptions& options) { return over_last_axes("rms_norm", x, shape, options, false); }
+Tensor rms_norm(const Tensor& x, const Shape& shape, const NormalizationOptions& options) {
+  return over_last_axes("rms_norm", x, shape, options, false);
+}
 
-Tensor group_norm(const Tensor& x, int64_t groups, const NormalizationOptions& options) { return over_groups("group_norm", x, groups, options); }
+Tensor group_norm(const Tensor& x, int64_t groups, const NormalizationOptions& options) {
+  return over_groups("group_norm", x, groups, options);
+}
 
 Tensor instance_norm(const Tensor& x, const NormalizationOptions& options) {
   if (x.dim() < 3) fail("instance_norm", "the input must be [batch, channels, ...], but has shape {}", x.shape());

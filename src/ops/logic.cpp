@@ -66,14 +66,16 @@ Tensor where(const Tensor& condition, const Operand& a, const Operand& b) {
 
 Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value) {
   if (mask.dtype() != DType::boolean || !broadcasts_to(mask.shape(), x.shape())) {
-    fail("masked_fill", "the mask must be boolean and broadcast to {}, but is {} {}", x.shape(), mask.dtype(), mask.shape());
+    fail("masked_fill", "the mask must be boolean and broadcast to {}, but is {} {}", x.shape(), mask.dtype(),
+         mask.shape());
   }
   return where(mask, value, x).to(x.dtype());
 }
 
 Tensor nan_to_num(const Tensor& x, double nan) {
   if (!is_floating(x.dtype())) return x;
-  constexpr std::array<double, 4> kLargest{65504, 0x1.FEp127, std::numeric_limits<float>::max(), std::numeric_limits<double>::max()};
+  constexpr std::array<double, 4> kLargest{65504, 0x1.FEp127, std::numeric_limits<float>::max(),
+                                           std::numeric_limits<double>::max()};
   const double largest = kLargest.at(static_cast<int>(x.dtype()) - static_cast<int>(DType::f16));
   return clamp(where(isnan(x), nan, x), -largest, largest);
 }

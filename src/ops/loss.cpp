@@ -20,18 +20,20 @@ constexpr FunctionOp kHuber{"huber_loss",
 
 constexpr auto kLogYes = [](auto p) { return maximum(log(p), -100); };
 constexpr auto kLogNo = [](auto p) { return maximum(log1p(-p), -100); };
-constexpr FunctionOp kBinary{"binary_cross_entropy",
-                             [](auto p, auto y, auto emphasis) { return (y - 1) * kLogNo(p) - emphasis * y * kLogYes(checked_probability(p)); },
-                             [](auto p, auto y, auto emphasis) { return ((1 - y) * p - emphasis * y * (1 - p)) / maximum(p * (1 - p), 1e-12); },
-                             [](auto p, auto /*y*/, auto emphasis) { return kLogNo(p) - emphasis * kLogYes(p); },
-                             [](auto p, auto y, auto /*emphasis*/) { return -y * kLogYes(p); }};
+constexpr FunctionOp kBinary{
+    "binary_cross_entropy",
+    [](auto p, auto y, auto emphasis) { return (y - 1) * kLogNo(p) - emphasis * y * kLogYes(checked_probability(p)); },
+    [](auto p, auto y, auto emphasis) { return ((1 - y) * p - emphasis * y * (1 - p)) / maximum(p * (1 - p), 1e-12); },
+    [](auto p, auto /*y*/, auto emphasis) { return kLogNo(p) - emphasis * kLogYes(p); },
+    [](auto p, auto y, auto /*emphasis*/) { return -y * kLogYes(p); }};
 
 constexpr auto kMinusLogSigmoid = [](auto x) { return relu(-x) + log1p(exp(-abs(x))); };
-constexpr FunctionOp kBinaryWithLogits{"binary_cross_entropy_with_logits",
-                                       [](auto x, auto y, auto emphasis) { return (1 - y) * x + (1 + (emphasis - 1) * y) * kMinusLogSigmoid(x); },
-                                       [](auto x, auto y, auto emphasis) { return (1 + (emphasis - 1) * y) * sigmoid(x) - emphasis * y; },
-                                       [](auto x, auto /*y*/, auto emphasis) { return (emphasis - 1) * kMinusLogSigmoid(x) - x; },
-                                       [](auto x, auto y, auto /*emphasis*/) { return y * kMinusLogSigmoid(x); }};
+constexpr FunctionOp kBinaryWithLogits{
+    "binary_cross_entropy_with_logits",
+    [](auto x, auto y, auto emphasis) { return (1 - y) * x + (1 + (emphasis - 1) * y) * kMinusLogSigmoid(x); },
+    [](auto x, auto y, auto emphasis) { return (1 + (emphasis - 1) * y) * sigmoid(x) - emphasis * y; },
+    [](auto x, auto /*y*/, auto emphasis) { return (emphasis - 1) * kMinusLogSigmoid(x) - x; },
+    [](auto x, auto y, auto /*emphasis*/) { return y * kMinusLogSigmoid(x); }};
 
 template <class Losses>
 Tensor compare(std::string_view op, const Tensor& input, const Tensor& target, Reduction reduction, Losses losses) {
@@ -42,7 +44,8 @@ Tensor compare(std::string_view op, const Tensor& input, const Tensor& target, R
 }
 
 template <class BinaryOp>
-Tensor binary_loss(const BinaryOp& op, const Tensor& input, const Tensor& target, const BinaryCrossEntropyOptions& options) {
+Tensor binary_loss(const BinaryOp& op, const Tensor& input, const Tensor& target,
+                   const BinaryCrossEntropyOptions& options) {
   for (const Tensor& weight : {options.weight, options.pos_weight}) {
     if (weight.defined() && !broadcasts_to(weight.shape(), input.shape())) {
       fail(op.name, "a weight {} does not broadcast to {}", weight.shape(), input.shape());
@@ -63,16 +66,19 @@ Tensor reduce_losses(const Tensor& losses, Reduction reduction) {
 }
 
 Tensor mse_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  return compare("mse_loss", input, target, options.reduction, [](const Tensor& x, const Tensor& y) { return square(x - y); });
+  return compare("mse_loss", input, target, options.reduction,
+                 [](const Tensor& x, const Tensor& y) { return square(x - y); });
 }
 
 Tensor l1_loss(const Tensor& input, const Tensor& target, const LossOptions& options) {
-  return compare("l1_loss", input, target, options.reduction, [](const Tensor& x, const Tensor& y) { return abs(x - y); });
+  return compare("l1_loss", input, target, options.reduction,
+                 [](const Tensor& x, const Tensor& y) { return abs(x - y); });
 }
 
 Tensor huber_loss(const Tensor& input, const Tensor& target, const HuberLossOptions& options) {
   if (!(options.delta > 0)) fail("huber_loss", "delta must be positive, but is {}", options.delta);
-  return compare("huber_loss", input, target, options.reduction, [&](const Tensor& x, const Tensor& y) { return kHuber(x, y, options.delta); });
+  return compare("huber_loss", input, target, options.reduction,
+                 [&](const Tensor& x, const Tensor& y) { return kHuber(x, y, options.delta); });
 }
 
 Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1LossOptions& options) {
@@ -82,11 +88,13 @@ Tensor smooth_l1_loss(const Tensor& input, const Tensor& target, const SmoothL1L
   });
 }
 
-Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target, const BinaryCrossEntropyOptions& options) {
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
+                            const BinaryCrossEntropyOptions& options) {
   return binary_loss(kBinary, probabilities, target, options);
 }
 
-Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const BinaryCrossEntropyOptions& options) {
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                        const BinaryCrossEntropyOptions& options) {
   return binary_loss(kBinaryWithLogits, logits, target, options);
 }
 

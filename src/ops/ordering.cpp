@@ -59,7 +59,8 @@ Tensor first_positions(std::string_view op, const Tensor& x, int axis, int64_t c
   const OriginScope origin(op);
   const Ranking ranking{resolve_axis(op, axis, x.dim()), descending, count};
   if (count < 0 || count > x.size(axis)) fail(op, "cannot take {} elements from axis {} of {}", count, axis, x.shape());
-  return composite("ranking", {x}, ranking, [&] { return apply(kFirstPositions, {x.transpose(axis, -1)}, ranking).transpose(axis, -1); });
+  return composite("ranking", {x}, ranking,
+                   [&] { return apply(kFirstPositions, {x.transpose(axis, -1)}, ranking).transpose(axis, -1); });
 }
 
 }  // namespace
@@ -82,7 +83,8 @@ Sorted topk(const Tensor& x, int64_t k, int axis, const TopKOptions& options) {
 
 Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchSortedOptions& options) {
   const Shape& shape = sorted.shape();
-  if (shape.size() != 1 && (shape.empty() || values.dim() != shape.size() || !std::equal(shape.begin(), shape.end() - 1, values.shape().begin()))) {
+  if (shape.size() != 1 && (shape.empty() || values.dim() != shape.size() ||
+                            !std::equal(shape.begin(), shape.end() - 1, values.shape().begin()))) {
     fail("searchsorted", "{} must be a vector, or have the leading axes of the values {}", shape, values.shape());
   }
   const NoGrad positions_only;

@@ -67,7 +67,8 @@ Tensor pad(const Tensor& x, const Margins& margins, const Operand& value) {
   for (int axis = 0; axis < x.dim(); ++axis) {
     const int64_t start = std::max(-margins.before[axis], 0);
     const int64_t end = x.size(axis) - std::max(-margins.after[axis], 0);
-    if (start > end) fail("pad", "cannot cut {} elements from axis {} of {}", start + x.size(axis) - end, axis, x.shape());
+    if (start > end)
+      fail("pad", "cannot cut {} elements from axis {} of {}", start + x.size(axis) - end, axis, x.shape());
     if (end - start < x.size(axis)) result = result.slice(axis, start, end);
     added.set(axis, std::max(margins.before[axis], 0), std::max(margins.after[axis], 0));
   }
@@ -85,11 +86,14 @@ Tensor pad(const Tensor& x, const Margins& margins, const Operand& value) {
 
 Tensor pad(const Tensor& x, const std::vector<int64_t>& amounts, const PadOptions& options) {
   if (amounts.size() % 2 != 0 || std::ssize(amounts) > 2 * x.dim()) {
-    fail("pad", "needs a pair of amounts for each of the last axes of {}, but got {} amounts", x.shape(), amounts.size());
+    fail("pad", "needs a pair of amounts for each of the last axes of {}, but got {} amounts", x.shape(),
+         amounts.size());
   }
-  if (options.mode != PadMode::constant && options.value.as<double>() != 0) fail("pad", "only the constant mode takes a value");
+  if (options.mode != PadMode::constant && options.value.as<double>() != 0)
+    fail("pad", "only the constant mode takes a value");
   Margins margins{.mode = options.mode};
-  for (int pair = 0; 2 * pair < std::ssize(amounts); ++pair) margins.set(x.dim() - 1 - pair, amounts[2 * pair], amounts[2 * pair + 1]);
+  for (int pair = 0; 2 * pair < std::ssize(amounts); ++pair)
+    margins.set(x.dim() - 1 - pair, amounts[2 * pair], amounts[2 * pair + 1]);
   return pad(x, margins, options.value);
 }
 

@@ -101,6 +101,8 @@ Tensor convolve_planes(const Tensor& input, const Tensor& weight, const Tensor& 
   return apply(kOutput, {input, weight, bias}, window);
 }
 
-Tensor convolve_planes_back(const Tensor& output, const Tensor& weight, const Window& window) { return input_of(output, weight, window); }
+Tensor convolve_planes_back(const Tensor& output, const Tensor& weight, const Window& window) {
+  return input_of(output, weight, window);
+}
 
 }  // namespace spool

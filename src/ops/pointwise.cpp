@@ -83,7 +83,7 @@ Tensors ElementwiseOp::shape_rule(const Call& call) {
   // A condition takes no part in promotion.
   const DType dtype = promoted_dtype(call.inputs.subspan(definition_of(call.op).formula == Formula::where ? 1 : 0));
   if (result == Result::integral && is_floating(dtype)) fail(call.op.name, "needs integers or booleans, not {}", dtype);
-return broadcast_result(call, result == Result::floating && !is_floating(dtype) ? DType::f32 : dtype);
+  return broadcast_result(call, result == Result::floating && !is_floating(dtype) ? DType::f32 : dtype);
 }
 
 void ElementwiseOp::kernel_rule(const Launch& launch) {

@@ -4,8 +4,8 @@
 #include <initializer_list>
 #include <span>
 #include <tuple>
-#include <utility>
 #include <type_traits>
+#include <utility>
 
 #include "spool/grad_mode.h"
 #include "spool/ops/elementwise.h"
@@ -29,7 +29,7 @@ struct ElementwiseOp : Op {
   struct Definition {
     std::string_view name;
     Formula formula = {};
- const Program& (*program)() = nullptr;  ///< In place of the formula.
+    const Program& (*program)() = nullptr;  ///< In place of the formula.
     Result result = Result::promoted;
     Saves saves = {};
     std::array<Rule, 3> gradients = {};  ///< One for each input.
@@ -96,7 +96,8 @@ class FunctionOp : public ElementwiseOp {
   }
 
  private:
-  static constexpr int kArity = 1 + !std::is_invocable_v<Function, Value> + std::is_invocable_v<Function, Value, Value, Value>;
+  static constexpr int kArity =
+      1 + !std::is_invocable_v<Function, Value> + std::is_invocable_v<Function, Value, Value, Value>;
 
   template <class Derivative>
   static Tensor chain(const Tensor& grad, const Saved& saved) {

@@ -31,7 +31,8 @@ Tensor pool(const Tensor& x, const Windows& windows, PoolPlanes pool_planes) {
   if (windows.rank == 2) return pool_planes(x, windows.plane());
   const auto& [depth, height, width] = windows.all_axes;
   const Tensor slices = pool_planes(x.flatten(1, 2), windows.plane());
-  return pool_planes(slices.reshape({x.size(0), x.size(1), depth.input, int64_t{height.output} * width.output}), depth_window(windows))
+  return pool_planes(slices.reshape({x.size(0), x.size(1), depth.input, int64_t{height.output} * width.output}),
+                     depth_window(windows))
       .reshape({x.size(0), x.size(1), depth.output, height.output, width.output});
 }
 
@@ -64,8 +65,10 @@ Windows pooling_windows(std::string_view op, const Tensor& x, int rank, WindowSe
   return windows;
 }
 
-Windows max_windows(std::string_view op, const Tensor& x, int rank, const Sizes& kernel, const MaxPoolOptions& options) {
-  return pooling_windows(op, x, rank, {kernel, options.stride, options.padding, options.dilation, options.ceil_mode}, true);
+Windows max_windows(std::string_view op, const Tensor& x, int rank, const Sizes& kernel,
+                    const MaxPoolOptions& options) {
+  return pooling_windows(op, x, rank, {kernel, options.stride, options.padding, options.dilation, options.ceil_mode},
+                         true);
 }
 
 bool is_global(const Windows& windows) {
@@ -103,7 +106,9 @@ Tensor max_pool_positions(int rank, const Tensor& x, const Sizes& kernel, const 
 Tensor avg_pool(int rank, const Tensor& x, const Sizes& kernel, const AvgPoolOptions& options) {
   const std::string_view op = name_for({"avg_pool1d", "avg_pool2d", "avg_pool3d"}, rank);
   const OriginScope origin(op);
-  Windows windows = pooling_windows(op, x, rank, {kernel, options.stride, options.padding, options.dilation, options.ceil_mode}, !options.count_include_pad);
+  Windows windows =
+      pooling_windows(op, x, rank, {kernel, options.stride, options.padding, options.dilation, options.ceil_mode},
+                      !options.count_include_pad);
   windows.count_padding = options.count_include_pad ? 1 : 0;
   return composite("avg_pool", {x}, windows, [&] { return averages(x, windows); });
 }
@@ -112,13 +117,15 @@ Tensor lp_pool(int rank, const Tensor& x, const Sizes& kernel, const LpPoolOptio
   const std::string_view op = name_for({"lp_pool1d", "lp_pool2d", "lp_pool3d"}, rank);
   const OriginScope origin(op);
   if (!(options.p > 0 && options.p < 1e3)) fail(op, "p must be above 0 and below 1000, but is {}", options.p);
-  Windows windows = pooling_windows(op, x, rank, {kernel, options.stride, options.padding, options.dilation, options.ceil_mode}, false);
+  Windows windows = pooling_windows(
+      op, x, rank, {kernel, options.stride, options.padding, options.dilation, options.ceil_mode}, false);
   // With zeros to the end of the last window, every average is over a whole kernel.
   windows.count_padding = 1;
   windows.ceil_mode = 0;
   double area = 1;
   for (WindowAxis& axis : windows.axes()) {
-    axis.extra_padding = std::max(axis.extra_padding, (axis.output - 1) * axis.stride + axis.extent() - axis.input - 2 * axis.padding);
+    axis.extra_padding =
+        std::max(axis.extra_padding, (axis.output - 1) * axis.stride + axis.extent() - axis.input - 2 * axis.padding);
     area *= axis.kernel;
   }
   const Tensor wide = as_reals(x);
@@ -144,17 +151,35 @@ Tensor adaptive_max_pool(int rank, const Tensor& x, const Sizes& size) {
   return composite("adaptive_max_pool", {x}, windows, [&] { return maxima(x, windows); });
 }
 
-Tensor max_pool1d(const Tensor& x, const Sizes& kernel, const MaxPoolOptions& options) { return max_pool(1, x, kernel, options); }
-Tensor max_pool2d(const Tensor& x, const Sizes& kernel, const MaxPoolOptions& options) { return max_pool(2, x, kernel, options); }
-Tensor max_pool3d(const Tensor& x, const Sizes& kernel, const MaxPoolOptions& options) { return max_pool(3, x, kernel, options); }
+Tensor max_pool1d(const Tensor& x, const Sizes& kernel, const MaxPoolOptions& options) {
+  return max_pool(1, x, kernel, options);
+}
+Tensor max_pool2d(const Tensor& x, const Sizes& kernel, const MaxPoolOptions& options) {
+  return max_pool(2, x, kernel, options);
+}
+Tensor max_pool3d(const Tensor& x, const Sizes& kernel, const MaxPoolOptions& options) {
+  return max_pool(3, x, kernel, options);
+}
 
-Tensor avg_pool1d(const Tensor& x, const Sizes& kernel, const AvgPoolOptions& options) { return avg_pool(1, x, kernel, options); }
-Tensor avg_pool2d(const Tensor& x, const Sizes& kernel, const AvgPoolOptions& options) { return avg_pool(2, x, kernel, options); }
-Tensor avg_pool3d(const Tensor& x, const Sizes& kernel, const AvgPoolOptions& options) { return avg_pool(3, x, kernel, options); }
+Tensor avg_pool1d(const Tensor& x, const Sizes& kernel, const AvgPoolOptions& options) {
+  return avg_pool(1, x, kernel, options);
+}
+Tensor avg_pool2d(const Tensor& x, const Sizes& kernel, const AvgPoolOptions& options) {
+  return avg_pool(2, x, kernel, options);
+}
+Tensor avg_pool3d(const Tensor& x, const Sizes& kernel, const AvgPoolOptions& options) {
+  return avg_pool(3, x, kernel, options);
+}
 
-Tensor lp_pool1d(const Tensor& x, const Sizes& kernel, const LpPoolOptions& options) { return lp_pool(1, x, kernel, options); }
-Tensor lp_pool2d(const Tensor& x, const Sizes& kernel, const LpPoolOptions& options) { return lp_pool(2, x, kernel, options); }
-Tensor lp_pool3d(const Tensor& x, const Sizes& kernel, const LpPoolOptions& options) { return lp_pool(3, x, kernel, options); }
+Tensor lp_pool1d(const Tensor& x, const Sizes& kernel, const LpPoolOptions& options) {
+  return lp_pool(1, x, kernel, options);
+}
+Tensor lp_pool2d(const Tensor& x, const Sizes& kernel, const LpPoolOptions& options) {
+  return lp_pool(2, x, kernel, options);
+}
+Tensor lp_pool3d(const Tensor& x, const Sizes& kernel, const LpPoolOptions& options) {
+  return lp_pool(3, x, kernel, options);
+}
 
 Tensor adaptive_avg_pool1d(const Tensor& x, const Sizes& size) { return adaptive_avg_pool(1, x, size); }
 Tensor adaptive_avg_pool2d(const Tensor& x, const Sizes& size) { return adaptive_avg_pool(2, x, size); }

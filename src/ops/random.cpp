@@ -39,9 +39,10 @@ constexpr Op kRandom{
 /// Uniform f32 or f64, or random i64 bits. The generator moves on only if the op succeeds.
 Tensor draw(const Shape& shape, DType dtype, Device device) {
   return with_generator([&](RandomState& generator) {
-  Tensor result = apply(kRandom, {Operand(generator.seed).tensor(), Operand(generator.offset).tensor()}, Creation{shape, dtype, device});
-  generator.offset += ceil_div(result.numel() * size_of(dtype), sizeof(PhiloxBlock));
-  return result;
+    Tensor result = apply(kRandom, {Operand(generator.seed).tensor(), Operand(generator.offset).tensor()},
+                          Creation{shape, dtype, device});
+    generator.offset += ceil_div(result.numel() * size_of(dtype), sizeof(PhiloxBlock));
+    return result;
   });
 }
 
@@ -77,9 +78,13 @@ DType counting_dtype(std::string_view op, int64_t end, const TensorOptions& opti
 
 void manual_seed(std::uint64_t seed) { set_rng_state({.seed = seed}); }
 
-RandomState get_rng_state() { return with_generator([](RandomState& generator) { return generator; }); }
+RandomState get_rng_state() {
+  return with_generator([](RandomState& generator) { return generator; });
+}
 
-void set_rng_state(RandomState state) { with_generator([&](RandomState& generator) { generator = state; }); }
+void set_rng_state(RandomState state) {
+  with_generator([&](RandomState& generator) { generator = state; });
+}
 
 LocalRandom::LocalRandom(RandomState state) : state_(state), previous_(std::exchange(local_generator, &state_)) {}
 LocalRandom::~LocalRandom() { local_generator = previous_; }

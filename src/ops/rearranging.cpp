@@ -78,7 +78,8 @@ Tensor triu(const Tensor& x, int64_t diagonal) { return triangle("triu", x, diag
 Tensor diagonal(const Tensor& x, int first, int second) {
   const Axes pair = resolve_axes("diagonal", {first, second}, x.dim());
   Axes order;
-  std::ranges::copy_if(all_axes(x.dim()), std::back_inserter(order), [&](int64_t axis) { return std::ranges::count(pair, axis) == 0; });
+  std::ranges::copy_if(all_axes(x.dim()), std::back_inserter(order),
+                       [&](int64_t axis) { return std::ranges::count(pair, axis) == 0; });
   std::ranges::copy(pair, std::back_inserter(order));
   const int64_t step = x.size(second) + 1;
   return x.permute(order).flatten(-2).slice(-1, 0, std::min(x.size(first), x.size(second)) * step, step);
@@ -87,7 +88,9 @@ Tensor diagonal(const Tensor& x, int first, int second) {
 Tensor pixel_shuffle(const Tensor& x, int64_t factor) {
   require_shuffle("pixel_shuffle", x, factor, true);
   const Shape blocks{x.size(0), x.size(1) / (factor * factor), factor, factor, x.size(2), x.size(3)};
-  return x.reshape(blocks).permute({0, 1, 4, 2, 5, 3}).reshape({blocks[0], blocks[1], blocks[4] * factor, blocks[5] * factor});
+  return x.reshape(blocks)
+      .permute({0, 1, 4, 2, 5, 3})
+      .reshape({blocks[0], blocks[1], blocks[4] * factor, blocks[5] * factor});
 }
 
 Tensor pixel_unshuffle(const Tensor& x, int64_t factor) {

@@ -147,7 +147,8 @@ Tensors run_direction(const Scan& scan, const Tensor& x, const RecurrentWeights&
 
 }  // namespace
 
-CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& from_state, const Tensor& hidden, const Tensor& cell) {
+CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& from_state, const Tensor& hidden,
+                           const Tensor& cell) {
   const auto gates_of = [count = gate_count(kind)](const Tensor& all) {
     Gates<Tensor> gates;
     std::ranges::move(chunk(all, count, 1), gates.begin());

@@ -18,7 +18,8 @@ struct RecurrentWeights {
 enum RecurrentInput : std::uint8_t { kSequence, kInitialHidden, kInitialCell, kLengths, kFirstWeight };
 
 /// One step from elementary ops. The input's and the state's shares of the gates are [batch, gates * hidden].
-CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& from_state, const Tensor& hidden, const Tensor& cell);
+CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& from_state, const Tensor& hidden,
+                           const Tensor& cell);
 
 /// Runs one layer, in as many directions as there are weights, over `x` [time, batch, features]. The initial states
 /// are [directions, batch, hidden], or undefined for zeros. `lengths` [batch] is optional. Gives the output

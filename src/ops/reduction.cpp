@@ -78,7 +78,8 @@ constexpr Op kProduct{
       const Tensor is_zero = saved.input() == 0;
       const Tensor factors = where(is_zero, 1, saved.input());
       const Tensor others = prod(factors, axes, {.keepdim = true}) / factors;
-      return {with_reduced_axes(saved.grad(), saved) * where(sum(is_zero, axes, {.keepdim = true}) == is_zero, others, 0)};
+      return {with_reduced_axes(saved.grad(), saved) *
+              where(sum(is_zero, axes, {.keepdim = true}) == is_zero, others, 0)};
     },
 };
 
@@ -106,9 +107,12 @@ constexpr Op kSumOfSquares{
     .shape = [](const Call& call) { return reduced_result(call, arithmetic_type(call.inputs[0].dtype())); },
     .kernel =
         [](const Launch& launch) {
-          launch_reduction(launch, program_of<1>([](Value x) { return square(x); }), Reducer::sum); },
+          launch_reduction(launch, program_of<1>([](Value x) { return square(x); }), Reducer::sum);
+        },
     .saves = kSavesInputs,
-    .gradient = [](const Saved& saved) -> Tensors { return {saved.input() * with_reduced_axes(2 * saved.grad(), saved)}; },
+    .gradient = [](const Saved& saved) -> Tensors {
+      return {saved.input() * with_reduced_axes(2 * saved.grad(), saved)};
+    },
 };
 
 Tensor reduce(const Op& op, const Tensor& x, const Axes& axes, const ReduceOptions& options = {}) {
@@ -122,8 +126,9 @@ Tensor mean(const Tensor& x) { return mean(x, all_axes(x.dim())); }
 Tensor max(const Tensor& x) { return max(x, all_axes(x.dim())); }
 Tensor min(const Tensor& x) { return min(x, all_axes(x.dim())); }
 
-
-Tensor sum_of_squares(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return reduce(kSumOfSquares, x, axes, options); }
+Tensor sum_of_squares(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return reduce(kSumOfSquares, x, axes, options);
+}
 
 Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return reduce(kSum, x, axes, options); }
 
@@ -138,7 +143,9 @@ Tensor min(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 }
 
 Tensor prod(const Tensor& x) { return prod(x, all_axes(x.dim())); }
-Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return reduce(kProduct, x, axes, options); }
+Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return reduce(kProduct, x, axes, options);
+}
 
 int64_t reduced_count(const Shape& shape, const Axes& axes) {
   int64_t count = 1;

@@ -31,17 +31,20 @@ std::vector<double> places_for(int64_t input, int64_t output, const InterpolateO
       // In single precision, as PyTorch decides between two neighbours.
       places[index] = std::floor(static_cast<float>(centre) * static_cast<float>(step));
     } else {
-      places[index] = options.align_corners ? static_cast<double>(index) * ratio(input - 1, output - 1) : centre * step - 0.5;
+      places[index] =
+          options.align_corners ? static_cast<double>(index) * ratio(input - 1, output - 1) : centre * step - 0.5;
     }
   }
   return places;
 }
 
 Sizes output_sizes(const Tensor& x, const InterpolateOptions& options) {
-  if (options.size.empty() != options.scale_factor.has_value()) fail("interpolate", "needs either a size or a scale factor");
+  if (options.size.empty() != options.scale_factor.has_value())
+    fail("interpolate", "needs either a size or a scale factor");
   Sizes sizes = options.size;
   for (const int64_t size : options.scale_factor ? spatial_sizes(x) : Sizes()) {
-    sizes.push_back(static_cast<int64_t>(std::fmax(std::fmin(static_cast<double>(size) * *options.scale_factor, 1e18), 0)));
+    sizes.push_back(
+        static_cast<int64_t>(std::fmax(std::fmin(static_cast<double>(size) * *options.scale_factor, 1e18), 0)));
   }
   return for_each_axis("interpolate", "the size", sizes, x.dim() - 2, 1);
 }
@@ -74,7 +77,8 @@ Tensor resample(const Tensor& x, int axis, std::span<const double> places, const
   for (int64_t tap = 0; tap < taps; ++tap) {
     const Tensor values = index_select(x, axis, sources[tap]);
     const Tensor share = shares[tap].reshape(along_axis(axis, x.dim(), count));
-    result = tap == 0 ? values * share : fuse([](auto sum, auto a, auto b) { return sum + a * b; }, result, values, share);
+    result =
+        tap == 0 ? values * share : fuse([](auto sum, auto a, auto b) { return sum + a * b; }, result, values, share);
   }
   return result;
 }
@@ -87,7 +91,8 @@ Tensor rounded_to(const Tensor& x, DType dtype) {
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   require_spatial_axes("interpolate", x, x.dim() - 2);
   const Sizes sizes = output_sizes(x, options);
-  if (is_nearest(options.mode) ? options.align_corners || options.antialias : options.align_corners && options.antialias) {
+  if (is_nearest(options.mode) ? options.align_corners || options.antialias
+                               : options.align_corners && options.antialias) {
     fail("interpolate", "align_corners and antialias are for the linear and cubic modes, and exclude each other");
   }
   return composite(options.antialias ? "antialiased_interpolate" : "interpolate", {x}, options, [&] {
@@ -95,8 +100,10 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
     Tensor result = is_nearest(options.mode) ? x : x.to(is_floating(x.dtype()) ? arithmetic_type(x.dtype()) : wide);
     for (int axis = 2; axis < x.dim(); ++axis) {
       const int64_t size = sizes[axis - 2];
-      const double step = options.scale_factor ? 1 / *options.scale_factor : static_cast<double>(x.size(axis)) / static_cast<double>(size);
-      const Filter filter = options.antialias ? Filter{options.mode, -0.5, std::max(step, 1.0), true} : Filter{options.mode};
+      const double step = options.scale_factor ? 1 / *options.scale_factor
+                                               : static_cast<double>(x.size(axis)) / static_cast<double>(size);
+      const Filter filter =
+          options.antialias ? Filter{options.mode, -0.5, std::max(step, 1.0), true} : Filter{options.mode};
       result = resample(result, axis, places_for(x.size(axis), size, options), filter);
     }
     return rounded_to(result, x.dtype());

@@ -14,8 +14,8 @@ struct Filter {
   bool excludes_outside = false;  ///< Taps beyond the ends get no weight, instead of the outer element's value.
 };
 
-/// The values of `x` at these places along an axis, where element i is at place i. Unless the mode is a nearest one, `x`
-/// is floating-point.
+/// The values of `x` at these places along an axis, where element i is at place i. Unless the mode is a nearest one,
+/// `x` is floating-point.
 Tensor resample(const Tensor& x, int axis, std::span<const double> places, const Filter& filter);
 
 /// Takes resampled values back to the dtype that they came from.

@@ -42,8 +42,12 @@ Tensor in_full_precision(std::string_view op, const Tensor& x, Compute compute) 
 
 Tensor root(const Tensor& x, double degree) { return where(x == 0, 0, pow(where(x == 0, 1, x), 1 / degree)); }
 
-Tensor argmax(const Tensor& x, int axis, const ReduceOptions& options) { return position_of_extreme("argmax", x, axis, options); }
-Tensor argmin(const Tensor& x, int axis, const ReduceOptions& options) { return position_of_extreme("argmin", x, axis, options); }
+Tensor argmax(const Tensor& x, int axis, const ReduceOptions& options) {
+  return position_of_extreme("argmax", x, axis, options);
+}
+Tensor argmin(const Tensor& x, int axis, const ReduceOptions& options) {
+  return position_of_extreme("argmin", x, axis, options);
+}
 
 Tensor any(const Tensor& x) { return any(x, all_axes(x.dim())); }
 Tensor all(const Tensor& x) { return all(x, all_axes(x.dim())); }
@@ -52,8 +56,12 @@ Tensor stddev(const Tensor& x) { return stddev(x, all_axes(x.dim())); }
 Tensor norm(const Tensor& x) { return norm(x, all_axes(x.dim())); }
 Tensor logsumexp(const Tensor& x) { return logsumexp(x, all_axes(x.dim())); }
 
-Tensor any(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return sum(x.to(DType::boolean), axes, options) > 0; }
-Tensor all(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return sum(logical_not(x), axes, options) == 0; }
+Tensor any(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return sum(x.to(DType::boolean), axes, options) > 0;
+}
+Tensor all(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
+  return sum(logical_not(x), axes, options) == 0;
+}
 
 Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
   const int64_t count = reduced_count(x.shape(), resolve_axes("var", axes, x.dim()));

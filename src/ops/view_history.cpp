@@ -12,7 +12,8 @@ namespace {
 
 /// Where a view lies in a dense base. Its shape is that of the tensor which stands for it.
 struct Region {
-  Region(const Tensor& view, const Tensor& base) : strides(view.strides()), offset(view.impl().offset - base.impl().offset) {
+  Region(const Tensor& view, const Tensor& base)
+      : strides(view.strides()), offset(view.impl().offset - base.impl().offset) {
     for (int position = 0; const int64_t axis : memory_order(base)) order.at(position++) = axis;
   }
 
@@ -58,7 +59,8 @@ constexpr Op kWithPart{
           const auto& region = launch.attributes.as<Region>();
           const View& out = launch.outputs[0];
           launch.backend.copy(launch.inputs[0], out);
-          launch.backend.copy(launch.inputs[1], {out.data + region.offset * size_of(out.dtype), out.dtype, launch.inputs[1].shape, region.strides});
+          launch.backend.copy(launch.inputs[1], {out.data + region.offset * size_of(out.dtype), out.dtype,
+                                                 launch.inputs[1].shape, region.strides});
         },
     .gradient = [](const Saved& saved) -> Tensors {
       const Tensor& grad = saved.grad();
@@ -70,7 +72,9 @@ constexpr Op kWithPart{
     },
 };
 
-Tensor with_part(const Tensor& whole, const Tensor& part, const Attributes& region) { return apply(kWithPart, {whole, part}, region); }
+Tensor with_part(const Tensor& whole, const Tensor& part, const Attributes& region) {
+  return apply(kWithPart, {whole, part}, region);
+}
 
 Tensor base_of(const Tensor& tensor) { return tensor.impl().base ? Tensor(tensor.impl().base) : tensor; }
 
@@ -78,8 +82,11 @@ Tensor base_of(const Tensor& tensor) { return tensor.impl().base ? Tensor(tensor
 
 void require_recordable_write(std::string_view op, const Tensor& target) {
   const Tensor base = base_of(target);
-  if (base.impl().is_untracked_view || !same_addresses(base.shape(), base.strides(), dense_strides(base.shape(), memory_order(base)))) {
-    fail(op, "cannot record a write through a view that was detached or taken under NoGrad; write `a = a + b` instead of `a += b`, or use NoGrad if the write needs no gradient");
+  if (base.impl().is_untracked_view ||
+      !same_addresses(base.shape(), base.strides(), dense_strides(base.shape(), memory_order(base)))) {
+    fail(op,
+         "cannot record a write through a view that was detached or taken under NoGrad; write `a = a + b` instead of "
+         "`a += b`, or use NoGrad if the write needs no gradient");
   }
 }
 

@@ -4,8 +4,8 @@
 
 #include "spool/tensor.h"
 
-// Recorded writes to memory that several tensors share. The write becomes part of the history of the base, and each view
-// takes its own from that when it is next used.
+// Recorded writes to memory that several tensors share. The write becomes part of the history of the base, and each
+// view takes its own from that when it is next used.
 
 namespace spool {
 

@@ -42,13 +42,16 @@ void share_padding(WindowAxis& axis, int total) {
 
 void require_small_planes(std::string_view op, const Windows& windows) {
   const Window plane = windows.plane();
-  in_range(op, "height times width", std::max(int64_t{plane.height.input} * plane.width.input, int64_t{plane.height.output} * plane.width.output), 1);
+  in_range(op, "height times width",
+           std::max(int64_t{plane.height.input} * plane.width.input, int64_t{plane.height.output} * plane.width.output),
+           1);
 }
 
 }  // namespace
 
 Sizes for_each_axis(std::string_view op, std::string_view name, const Sizes& sizes, int rank, int64_t least) {
-  if (sizes.size() != 1 && sizes.size() != rank) fail(op, "{} must be one number or {}, but is {}", name, rank, to_string(sizes));
+  if (sizes.size() != 1 && sizes.size() != rank)
+    fail(op, "{} must be one number or {}, but is {}", name, rank, to_string(sizes));
   Sizes all;
   while (all.size() < rank) all.push_back(in_range(op, name, sizes[sizes.size() == 1 ? 0 : all.size()], least));
   return all;
@@ -57,7 +60,8 @@ Sizes for_each_axis(std::string_view op, std::string_view name, const Sizes& siz
 void require_spatial_axes(std::string_view op, const Tensor& x, int rank) {
   constexpr std::array kNames{"length", "height, width", "depth, height, width"};
   if (rank < 1 || rank > 3) fail(op, "needs one to three spatial axes, but the input has shape {}", x.shape());
-  if (x.dim() != rank + 2) fail(op, "the input must be [batch, channels, {}], but has shape {}", kNames.at(rank - 1), x.shape());
+  if (x.dim() != rank + 2)
+    fail(op, "the input must be [batch, channels, {}], but has shape {}", kNames.at(rank - 1), x.shape());
   for (const int64_t size : spatial_sizes(x)) in_range(op, "a spatial size", size, 1);
 }
 
@@ -67,8 +71,11 @@ Windows slide_windows(std::string_view op, const Tensor& x, int rank, const Wind
   for (int index = 2; WindowAxis& axis : windows.axes()) {
     axis.input = static_cast<int>(x.size(index));
     if (windows.is_same != 0) share_padding(axis, std::max(axis.extent() - 1 - (axis.input - 1) % axis.stride, 0));
-    const int64_t room = axis.input + int64_t{2} * axis.padding + axis.extra_padding - axis.extent() + (settings.ceil_mode ? axis.stride - 1 : 0);
-    if (room < 0) fail(op, "a window of {} does not fit axis {} of {} with padding {}", axis.extent(), index, x.shape(), axis.padding);
+    const int64_t room = axis.input + int64_t{2} * axis.padding + axis.extra_padding - axis.extent() +
+                         (settings.ceil_mode ? axis.stride - 1 : 0);
+    if (room < 0)
+      fail(op, "a window of {} does not fit axis {} of {} with padding {}", axis.extent(), index, x.shape(),
+           axis.padding);
     int64_t count = room / axis.stride + 1;
     if (settings.ceil_mode && (count - 1) * axis.stride >= axis.input + axis.padding) --count;
     axis.output = in_range(op, "the output size", count, 1);
@@ -78,7 +85,8 @@ Windows slide_windows(std::string_view op, const Tensor& x, int rank, const Wind
   return windows;
 }
 
-Windows transposed_windows(std::string_view op, const Tensor& y, int rank, const WindowSettings& settings, const Sizes& output_padding) {
+Windows transposed_windows(std::string_view op, const Tensor& y, int rank, const WindowSettings& settings,
+                           const Sizes& output_padding) {
   require_spatial_axes(op, y, rank);
   Windows windows = from_settings(op, rank, settings, -kLargest);
   const Sizes added = for_each_axis(op, "the output padding", output_padding, rank, 0);
@@ -101,7 +109,8 @@ Windows adaptive_windows(std::string_view op, const Tensor& x, int rank, const S
   const Sizes outputs = for_each_axis(op, "the output size", size, rank, 1);
   Windows windows{.rank = rank};
   for (int index = 0; index < rank; ++index) {
-    windows.all_axes[index] = {.input = static_cast<int>(x.size(index + 2)), .output = static_cast<int>(outputs[index]), .kernel = 0};
+    windows.all_axes[index] = {
+        .input = static_cast<int>(x.size(index + 2)), .output = static_cast<int>(outputs[index]), .kernel = 0};
   }
   require_small_planes(op, windows);
   return windows;

@@ -26,7 +26,8 @@ struct Windows {
 
   /// The last two axes, as kernels take them. A signal is an image of one row.
   Window plane() const {
-    return {rank > 1 ? all_axes[rank - 2] : WindowAxis{.input = 1, .output = 1}, all_axes[rank - 1], groups, count_padding};
+    return {rank > 1 ? all_axes[rank - 2] : WindowAxis{.input = 1, .output = 1}, all_axes[rank - 1], groups,
+            count_padding};
   }
 };
 
@@ -39,7 +40,9 @@ struct WindowSettings {
 };
 
 /// The sizes after the first two.
-inline Sizes spatial_sizes(const Tensor& x) { return Sizes(std::span(x.shape().begin(), x.dim()).subspan(std::min(x.dim(), 2))); }
+inline Sizes spatial_sizes(const Tensor& x) {
+  return Sizes(std::span(x.shape().begin(), x.dim()).subspan(std::min(x.dim(), 2)));
+}
 
 /// A number for each of `rank` axes. Throws if they are too few, too many or out of range.
 Sizes for_each_axis(std::string_view op, std::string_view name, const Sizes& sizes, int rank, std::int64_t least);
@@ -51,7 +54,8 @@ void require_spatial_axes(std::string_view op, const Tensor& x, int rank);
 Windows slide_windows(std::string_view op, const Tensor& x, int rank, const WindowSettings& settings);
 
 /// The windows of a convolution whose output is `y`. The padding may be negative.
-Windows transposed_windows(std::string_view op, const Tensor& y, int rank, const WindowSettings& settings, const Sizes& output_padding);
+Windows transposed_windows(std::string_view op, const Tensor& y, int rank, const WindowSettings& settings,
+                           const Sizes& output_padding);
 
 /// The windows that share out `x` to give this size.
 Windows adaptive_windows(std::string_view op, const Tensor& x, int rank, const Sizes& size);

@@ -20,7 +20,8 @@ TEST_P(Extending, ACustomOpUsesItsOwnGradient) {
 
 TEST_P(Extending, ACustomOpsGradientIsCheckedAndDifferentiable) {
   const auto cube = [](const Tensors& in) { return Tensors{pow(in[0], 3)}; };
-  const CustomOp good("cube", cube, [](const CustomOp::Context& c) { return Tensors{c.grads[0] * 3 * square(c.inputs[0])}; });
+  const CustomOp good("cube", cube,
+                      [](const CustomOp::Context& c) { return Tensors{c.grads[0] * 3 * square(c.inputs[0])}; });
   const Tensor x = parameter(reals({2}));
   EXPECT_TRUE(holds(gradients(gradients(good({x}), {x}, {.create_graph = true}), {x})[0], {12}));
   const CustomOp bad("cube", cube, [](const CustomOp::Context& c) { return Tensors{c.grads[0].expand({3})}; });
@@ -31,10 +32,13 @@ TEST(ExtendingOnTheHost, ACustomOpCanWorkOnMemoryInACompiledFunction) {
   const auto doubled = [](const Tensor& x) {
     const Tensor dense = x.contiguous();
     Tensor result = zeros(x.shape());
-    std::transform(dense.data<float>(), dense.data<float>() + x.numel(), result.mutable_data<float>(), [](float each) { return 2 * each; });
+    std::transform(dense.data<float>(), dense.data<float>() + x.numel(), result.mutable_data<float>(),
+                   [](float each) { return 2 * each; });
     return Tensors{result};
   };
-  const CustomOp twice("twice", [&](const Tensors& in) { return doubled(in[0]); }, [&](const CustomOp::Context& c) { return doubled(c.grads[0]); });
+  const CustomOp twice(
+      "twice", [&](const Tensors& in) { return doubled(in[0]); },
+      [&](const CustomOp::Context& c) { return doubled(c.grads[0]); });
   const Tensor w = parameter(tensor<float>({1, 2}));
   auto step = compile([&] { return gradients({sum(square(twice({w + 1})[0]))}, {w})[0]; });
   for (int call = 0; call < 3; ++call) EXPECT_TRUE(holds(step(), {16, 24}));
@@ -43,7 +47,8 @@ TEST(ExtendingOnTheHost, ACustomOpCanWorkOnMemoryInACompiledFunction) {
 
 nn::Sequential deep_block() {
   nn::Sequential block;
-  for (int layer = 0; layer < 4; ++layer) block.append(nn::Sequential(nn::Linear(64, 64), nn::BatchNorm1d(64), nn::Tanh(), nn::Dropout()));
+  for (int layer = 0; layer < 4; ++layer)
+    block.append(nn::Sequential(nn::Linear(64, 64), nn::BatchNorm1d(64), nn::Tanh(), nn::Dropout()));
   return block;
 }
 
@@ -56,7 +61,9 @@ TEST_P(Extending, RecomputingGivesTheSameTrainingInLessMemory) {
     block.to(device());
     optim::SGD sgd(block.parameters(), {.lr = 0.1});
     const Tensor x = randn({512, 64}, on_device());
-    const auto apply = [&](const Tensor& y) { return mode == 0 ? block(y) : recompute_in_backward(std::ref(block), y); };
+    const auto apply = [&](const Tensor& y) {
+      return mode == 0 ? block(y) : recompute_in_backward(std::ref(block), y);
+    };
     const auto step = [&] {
       const std::size_t before = memory_stats(device()).used_bytes;
       const Tensor loss = mean(square(apply(apply(x))));
@@ -69,7 +76,8 @@ TEST_P(Extending, RecomputingGivesTheSameTrainingInLessMemory) {
   }
   EXPECT_LT(kept[3], kept[0] / 8);
   for (std::size_t index = 0; index < states[0].size(); ++index) {
-    for (const int mode : {1, 2}) EXPECT_TRUE(near(states[mode][index].tensor, states[0][index].tensor, 1e-5)) << states[0][index].name;
+    for (const int mode : {1, 2})
+      EXPECT_TRUE(near(states[mode][index].tensor, states[0][index].tensor, 1e-5)) << states[0][index].name;
   }
 }
 
@@ -97,7 +105,8 @@ TEST_P(Extending, TheOpThatMakesANanIsNamed) {
   EXPECT_ERROR(softmax(from_outside, 0), "softmax: it was given a NaN");
   EXPECT_ERROR(backward(sum(sqrt(x) * 0)).collect(), "sqrt: its gradient made a NaN");
   EXPECT_ERROR(compile([&] { return sqrt(x - 2); })(), "sqrt");
-  EXPECT_TRUE(holds(gradients({cross_entropy(x, integers({0}, {}), {.reduction = Reduction::none})}, {x})[0], {-0.731059, 0.731059}));
+  EXPECT_TRUE(holds(gradients({cross_entropy(x, integers({0}, {}), {.reduction = Reduction::none})}, {x})[0],
+                    {-0.731059, 0.731059}));
 }
 
 TEST_P(Extending, ATensorCanBeFilledStepByStep) {

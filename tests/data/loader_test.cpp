@@ -52,7 +52,8 @@ TEST(Loader, PadsUnevenSequences) {
 }
 
 TEST(Loader, AWorkersErrorComesAtItsTurn) {
-  const data::Dataset broken(9, [](int64_t index) { return std::array{index == 5 ? data::read_npy("absent.npy") : zeros({})}; });
+  const data::Dataset broken(
+      9, [](int64_t index) { return std::array{index == 5 ? data::read_npy("absent.npy") : zeros({})}; });
   data::Loader loader(broken, {.batch_size = 2, .num_workers = 4});
   EXPECT_ERROR(epoch_of(loader), "sample 5", "absent.npy", "No such file");
   EXPECT_EQ(loader.position(), 2);
@@ -88,7 +89,8 @@ TEST(Datasets, SplitAndSlide) {
   EXPECT_EQ(windows.size(), 3);
   EXPECT_TRUE(near({windows[2][0], windows[2][1]}, {arange(4, 7, 1), arange(7, 9, 1)}));
   EXPECT_ERROR(windows[3], "index 3");
-  EXPECT_TRUE(holds(windows.map([](const Tensor& x, const Tensor& y) { return std::array{sum(x) + sum(y)}; })[0][0], {10}));
+  EXPECT_TRUE(
+      holds(windows.map([](const Tensor& x, const Tensor& y) { return std::array{sum(x) + sum(y)}; })[0][0], {10}));
 }
 
 DEVICE_SUITE(Transforms);

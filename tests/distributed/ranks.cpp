@@ -62,10 +62,15 @@ Tensors trained(const Setting& setting) {
   manual_seed(0);
   const data::Dataset samples = data::tensors(randn({22, 4}), randint(3, {22}));
   manual_seed(setting.is_parallel ? all::rank() : 0);
-  data::Loader loader(samples, {.batch_size = 7, .shuffle = true, .device = all::device(), .shard = setting.is_parallel ? all::shard() : data::Shard()});
+  data::Loader loader(samples, {.batch_size = 7,
+                                .shuffle = true,
+                                .device = all::device(),
+                                .shard = setting.is_parallel ? all::shard() : data::Shard()});
   Net net;
   net.to(all::device());
-  optim::SGD sgd(net.parameters(), {.lr = 0.3, .momentum = 0.8, .weight_decay = 0.01, .clip_norm = 0.5, .accumulate = setting.accumulate});
+  optim::SGD sgd(
+      net.parameters(),
+      {.lr = 0.3, .momentum = 0.8, .weight_decay = 0.01, .clip_norm = 0.5, .accumulate = setting.accumulate});
   std::optional<all::DataParallel> parallel;
   if (setting.is_parallel) parallel.emplace(net, sgd, setting.options);
   const auto step = [&](const Tensor& x, const Tensor& labels, bool has_rare) {
@@ -90,7 +95,8 @@ TEST(DataParallel, GivesTheWeightsOfOneProcess) {
   EXPECT_TRUE(near(trained({.compiles = true}), alone, 1e-5));
   EXPECT_TRUE(near(trained({.options = {}}), alone, 1e-5));
   EXPECT_TRUE(near(trained({.options = {.dtype = DType::bf16}}), alone, 2e-2));
-  EXPECT_TRUE(near(trained({.compiles = true, .accumulate = 3}), trained({.is_parallel = false, .accumulate = 3}), 1e-5));
+  EXPECT_TRUE(
+      near(trained({.compiles = true, .accumulate = 3}), trained({.is_parallel = false, .accumulate = 3}), 1e-5));
 }
 
 /// The last rank fails as the word says, while the others go on.
@@ -103,7 +109,9 @@ void fail_on_one_rank(const std::string& how) {
   nn::Linear layer(2, 2);
   optim::SGD sgd(layer.parameters());
   all::DataParallel parallel(layer, sgd);
-  const CustomOp fragile("fragile", [](const Tensors& x) { return x; }, [&](const CustomOp::Context& context) { return fail(), context.grads; });
+  const CustomOp fragile(
+      "fragile", [](const Tensors& x) { return x; },
+      [&](const CustomOp::Context& context) { return fail(), context.grads; });
   if (how != "in_backward") fail();
   parallel.step(backward(sum(fragile({layer(ones({2}))})[0])));
 }

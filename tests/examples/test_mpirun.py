@@ -31,7 +31,13 @@ def test_ranks_agree_with_one_process(tmp_path, ranks):
 
 @pytest.mark.parametrize(
     ("how", "message"),
-    [("kill", "signal 9"), ("uncaught", "a bad sample"), ("status", "status 3"), ("quietly", "at exit"), ("in_backward", "out of step")],
+    [
+        ("kill", "signal 9"),
+        ("uncaught", "a bad sample"),
+        ("status", "status 3"),
+        ("quietly", "at exit"),
+        ("in_backward", "out of step"),
+    ],
 )
 def test_a_failing_rank_ends_the_job(tmp_path, how, message):
     result = mpirun(2, "spool-rank-tests", how, cwd=tmp_path)
@@ -52,12 +58,16 @@ def test_a_killed_job_resumes_on_another_number_of_ranks(data):
     with subprocess.Popen(command(3, "train_char_rnn", *flags), cwd=data, stdout=subprocess.PIPE) as job:
         while b"epoch 2" not in job.stdout.readline():
             assert job.poll() is None
-        ranks = [each for task in Path(f"/proc/{job.pid}/task").iterdir() for each in (task / "children").read_text().split()]
+        ranks = [
+            each for task in Path(f"/proc/{job.pid}/task").iterdir() for each in (task / "children").read_text().split()
+        ]
         os.kill(int(ranks[-1]), signal.SIGKILL)
         job.communicate(timeout=60)
     assert job.returncode != 0
     assert mpirun(2, "train_char_rnn", *flags, "--resume", cwd=data).returncode == 0
     assert run("train_char_rnn", *flags, "--output", "alone.onnx", cwd=data).returncode == 0
     tokens = {"tokens": np.int64(list(b"the lazy"))[:, None]}
-    resumed, alone = (onnxruntime.InferenceSession(data / name).run(None, tokens)[0] for name in ("char_rnn.onnx", "alone.onnx"))
+    resumed, alone = (
+        onnxruntime.InferenceSession(data / name).run(None, tokens)[0] for name in ("char_rnn.onnx", "alone.onnx")
+    )
     np.testing.assert_allclose(resumed, alone, atol=1e-3)

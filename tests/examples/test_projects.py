@@ -56,7 +56,18 @@ def test_new_heads_learn_colours(tmp_path):
     assert logits.argmax(1).tolist() == [0, 1]
 
     (pooling,) = (each for each in onnx.load(tmp_path / "finetuned.onnx").graph.node if "Global" in each.op_type)
-    flags = ["--data", "images", "--model", "finetuned.onnx", "--features", pooling.input[0], "--size", 32, "--batch", 8]
+    flags = [
+        "--data",
+        "images",
+        "--model",
+        "finetuned.onnx",
+        "--features",
+        pooling.input[0],
+        "--size",
+        32,
+        "--batch",
+        8,
+    ]
     assert last_accuracy(run("finetune_onnx", *flags, "--epochs", 12, "--output", "again.onnx", cwd=tmp_path)) == 100
     (logits,) = onnxruntime.InferenceSession(tmp_path / "again.onnx").run(None, {"image": images})
     assert logits.argmax(1).tolist() == [0, 1]

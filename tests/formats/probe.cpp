@@ -1,9 +1,9 @@
 #include <spool/spool.h>
 
-#include <iostream>
-#include <map>
 #include <algorithm>
+#include <iostream>
 #include <iterator>
+#include <map>
 
 // Lets the Python tests call the library: `probe READER INPUT OUTPUT [ARGUMENT...]`.
 
@@ -30,7 +30,8 @@ int main(int argc, char** argv) try {
        [&] {
          const data::ImageFolder folder(input, {rest});
          data::Loader loader(folder, {.num_workers = 2});
-         for (auto [image, label] : loader) std::cout << label.item<int>() << ' ' << folder.path(loader.position() - 1).filename().string() << '\n';
+         for (auto [image, label] : loader)
+           std::cout << label.item<int>() << ' ' << folder.path(loader.position() - 1).filename().string() << '\n';
        }},
       {"safetensors", [&] { save(output, load(input)); }},
       {"train",
@@ -47,7 +48,7 @@ int main(int argc, char** argv) try {
          }
          model.save(output);
        }},
-{"zoo",
+      {"zoo",
        [&] {
          nn::Sequential model = models::create(input, {.num_classes = 20});
          const Tensor images = data::read_npy(rest.at(0));
@@ -57,7 +58,7 @@ int main(int argc, char** argv) try {
          data::write_npy(rest.at(1), model(images));
        }},
       {"names", [] { std::ranges::copy(models::names(), std::ostream_iterator<std::string>(std::cout, "\n")); }},
-{"model",
+      {"model",
        [&] {
          nn::Sequential model = models::create(rest.at(0));
          load(input, model);

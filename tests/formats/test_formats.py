@@ -25,7 +25,9 @@ def probe(tmp_path):
         source = tmp_path / "in put"
         if contents is not None:
             source.write_bytes(contents)
-        result = subprocess.run([PROBE, reader, source, tmp_path / "out", *arguments], capture_output=True, text=True, errors="replace")
+        result = subprocess.run(
+            [PROBE, reader, source, tmp_path / "out", *arguments], capture_output=True, text=True, errors="replace"
+        )
         assert result.returncode == (1 if refused else 0), result.stderr
         if refused:
             assert "in put" in result.stderr and refused in result.stderr
@@ -85,7 +87,10 @@ def test_cifar(probe):
 
 
 def test_safetensors_both_ways(probe, tmp_path):
-    tensors = {f'a "{dtype}" é': RANDOM.integers(0, 9, (3, 1)).astype(dtype) for dtype in ("?", "u1", "i2", "f2", "f4", "f8", "i8")}
+    tensors = {
+        f'a "{dtype}" é': RANDOM.integers(0, 9, (3, 1)).astype(dtype)
+        for dtype in ("?", "u1", "i2", "f2", "f4", "f8", "i8")
+    }
     tensors |= {"scalar": np.array(2.0), "empty": np.zeros((0, 4))}
     save_file(tensors, tmp_path / "theirs")
     read = probe("safetensors", (tmp_path / "theirs").read_bytes(), load=load_file)
@@ -127,7 +132,9 @@ def test_images_are_as_in_pillow(probe, mode, kind, options):
 
 
 def test_sixteen_bits_are_scaled(probe):
-    assert probe("image", encoded(Image.fromarray(np.array([[0, 257 * 9, 65535]], np.uint16)), "PNG"))[1].tolist() == [[0, 9, 255]]
+    assert probe("image", encoded(Image.fromarray(np.array([[0, 257 * 9, 65535]], np.uint16)), "PNG"))[1].tolist() == [
+        [0, 9, 255]
+    ]
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
@@ -156,7 +163,17 @@ def test_bad_images(probe):
 
 def test_image_folders(probe, tmp_path):
     root = tmp_path / "in put"
-    for name in ("dog/b.JPG", "dog/more/a.png", "cat/z.jpeg", "cat/._z.jpeg", "cat/Thumbs.db", ".ipynb_checkpoints/c.png", "__MACOSX/d.png", "loose.png", "notes/list.txt"):
+    for name in (
+        "dog/b.JPG",
+        "dog/more/a.png",
+        "cat/z.jpeg",
+        "cat/._z.jpeg",
+        "cat/Thumbs.db",
+        ".ipynb_checkpoints/c.png",
+        "__MACOSX/d.png",
+        "loose.png",
+        "notes/list.txt",
+    ):
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).write_bytes(encoded(PHOTO, "PNG"))
     assert probe("folder", None, load=None) == "0 z.jpeg\n1 b.JPG\n1 a.png\n"
@@ -171,7 +188,7 @@ def test_image_folders(probe, tmp_path):
     [
         "a,note,b\n1.5,x,-2\n3,y,4e3\n",
         '\ufeff"a","note","b"\r\n"1.5","say ""hi"", then\r\nleave",-2\r\n3,,4E+03\r\n,,\r\n\r\n',
-        "a, note, b,\r1.5, 5\" disk, -2,\r+3, y, 4000",
+        'a, note, b,\r1.5, 5" disk, -2,\r+3, y, 4000',
     ],
 )
 def test_csv_as_spreadsheets_save_it(probe, text):

@@ -11,7 +11,9 @@ namespace {
 
 DEVICE_SUITE(Files);
 
-nn::Sequential small_net(int64_t classes = 2) { return nn::Sequential(nn::Conv2d(1, 3, 2), nn::BatchNorm2d(3), nn::Flatten(), nn::Linear(3, classes)); }
+nn::Sequential small_net(int64_t classes = 2) {
+  return nn::Sequential(nn::Conv2d(1, 3, 2), nn::BatchNorm2d(3), nn::Flatten(), nn::Linear(3, classes));
+}
 
 Tensors tensors_of(const StateDict& state) {
   Tensors tensors;
@@ -45,7 +47,8 @@ TEST_P(Files, AFailedLoadListsEverythingAndChangesNothing) {
   nn::Sequential net = small_net();
   net.to(device());
   const StateDict before = snapshot(net);
-  EXPECT_ERROR(load(path, net), "net.safetensors", "3.weight is f32 [5, 3]", "3.bias", "1.running_var is missing", "1.variance is not expected");
+  EXPECT_ERROR(load(path, net), "net.safetensors", "3.weight is f32 [5, 3]", "3.bias", "1.running_var is missing",
+               "1.variance is not expected");
   EXPECT_ERROR(load(path, net, {.skip = {"head"}}), "head");
   EXPECT_TRUE(near(tensors_of(net.state_dict()), tensors_of(before), 0));
 
@@ -56,7 +59,9 @@ TEST_P(Files, AFailedLoadListsEverythingAndChangesNothing) {
 
 /// A 2-layer LSTM with dropout, shuffling, Adam, accumulation and a plateau schedule.
 struct Training {
-  explicit Training(Device device, std::uint64_t seed) : device(device), is_seeded((manual_seed(seed), true)) { lstm.to(device); }
+  explicit Training(Device device, std::uint64_t seed) : device(device), is_seeded((manual_seed(seed), true)) {
+    lstm.to(device);
+  }
 
   std::vector<float> run(int steps) {
     std::vector<float> losses;
@@ -76,7 +81,8 @@ struct Training {
   nn::LSTM lstm{3, 4, {.num_layers = 2, .batch_first = true, .dropout = 0.5}};
   optim::Plateau rate{0.1, {.factor = 0.8, .patience = 2}};
   optim::Adam adam{lstm.parameters(), {.lr = optim::warm_up(2, rate), .accumulate = 2}};
-  data::Loader<1> loader{data::Dataset(10, [](int64_t index) { return std::array{randn({5, 3}) + index}; }), {.batch_size = 3, .shuffle = true, .num_workers = 2, .device = device}};
+  data::Loader<1> loader{data::Dataset(10, [](int64_t index) { return std::array{randn({5, 3}) + index}; }),
+                         {.batch_size = 3, .shuffle = true, .num_workers = 2, .device = device}};
 };
 
 TEST_P(Files, AResumedRunEqualsTheUnbrokenOne) {
@@ -149,7 +155,8 @@ TEST(Checkpoints, AFullDiskLeavesTheOldFileWhole) {
   const rlimit small{4096, limit.rlim_max};
   const auto handler = std::signal(SIGXFSZ, SIG_IGN);
   setrlimit(RLIMIT_FSIZE, &small);
-  const AssertionResult refused = fails_with({"cannot write", "run.ckpt"}, [&] { save_checkpoint(path, zeros({4096})); });
+  const AssertionResult refused =
+      fails_with({"cannot write", "run.ckpt"}, [&] { save_checkpoint(path, zeros({4096})); });
   setrlimit(RLIMIT_FSIZE, &limit);
   std::signal(SIGXFSZ, handler);
   EXPECT_TRUE(refused);

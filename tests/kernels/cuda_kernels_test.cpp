@@ -101,8 +101,10 @@ TEST(CudaKernels, EveryFormulaAndDTypeCompiles) {
 TEST(CudaKernels, ReductionsAndLossesCompile) {
   const ReductionResources resources{132, nullptr, [](std::size_t) { return nullptr; }};
   const Shape shape{4096, 64};
-  for (const auto& [dtype, reducer] :
-       {std::pair{DType::bf16, Reducer::sum}, {DType::f64, Reducer::max}, {DType::u8, Reducer::min}, {DType::f32, Reducer::product}}) {
+  for (const auto& [dtype, reducer] : {std::pair{DType::bf16, Reducer::sum},
+                                       {DType::f64, Reducer::max},
+                                       {DType::u8, Reducer::min},
+                                       {DType::f32, Reducer::product}}) {
     for (const Shape& kept : {Shape{64}, Shape{4096, 1}, Shape{}}) {
       const std::array operands{described(dtype, shape), described(dtype, kept)};
       expect_compiles(
@@ -195,7 +197,8 @@ TEST(CudaKernels, SortingMatchesTheCpu) {
     Host<float> host_keys(keys);
     Host<int64_t> order(zeros_like(keys));
     Host<int64_t> spare(zeros_like(keys));
-    for (const KernelLaunch& launch : plan_sort(host_keys.view(), descending, order.view(), spare.view())) run_on_host(launch);
+    for (const KernelLaunch& launch : plan_sort(host_keys.view(), descending, order.view(), spare.view()))
+      run_on_host(launch);
     EXPECT_EQ(order.values, argsort(keys, 1, {.descending = descending}).to_vector<int64_t>());
   }
 }

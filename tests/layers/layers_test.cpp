@@ -8,7 +8,9 @@ DEVICE_SUITE(Layers);
 TEST_P(Layers, InitializersHaveTheirDeviations) {
   manual_seed(0);
   const Tensor weight = parameter(zeros({200, 50, 2, 2}, on_device()));
-  const auto expect_deviation = [&](double expected) { EXPECT_NEAR(stddev(weight).item<double>() / expected, 1, 0.02); };
+  const auto expect_deviation = [&](double expected) {
+    EXPECT_NEAR(stddev(weight).item<double>() / expected, 1, 0.02);
+  };
   nn::init::xavier_uniform_(weight, 2);
   expect_deviation(2 * std::sqrt(2.0 / 1000));
   nn::init::xavier_normal_(weight);

@@ -14,22 +14,27 @@ std::ostream& operator<<(std::ostream& stream, const Published& model) { return 
 
 // The small ResNets have projections as shortcuts, which add 2,752 to the 0.27, 0.46 and 0.85 million of their paper.
 const std::vector<Published> kZoo{
-    {"resnet-18", 11'689'512}, {"resnet-34", 21'797'672}, {"resnet-50", 25'557'032}, {"resnet-101", 44'549'160}, {"resnet-152", 60'192'808},
-    {"resnet-20", 272'474, 32, 10}, {"resnet-32", 466'906, 32, 10}, {"resnet-56", 855'770, 32, 10},
-    {"vgg-11", 132'863'336}, {"vgg-13", 133'047'848}, {"vgg-16", 138'357'544}, {"vgg-19", 143'667'240},
-    {"vgg-11-bn", 132'868'840}, {"vgg-13-bn", 133'053'736}, {"vgg-16-bn", 138'365'992}, {"vgg-19-bn", 143'678'248},
-    {"mobilenet-v1", 4'231'976}, {"mobilenet-v2", 3'504'872}, {"squeezenet-1.0", 1'248'424}, {"squeezenet-1.1", 1'235'496},
-    {"densenet-121", 7'978'856}, {"densenet-161", 28'681'000}, {"densenet-169", 14'149'480}, {"densenet-201", 20'013'928},
-    {"inception-v3", 27'161'264, 107}, {"xception", 22'855'952, 71}, {"overfeat", 145'920'872, 231}, {"yolo-v1", 271'703'550, 448, 20},
+    {"resnet-18", 11'689'512},         {"resnet-34", 21'797'672},      {"resnet-50", 25'557'032},
+    {"resnet-101", 44'549'160},        {"resnet-152", 60'192'808},     {"resnet-20", 272'474, 32, 10},
+    {"resnet-32", 466'906, 32, 10},    {"resnet-56", 855'770, 32, 10}, {"vgg-11", 132'863'336},
+    {"vgg-13", 133'047'848},           {"vgg-16", 138'357'544},        {"vgg-19", 143'667'240},
+    {"vgg-11-bn", 132'868'840},        {"vgg-13-bn", 133'053'736},     {"vgg-16-bn", 138'365'992},
+    {"vgg-19-bn", 143'678'248},        {"mobilenet-v1", 4'231'976},    {"mobilenet-v2", 3'504'872},
+    {"squeezenet-1.0", 1'248'424},     {"squeezenet-1.1", 1'235'496},  {"densenet-121", 7'978'856},
+    {"densenet-161", 28'681'000},      {"densenet-169", 14'149'480},   {"densenet-201", 20'013'928},
+    {"inception-v3", 27'161'264, 107}, {"xception", 22'855'952, 71},   {"overfeat", 145'920'872, 231},
+    {"yolo-v1", 271'703'550, 448, 20},
 };
 
 using Zoo = ::testing::TestWithParam<std::tuple<Published, Device>>;
 
-INSTANTIATE_TEST_SUITE_P(Every, Zoo, ::testing::Combine(::testing::ValuesIn(kZoo), ::testing::Values(Device::cpu(), Device::cuda())), [](const auto& each) {
-  std::string name = std::get<0>(each.param).name + "_" + name_for(std::get<1>(each.param));
-  std::ranges::replace_if(name, [](char letter) { return letter == '-' || letter == '.'; }, '_');
-  return name;
-});
+INSTANTIATE_TEST_SUITE_P(
+    Every, Zoo, ::testing::Combine(::testing::ValuesIn(kZoo), ::testing::Values(Device::cpu(), Device::cuda())),
+    [](const auto& each) {
+      std::string name = std::get<0>(each.param).name + "_" + name_for(std::get<1>(each.param));
+      std::ranges::replace_if(name, [](char letter) { return letter == '-' || letter == '.'; }, '_');
+      return name;
+    });
 
 TEST_P(Zoo, HasItsPublishedSizeAndTakesATrainingStep) {
   const auto& [published, device] = GetParam();
@@ -51,8 +56,7 @@ TEST_P(Zoo, HasItsPublishedSizeAndTakesATrainingStep) {
   optim::SGD(model.parameters(), {.lr = 1e-3, .clip_norm = 0.1}).step(backward(before * 1000));
   const NoGrad inference;
   EXPECT_LT(loss().item<double>(), before.item<double>());
-
-  }
+}
 
 TEST(ZooNames, AreAllTested) {
   EXPECT_EQ(models::names().size(), kZoo.size());

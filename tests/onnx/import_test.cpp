@@ -74,7 +74,8 @@ TEST_P(Import, TakesANewHeadAndExportsAgain) {
   onnx::save(path, original, {x}, kImages);
   NewHead net(onnx::load(path, {.outputs = {"tanh_1"}}));
   net.to(device());
-  EXPECT_EQ(names_of(net.named_parameters()), (std::vector<std::string>{"body.0.bias", "body.0.weight", "head.bias", "head.weight"}));
+  EXPECT_EQ(names_of(net.named_parameters()),
+            (std::vector<std::string>{"body.0.bias", "body.0.weight", "head.bias", "head.weight"}));
   optim::SGD(net.parameters(), {.lr = 0.1}).step(backward(sum(net(x))));
 
   const Tensor other = randn({7, 4}, on_device());
@@ -87,7 +88,8 @@ TEST_P(Import, TakesANewHeadAndExportsAgain) {
   EXPECT_ERROR(onnx::load(path, {.outputs = {"absent"}}), "absent", "missing");
 }
 
-// tests/onnx/loop.onnx, of opset 11, multiplies x by the weight "scale" [2] until a sum reaches 100, and counts the steps.
+// tests/onnx/loop.onnx, of opset 11, multiplies x by the weight "scale" [2] until a sum reaches 100, and counts the
+// steps.
 TEST_P(Import, LoopsTrainAndExportAgain) {
   onnx::Model model = onnx::load(TESTS_FOLDER "/onnx/loop.onnx");
   model.to(device());

@@ -93,7 +93,11 @@ def test_pooling(kind, seed, tmp_path):
     for parts in itertools.product(*axes):
         values = x[(..., *np.ix_(*(positions for positions, _ in parts)))].reshape(2, 3, -1)
         count = math.prod(padded for _, padded in parts) if window.get("count_include_pad") else values.shape[2]
-        results = {"MaxPool": values.max(2), "AveragePool": values.sum(2) / count, "LpPool": np.linalg.norm(values, axis=2)}
+        results = {
+            "MaxPool": values.max(2),
+            "AveragePool": values.sum(2) / count,
+            "LpPool": np.linalg.norm(values, axis=2),
+        }
         expected.append(results[kind])
     node = make_node(kind, ["x"], ["y"], **window)
     compare(node, {"x": x}, tmp_path, [np.stack(expected, 2).reshape(2, 3, *map(len, axes))], 22)
@@ -119,7 +123,11 @@ def test_recurrence(kind, gates, functions, seed, tmp_path):
     if sometimes():
         name = str(random.choice(["HardSigmoid", "ScaledTanh", "Affine"]))
         count = functions * directions
-        settings |= {"activations": [name] * count, "activation_alpha": random.uniform(0.1, 0.4, count).tolist(), "activation_beta": [0.4] * count}
+        settings |= {
+            "activations": [name] * count,
+            "activation_alpha": random.uniform(0.1, 0.4, count).tolist(),
+            "activation_beta": [0.4] * count,
+        }
     elif sometimes():
         settings["activations"] = ["Sigmoid", "Softsign", "Tanh"][-functions:] * directions
     if kind == "GRU":
@@ -131,7 +139,11 @@ def test_recurrence(kind, gates, functions, seed, tmp_path):
         "w": normal(random, directions, gates * hidden, features) / 2,
         "r": normal(random, directions, gates * hidden, hidden) / 3,
     }
-    optional = {"b": normal(random, directions, 2 * gates * hidden), "lengths": random.integers(1, time + 1, batch, np.int32), "h0": normal(random, directions, batch, hidden)}
+    optional = {
+        "b": normal(random, directions, 2 * gates * hidden),
+        "lengths": random.integers(1, time + 1, batch, np.int32),
+        "h0": normal(random, directions, batch, hidden),
+    }
     if kind == "LSTM":
         optional |= {"c0": normal(random, directions, batch, hidden), "p": normal(random, directions, 3 * hidden)}
     names = [*operands, *(name if sometimes(0.25 if name == "p" else 0.6) else "" for name in optional)]
@@ -148,16 +160,50 @@ def test_values_that_other_libraries_get_wrong(tmp_path):
     for mode, expected in (("SAME_UPPER", [3, 5, 7, 4]), ("SAME_LOWER", [1, 3, 5, 7])):
         compare(make_node("Conv", ["x", "w"], ["y"], auto_pad=mode), signal, tmp_path, [[[expected]]])
     for opset, share in ((11, 1 / 12), (13, 1 / 4)):
-        compare(make_node("Softmax", ["x"], ["y"]), {"x": np.zeros((2, 3, 4), np.float32)}, tmp_path, [np.full((2, 3, 4), share)], opset)
+        compare(
+            make_node("Softmax", ["x"], ["y"]),
+            {"x": np.zeros((2, 3, 4), np.float32)},
+            tmp_path,
+            [np.full((2, 3, 4), share)],
+            opset,
+        )
     resize = make_node("Resize", ["x", "", "", "sizes"], ["y"], nearest_mode="floor")
     compare(resize, {"x": floats([0, 1, 2, 3], 4), "sizes": np.int64([8])}, tmp_path, [[0, 0, 0, 1, 1, 2, 2, 3]])
 
     one = floats([1], 1, 1, 1)
     lstm = {"x": one, "w": floats([1, 2, 3, -1], 1, 4, 1), "r": floats([0] * 4, 1, 4, 1), "c0": one}
-    compare(make_node("LSTM", ["x", "w", "r", "", "", "", "c0"], ["", "h", "c"], hidden_size=1), lstm, tmp_path, [0.331491 * one, 0.395804 * one])
-    gru = {"x": 0 * one, "w": floats([0] * 3, 1, 3, 1), "r": floats([0, 0, 1], 1, 3, 1), "b": floats([0] * 5 + [1], 1, 6), "h0": one}
+    compare(
+        make_node("LSTM", ["x", "w", "r", "", "", "", "c0"], ["", "h", "c"], hidden_size=1),
+        lstm,
+        tmp_path,
+        [0.331491 * one, 0.395804 * one],
+    )
+    gru = {
+        "x": 0 * one,
+        "w": floats([0] * 3, 1, 3, 1),
+        "r": floats([0, 0, 1], 1, 3, 1),
+        "b": floats([0] * 5 + [1], 1, 6),
+        "h0": one,
+    }
     for before, expected in ((1, 0.880797), (0, 0.952574)):
-        compare(make_node("GRU", ["x", "w", "r", "b", "", "h0"], ["", "h"], hidden_size=1, linear_before_reset=before), gru, tmp_path, [expected * one])
-    rnn = {"x": floats([1, 2, 4], 3, 1, 1), "w": floats([1, 1], 2, 1, 1), "r": floats([2, 2], 2, 1, 1), "lengths": np.int32([2])}
-    node = make_node("RNN", ["x", "w", "r", "", "lengths"], ["y", "h"], hidden_size=1, direction="bidirectional", activations=["Relu"] * 2)
+        compare(
+            make_node("GRU", ["x", "w", "r", "b", "", "h0"], ["", "h"], hidden_size=1, linear_before_reset=before),
+            gru,
+            tmp_path,
+            [expected * one],
+        )
+    rnn = {
+        "x": floats([1, 2, 4], 3, 1, 1),
+        "w": floats([1, 1], 2, 1, 1),
+        "r": floats([2, 2], 2, 1, 1),
+        "lengths": np.int32([2]),
+    }
+    node = make_node(
+        "RNN",
+        ["x", "w", "r", "", "lengths"],
+        ["y", "h"],
+        hidden_size=1,
+        direction="bidirectional",
+        activations=["Relu"] * 2,
+    )
     compare(node, rnn, tmp_path, [floats([1, 5, 4, 2, 0, 0], 3, 2, 1, 1), floats([4, 5], 2, 1, 1)])

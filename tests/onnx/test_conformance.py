@@ -12,7 +12,10 @@ from tool import Refused, call, newest_opset, read_tensors, run_files
 import onnx
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
-DTYPES = {getattr(TensorProto, name) for name in ("FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "INT64", "INT32", "INT16", "INT8", "UINT8", "BOOL")}
+DTYPES = {
+    getattr(TensorProto, name)
+    for name in ("FLOAT", "DOUBLE", "FLOAT16", "BFLOAT16", "INT64", "INT32", "INT16", "INT8", "UINT8", "BOOL")
+}
 # Their expected values come from NumPy's random stream.
 RANDOM = re.compile(r"bernoulli|training_dropout(?!_zero)")
 

@@ -91,7 +91,9 @@ def test_damaged_protobuf(tmp_path):
     expect_refusal(b"", tmp_path, "no graph")
 
 
-@pytest.mark.parametrize(("dims", "cause"), [([2**62, 4], "overflows"), ([2**40], "12 bytes"), ([-3], "negative"), ([1] * 9, "8 axes")])
+@pytest.mark.parametrize(
+    ("dims", "cause"), [([2**62, 4], "overflows"), ([2**40], "12 bytes"), ([-3], "negative"), ([1] * 9, "8 axes")]
+)
 def test_sizes_that_do_not_fit_the_data(tmp_path, dims, cause):
     model = weighted()
     model.graph.initializer[0].dims[:] = dims
@@ -99,7 +101,9 @@ def test_sizes_that_do_not_fit_the_data(tmp_path, dims, cause):
 
 
 def test_broken_graphs(tmp_path):
-    expect_refusal(model_of(make_node("Add", ["x", "t"], ["y"], "first"), make_node("Neg", ["y"], ["t"])), tmp_path, "cycle")
+    expect_refusal(
+        model_of(make_node("Add", ["x", "t"], ["y"], "first"), make_node("Neg", ["y"], ["t"])), tmp_path, "cycle"
+    )
     expect_refusal(model_of(make_node("Add", ["x", "t"], ["y"], "adder")), tmp_path, '"t" is missing', "adder")
     expect_refusal(model_of(make_node("Neg", ["x"], ["y"]), make_node("Abs", ["x"], ["y"])), tmp_path, "twice")
     expect_refusal(model_of(make_node("Relu", ["x"], ["y"], "mine", slope=2)), tmp_path, "slope", "mine")
@@ -112,7 +116,9 @@ def test_nesting_has_limits(tmp_path):
         branch = helper.make_graph([node], "branch", [], [onnx.ValueInfoProto(name="y")])
         node = make_node("If", ["x"], ["y"], then_branch=branch)
     expect_refusal(model_of(node), tmp_path, "more than 24 deep")
-    expect_refusal(model_of(local_call("F", "x", "y"), functions=[function("F", local_call("F"))]), tmp_path, "calls itself")
+    expect_refusal(
+        model_of(local_call("F", "x", "y"), functions=[function("F", local_call("F"))]), tmp_path, "calls itself"
+    )
 
     def tenfold(level):
         names = ["a", *map(str, range(9)), "b"]
@@ -123,14 +129,23 @@ def test_nesting_has_limits(tmp_path):
 
 
 def test_all_that_is_lacking_is_listed(tmp_path):
-    nodes = [make_node("Det", ["x"], ["t"], "determinant"), local_call("Mine", "t", "u"), make_node("Constant", [], ["s"], value_string="text"), make_node("Add", ["u", "s"], ["y"])]
+    nodes = [
+        make_node("Det", ["x"], ["t"], "determinant"),
+        local_call("Mine", "t", "u"),
+        make_node("Constant", [], ["s"], value_string="text"),
+        make_node("Add", ["u", "s"], ["y"]),
+    ]
     expect_refusal(model_of(*nodes), tmp_path, "Det", "determinant", "local.Mine", "value_string")
     report = call("info", tmp_path / "model.onnx")
     assert "input x: f32 [3]" in report and report.count("unsupported:") == 3
 
 
 def test_inputs_are_checked(tmp_path):
-    for inputs, cause in (([X[:2]], r"must be f32 \[3\], but is f32 \[2\]"), ([np.int64(X)], "but is i64"), ([], "takes 1 inputs")):
+    for inputs, cause in (
+        ([X[:2]], r"must be f32 \[3\], but is f32 \[2\]"),
+        ([np.int64(X)], "but is i64"),
+        ([], "takes 1 inputs"),
+    ):
         with pytest.raises(Refused, match=cause):
             run_model(weighted(), inputs, tmp_path)
     assert json.loads(call("bench", tmp_path / "model.onnx", "--seconds", 0))["runs"] == 3

@@ -13,7 +13,8 @@ DEVICE_SUITE(Edges);
 
 TEST_P(Edges, FunctionsAreAccurateOverTheirWholeRange) {
   std::vector<double> values{0, kInf, -kInf, NAN, 1, -1, 88.9};
-  for (double size = 1e-30; size < 1e30; size *= size > 1e-3 && size < 100 ? 1.1 : 30) values.insert(values.end(), {size, -size});
+  for (double size = 1e-30; size < 1e30; size *= size > 1e-3 && size < 100 ? 1.1 : 30)
+    values.insert(values.end(), {size, -size});
   const auto expect_accurate = [&](Tensor (*ours)(const Tensor&), double (*exact)(double), const char* name) {
     for (const auto& [dtype, tolerance] : {std::pair{DType::f32, 1e-6}, {DType::f64, 4e-15}}) {
       const Tensor x = reals(values, {-1}, dtype);
@@ -37,7 +38,8 @@ TEST_P(Edges, FunctionsAreAccurateOverTheirWholeRange) {
   EXPECT_ACCURATE(acosh);
   EXPECT_ACCURATE(atanh);
 #undef EXPECT_ACCURATE
-  EXPECT_TRUE(holds(pow(reals({2, 1e-30, 3}), reals({100, -1.25, -0.5})) / reals({0x1p100, 3.1622777e37, 0.57735027}), {1, 1, 1}));
+  EXPECT_TRUE(holds(pow(reals({2, 1e-30, 3}), reals({100, -1.25, -0.5})) / reals({0x1p100, 3.1622777e37, 0.57735027}),
+                    {1, 1, 1}));
   EXPECT_TRUE(holds(round(reals({0.5, 1.5, -2.5})), {0, 2, -2}));
 }
 
@@ -45,7 +47,8 @@ TEST_P(Edges, LargeValuesDoNotOverflow) {
   EXPECT_TRUE(holds(layer_norm(reals({10000, 10001, 10002}), {3}), {-1.2247, 0, 1.2247}, 1e-4));
   EXPECT_TRUE(holds(logsumexp(reals({1e4, 1e4, -kInf, -kInf, kInf, 0}, {3, 2}), 1), {1e4 + std::log(2), -kInf, kInf}));
   EXPECT_TRUE(holds(softplus(reals({-1e4, 1e4})), {0, 1e4}));
-  EXPECT_TRUE(holds(binary_cross_entropy_with_logits(reals({1e4, -1e4}), reals({0, 0}), {.reduction = Reduction::none}), {1e4, 0}));
+  EXPECT_TRUE(holds(binary_cross_entropy_with_logits(reals({1e4, -1e4}), reals({0, 0}), {.reduction = Reduction::none}),
+                    {1e4, 0}));
   EXPECT_TRUE(holds(binary_cross_entropy(reals({0, 1}), reals({1, 1}), {.reduction = Reduction::none}), {100, 0}));
   EXPECT_TRUE(holds(cumsum(ones({20'000'000}, on_device()), 0)[-1], {2e7}));
 }
@@ -78,7 +81,8 @@ TEST_P(Edges, BadValuesAreNamed) {
   EXPECT_ERROR(scatter(reals({1}), 0, integers({1}), 5).to_vector<int>(), "index 1");
   EXPECT_ERROR(binary_cross_entropy(reals({1.5}), reals({1})).item<float>(), "1.5 is not a probability");
   EXPECT_ERROR(multinomial(reals({0, 0}), 1).item<int>(), "not a probability");
-  for (const auto loss : {mse_loss, l1_loss}) EXPECT_ERROR(loss(reals({1, 2}, {2, 1}), reals({1, 2}), {}), "[2, 1] and [2]");
+  for (const auto loss : {mse_loss, l1_loss})
+    EXPECT_ERROR(loss(reals({1, 2}, {2, 1}), reals({1, 2}), {}), "[2, 1] and [2]");
   EXPECT_ERROR(einsum("ij,jk", {reals({1, 2}, {1, 2}), reals({1, 2, 3}, {3, 1})}), "einsum", "j", "2 and 3");
   EXPECT_ERROR(reals({1}) & 1, "integers", "f32");
 }
@@ -88,13 +92,15 @@ TEST_P(Edges, PoolingTakesBytes) {
   EXPECT_EQ(avg_pool1d(bytes, 2).dtype(), DType::u8);
   EXPECT_TRUE(holds(avg_pool1d(bytes, 2), {254, 3}));
   EXPECT_TRUE(holds(max_pool1d(bytes, 2), {255, 7}));
-  EXPECT_TRUE(holds(avg_pool2d(full({1, 1, 2, 2}, 4, on_device()), 2, {.stride = 1, .padding = Padding::uneven(0, 1)}), {4, 2, 2, 1}));
+  EXPECT_TRUE(holds(avg_pool2d(full({1, 1, 2, 2}, 4, on_device()), 2, {.stride = 1, .padding = Padding::uneven(0, 1)}),
+                    {4, 2, 2, 1}));
 }
 
 TEST_P(Edges, CtcTakesJoinedTargetsAndImpossibleOnes) {
   const Tensor scores = parameter(log_softmax(randn({2, 3, 4}, on_device()), 2));
   const auto losses = [&](const Tensor& targets, bool zero_infinity) {
-    return ctc_loss(scores, targets, integers({2, 2, 1}), integers({2, 2, 0}), {.reduction = Reduction::none, .zero_infinity = zero_infinity});
+    return ctc_loss(scores, targets, integers({2, 2, 1}), integers({2, 2, 0}),
+                    {.reduction = Reduction::none, .zero_infinity = zero_infinity});
   };
   const Tensor expected = stack({-scores[0][0][1] - scores[1][0][2], reals({kInf}, {}), -scores[0][2][0]});
   EXPECT_TRUE(near(losses(integers({1, 2, 3, 3}), false), expected));

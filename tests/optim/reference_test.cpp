@@ -18,16 +18,20 @@ TEST_P(Optimizers, StepsArePyTorchs) {
     for (const bool compiles : {false, true}) {
       const Tensors params{parameter(a), parameter(b)};
       Optimizer optimizer = make(params);
-      const auto step = [&](int number) { optimizer.step(backward(sum(sin(params[0] * params[1] + number)) + sum(square(params[0])))); };
+      const auto step = [&](int number) {
+        optimizer.step(backward(sum(sin(params[0] * params[1] + number)) + sum(square(params[0]))));
+      };
       auto compiled = compile(step);
       for (int number = 0; number < kSteps; ++number) compiles ? compiled(number) : step(number);
       EXPECT_TRUE(matches_pytorch(name, {{"a", a}, {"b", b}}, params)) << name;
     }
   };
   using P = const Tensors&;
-  expect_descent("SGD", [](P p) { return SGD(p, {.lr = 0.1, .momentum = 0.8, .dampening = 0.3, .weight_decay = 0.1}); });
+  expect_descent("SGD",
+                 [](P p) { return SGD(p, {.lr = 0.1, .momentum = 0.8, .dampening = 0.3, .weight_decay = 0.1}); });
   expect_descent("SGD_nesterov", [](P p) { return SGD(p, {.lr = 0.1, .momentum = 0.8, .nesterov = true}); });
-  expect_descent("Adam", [](P p) { return Adam(p, {.lr = 0.1, .betas = {0.8, 0.9}, .eps = 1e-3, .weight_decay = 0.1}); });
+  expect_descent("Adam",
+                 [](P p) { return Adam(p, {.lr = 0.1, .betas = {0.8, 0.9}, .eps = 1e-3, .weight_decay = 0.1}); });
   expect_descent("Adam_amsgrad", [](P p) { return Adam(p, {.lr = 0.1, .betas = {0.8, 0.5}, .amsgrad = true}); });
   expect_descent("AdamW", [](P p) { return AdamW(p, {.lr = 0.1}); });
   expect_descent("RMSProp", [](P p) { return RMSProp(p); });
@@ -39,7 +43,13 @@ TEST_P(Optimizers, StepsArePyTorchs) {
     return adam;
   });
   expect_descent("accumulated_and_clipped", [](P p) {
-    return SGD(p, {.lr = 0.1, .momentum = 0.8, .weight_decay = 0.1, .rescale_grad = 0.5, .clip_norm = 1.5, .clip_value = 0.6, .accumulate = 3});
+    return SGD(p, {.lr = 0.1,
+                   .momentum = 0.8,
+                   .weight_decay = 0.1,
+                   .rescale_grad = 0.5,
+                   .clip_norm = 1.5,
+                   .clip_value = 0.6,
+                   .accumulate = 3});
   });
 }
 

@@ -84,7 +84,10 @@ ELEMENTWISE = {
     **{name: getattr(torch, name) for name in SAME_NAME.split()},
     **{name: lambda x, name=name: getattr(torch, name)(x / 2) for name in ("tan", "asin", "acos", "atanh")},
     **{name: lambda x, name=name: getattr(F, name)(x * 5) for name in ("relu6", "hardswish")},
-    **{name: getattr(F, name) for name in ("selu", "silu", "mish", "softsign", "logsigmoid", "hardtanh", "gelu", "prelu", "glu")},
+    **{
+        name: getattr(F, name)
+        for name in ("selu", "silu", "mish", "softsign", "logsigmoid", "hardtanh", "gelu", "prelu", "glu")
+    },
     "hardsigmoid": lambda x: F.hardsigmoid(x * 5),
     "negate": torch.neg,
     "with_numbers": lambda x: (2 - x * 3 + 1 / x) / 4,
@@ -101,7 +104,13 @@ ELEMENTWISE = {
     "clamp_one_side": lambda x: x.clamp_min(-1) * x.clamp_max(1),
     "masked_fill": lambda a, b: (a + b).masked_fill(b > 0, 3),
     "nan_to_num": lambda x: torch.where(x > 0, x, math.nan).nan_to_num(2),
-    "logic": lambda a, b: [(a > 0) & (b > 0), (a > 0) | (b > 1), torch.logical_xor(a > 0, b), ~(a > 0), ~(a > 0) | (b > 0)],
+    "logic": lambda a, b: [
+        (a > 0) & (b > 0),
+        (a > 0) | (b > 1),
+        torch.logical_xor(a > 0, b),
+        ~(a > 0),
+        ~(a > 0) | (b > 0),
+    ],
     "finiteness": lambda x: [x.log().isnan(), (1 / x.relu()).isinf(), x.log().isfinite()],
     "bitwise": lambda a, b: [a & b, a | b, a ^ b, ~a],
     "write_through_views": write_through_views,
@@ -180,13 +189,17 @@ REDUCTIONS = {
     "sort": lambda x: x.sort(1).values * x.sort(descending=True).values,
     "argsort": torch.argsort,
     "topk": lambda x: x.topk(2).values + x.topk(2, largest=False).values,
-    "searchsorted": lambda a, b: torch.searchsorted(a.sort().values, b) + torch.searchsorted(a.sort().values, a, right=True)[:, 6:],
+    "searchsorted": lambda a, b: (
+        torch.searchsorted(a.sort().values, b) + torch.searchsorted(a.sort().values, a, right=True)[:, 6:]
+    ),
 }
 
 LOSSES = {
     "cross_entropy": F.cross_entropy,
     "cross_entropy_of_many_classes": lambda x, t: F.cross_entropy(x, t, reduction="sum"),
-    "cross_entropy_with_options": lambda x, t: F.cross_entropy(x, t, ignore_index=1, reduction="none", label_smoothing=0.1),
+    "cross_entropy_with_options": lambda x, t: F.cross_entropy(
+        x, t, ignore_index=1, reduction="none", label_smoothing=0.1
+    ),
     "cross_entropy_with_probabilities": lambda x, t: F.cross_entropy(x, t, label_smoothing=0.1),
     "cross_entropy_with_weights": weighted_cross_entropy,
     "cross_entropy_with_weighted_probabilities": lambda x, t, w: F.cross_entropy(x, t, w, label_smoothing=0.1),
@@ -195,7 +208,9 @@ LOSSES = {
     "l1_loss": lambda x, y: F.l1_loss(x, y, reduction="sum"),
     "huber_loss": lambda x, y: F.huber_loss(x, y, delta=0.7),
     "smooth_l1_loss": lambda x, y: F.smooth_l1_loss(x, y, reduction="none", beta=0.7),
-    "binary_cross_entropy": lambda x, y, w, _: (F.binary_cross_entropy(x.sigmoid(), y.sigmoid(), reduction="none") * w).mean(),
+    "binary_cross_entropy": lambda x, y, w, _: (
+        F.binary_cross_entropy(x.sigmoid(), y.sigmoid(), reduction="none") * w
+    ).mean(),
     "binary_cross_entropy_with_logits": weighted_bce_with_logits,
     "kl_div": lambda x, y: F.kl_div(x.log_softmax(1), y.softmax(1), reduction="batchmean"),
     "kl_div_of_logarithms": lambda x, y: F.kl_div(x, y, reduction="none", log_target=True).mean(),
@@ -208,7 +223,10 @@ NETWORKS = {
     "matmul_vectors": lambda v, m: v @ m @ v,
     "batch_norm_training": lambda x, w, b: F.batch_norm(x, None, None, w, b, training=True),
     "batch_norm_plain": lambda x: F.batch_norm(x, None, None, training=True),
-    "batch_norm_eval": lambda x, mean, var, w, b: checked(((x.movedim(1, -1) - mean) / (var + 1e-5).sqrt() * w + b).movedim(-1, 1), F.batch_norm(x, mean.detach(), var.detach(), w, b)),
+    "batch_norm_eval": lambda x, mean, var, w, b: checked(
+        ((x.movedim(1, -1) - mean) / (var + 1e-5).sqrt() * w + b).movedim(-1, 1),
+        F.batch_norm(x, mean.detach(), var.detach(), w, b),
+    ),
     "einsum_product": lambda *x: torch.einsum("bij,bkj,kl->lbi", *x),
     "einsum_implicit": lambda *x: torch.einsum("...ii,j", *x),
     "layer_norm": lambda x, w, b: F.layer_norm(x, (4, 5), w, b),
@@ -261,7 +279,10 @@ SPATIAL = {
     "bilinear": lambda x: F.interpolate(x, scale_factor=1.7, mode="bilinear"),
     "trilinear": lambda x: F.interpolate(x, (3, 6, 2), mode="trilinear", align_corners=True),
     "bicubic": lambda x: F.interpolate(x, (7, 3), mode="bicubic"),
-    "antialiased": lambda x: [F.interpolate(x, (4, 3), mode="bilinear", antialias=True), F.interpolate(x, (2, 8), mode="bicubic", antialias=True)],
+    "antialiased": lambda x: [
+        F.interpolate(x, (4, 3), mode="bilinear", antialias=True),
+        F.interpolate(x, (2, 8), mode="bicubic", antialias=True),
+    ],
 }
 
 LAYERS = {
@@ -288,10 +309,19 @@ LAYERS = {
     "RNNCell": (nn.RNNCell(4, 6), lambda cell, x, h: cell(x, cell(x, h))),
     "GRUCell": (nn.GRUCell(4, 6), lambda cell, x, h: [cell(x, h), cell(x)]),
     "LSTMCell": (nn.LSTMCell(4, 6), lambda cell, x, h: cell(x, (h, -h))),
-    "MultiheadAttention": (nn.MultiheadAttention(4, 2, kdim=6, vdim=2), lambda layer, q, k, v, mask: layer(q, k, v, attn_mask=mask)),
+    "MultiheadAttention": (
+        nn.MultiheadAttention(4, 2, kdim=6, vdim=2),
+        lambda layer, q, k, v, mask: layer(q, k, v, attn_mask=mask),
+    ),
     "MultiheadAttention_packed": (nn.MultiheadAttention(4, 2), lambda layer, q, k: layer(q, k, k)[0]),
-    "TransformerEncoderLayer": (encoder(batch_first=True), lambda layer, x, lengths: layer(x, src_key_padding_mask=torch.arange(5) >= lengths[:, None])),
-    "TransformerEncoderLayer_causal": (encoder(norm_first=True), lambda layer, x: layer(x, torch.ones(5, 5, dtype=bool).triu(1))),
+    "TransformerEncoderLayer": (
+        encoder(batch_first=True),
+        lambda layer, x, lengths: layer(x, src_key_padding_mask=torch.arange(5) >= lengths[:, None]),
+    ),
+    "TransformerEncoderLayer_causal": (
+        encoder(norm_first=True),
+        lambda layer, x: layer(x, torch.ones(5, 5, dtype=bool).triu(1)),
+    ),
 }
 
 ROWS = ELEMENTWISE | SHAPES | REDUCTIONS | LOSSES | NETWORKS | SPATIAL | LAYERS

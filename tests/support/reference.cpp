@@ -16,7 +16,8 @@ AssertionResult matches_pytorch(const std::string& name, const StateDict& given,
     return all;
   }();
   Tensors expected;
-  for (std::string key; stored.contains(key = name + "/" + std::to_string(expected.size()));) expected.push_back(stored.at(key));
+  for (std::string key; stored.contains(key = name + "/" + std::to_string(expected.size()));)
+    expected.push_back(stored.at(key));
   // They were computed in f64, and are stored as f32.
   return near(results, expected, 1e-7);
 }

@@ -3,12 +3,12 @@
 #include <gtest/gtest.h>
 #include <spool/spool.h>
 
+#include <algorithm>
+#include <cmath>
 #include <functional>
 #include <initializer_list>
 #include <string>
 #include <vector>
-#include <algorithm>
-#include <cmath>
 
 namespace spool::testing {
 

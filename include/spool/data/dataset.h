@@ -93,7 +93,8 @@ Dataset<sizeof...(Tensors)> tensors(const Tensors&... tensors) {
 
 /// A random `share` of the samples, and the rest. It depends on the seed alone. Throws if either would be empty.
 template <std::size_t kFields>
-std::pair<Dataset<kFields>, Dataset<kFields>> random_split(const Dataset<kFields>& dataset, double share, std::uint64_t seed = 0) {
+std::pair<Dataset<kFields>, Dataset<kFields>> random_split(const Dataset<kFields>& dataset, double share,
+                                                           std::uint64_t seed = 0) {
   auto [first, second] = detail::random_split(dataset.size(), share, seed);
   return {dataset.subset(std::move(first)), dataset.subset(std::move(second))};
 }
@@ -101,7 +102,8 @@ std::pair<Dataset<kFields>, Dataset<kFields>> random_split(const Dataset<kFields
 /// The first `share` of the samples, and the rest but for its first `gap`. For sliding windows, a gap of `horizon - 1`
 /// keeps the targets of the two apart.
 template <std::size_t kFields>
-std::pair<Dataset<kFields>, Dataset<kFields>> chronological_split(const Dataset<kFields>& dataset, double share, std::int64_t gap = 0) {
+std::pair<Dataset<kFields>, Dataset<kFields>> chronological_split(const Dataset<kFields>& dataset, double share,
+                                                                  std::int64_t gap = 0) {
   auto [first, second] = detail::chronological_split(dataset.size(), share, gap);
   return {dataset.subset(std::move(first)), dataset.subset(std::move(second))};
 }

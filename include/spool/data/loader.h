@@ -95,7 +95,8 @@ class Loader : public LoaderBase {
     const value_type& operator*() const { return *batch_; }
     Iterator& operator++() {
       batch_.reset();
-      if (Source::Fields fields = pass_.next(); !fields.empty()) batch_ = Dataset<kFields>::as_sample(std::move(fields));
+      if (Source::Fields fields = pass_.next(); !fields.empty())
+        batch_ = Dataset<kFields>::as_sample(std::move(fields));
       return *this;
     }
     void operator++(int) { ++*this; }
@@ -106,7 +107,8 @@ class Loader : public LoaderBase {
     std::optional<value_type> batch_;
   };
 
-  explicit Loader(const Dataset<kFields>& dataset, const LoaderOptions& options = {}) : LoaderBase(dataset.source(), options) {}
+  explicit Loader(const Dataset<kFields>& dataset, const LoaderOptions& options = {})
+      : LoaderBase(dataset.source(), options) {}
 
   Iterator begin() { return Iterator(*this); }
   static std::default_sentinel_t end() { return {}; }

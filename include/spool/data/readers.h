@@ -39,12 +39,14 @@ struct CsvOptions {
   DType dtype = DType::f32;
 };
 
-/// The columns with these names in the first row, as [rows, columns]. Other columns may hold anything. The text is UTF-8,
-/// with or without a byte-order mark, with any line ends and RFC 4180's quotes. A cell that is not a number throws.
-Tensor read_csv(const std::filesystem::path& path, const std::vector<std::string>& columns, const CsvOptions& options = {});
+/// The columns with these names in the first row, as [rows, columns]. Other columns may hold anything. The text is
+/// UTF-8, with or without a byte-order mark, with any line ends and RFC 4180's quotes. A cell that is not a number
+/// throws.
+Tensor read_csv(const std::filesystem::path& path, const std::vector<std::string>& columns,
+                const CsvOptions& options = {});
 
-/// A JPEG or PNG file, whatever its extension, as u8 RGB [3, height, width]. Alpha is dropped, and a JPEG is turned as its
-/// EXIF orientation says. At most 2^28 pixels.
+/// A JPEG or PNG file, whatever its extension, as u8 RGB [3, height, width]. Alpha is dropped, and a JPEG is turned as
+/// its EXIF orientation says. At most 2^28 pixels.
 Tensor read_image(const std::filesystem::path& path);
 
 struct ImageFolderOptions {

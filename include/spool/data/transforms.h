@@ -7,8 +7,8 @@
 #include "spool/ops/sizes.h"
 #include "spool/tensor.h"
 
-// Each takes an image [channels, height, width] or a batch of them, on any device, and all but `normalize` keep the dtype.
-// In a batch, each image gets random numbers of its own. Sizes are a height and a width, or one number for both.
+// Each takes an image [channels, height, width] or a batch of them, on any device, and all but `normalize` keep the
+// dtype. In a batch, each image gets random numbers of its own. Sizes are a height and a width, or one number for both.
 
 #pragma GCC visibility push(default)
 namespace spool::data {

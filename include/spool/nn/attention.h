@@ -36,7 +36,8 @@ class MultiheadAttention : public Module {
   };
 
   MultiheadAttention(std::int64_t embed_dim, std::int64_t num_heads, const MultiheadAttentionOptions& options = {});
-  Result operator()(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionMasks& masks = {}) const;
+  Result operator()(const Tensor& query, const Tensor& key, const Tensor& value,
+                    const AttentionMasks& masks = {}) const;
 
   /// The same without the weights.
   Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionMasks& masks = {}) const;
@@ -69,7 +70,8 @@ struct TransformerEncoderLayerOptions {
 /// Self-attention and a feed-forward network, each with a residual connection and a layer norm.
 class TransformerEncoderLayer : public Module {
  public:
-  TransformerEncoderLayer(std::int64_t d_model, std::int64_t num_heads, const TransformerEncoderLayerOptions& options = {});
+  TransformerEncoderLayer(std::int64_t d_model, std::int64_t num_heads,
+                          const TransformerEncoderLayerOptions& options = {});
   Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
 
   MultiheadAttention& self_attn;

@@ -48,7 +48,8 @@ struct ConvTransposeOptions {
 template <int kRank>
 class ConvTranspose : public Module {
  public:
-  ConvTranspose(std::int64_t in_channels, std::int64_t out_channels, const Sizes& kernel, const ConvTransposeOptions& options = {});
+  ConvTranspose(std::int64_t in_channels, std::int64_t out_channels, const Sizes& kernel,
+                const ConvTransposeOptions& options = {});
   Tensor operator()(const Tensor& x) const;
 
   Tensor& weight;  ///< [in, out / groups, kernel...].
@@ -73,7 +74,8 @@ struct SeparableConv2dOptions {
 /// A convolution of each channel by itself, then a 1x1 convolution that mixes them.
 class SeparableConv2d : public Module {
  public:
-  SeparableConv2d(std::int64_t in_channels, std::int64_t out_channels, const Sizes& kernel, const SeparableConv2dOptions& options = {});
+  SeparableConv2d(std::int64_t in_channels, std::int64_t out_channels, const Sizes& kernel,
+                  const SeparableConv2dOptions& options = {});
   Tensor operator()(const Tensor& x) const { return pointwise(depthwise(x)); }
 
   Conv2d& depthwise;

@@ -2,11 +2,11 @@
 
 #include <concepts>
 #include <memory>
+#include <set>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
-#include <string_view>
-#include <set>
 
 #include "spool/state.h"
 
@@ -31,7 +31,8 @@ class Module {
   /// The parameters, then the buffers, under every name that they have. They are not copies.
   StateDict state_dict() const;
 
-  /// Copies values in. If any is missing, unexpected or of another shape, throws with a list of them all and changes nothing.
+  /// Copies values in. If any is missing, unexpected or of another shape, throws with a list of them all and changes
+  /// nothing.
   void load_state_dict(const StateDict& state);
 
   /// The module below this one with a dotted name, such as "layer1.0". Throws if there is none.

@@ -11,7 +11,8 @@
 #pragma GCC visibility push(default)
 namespace spool::nn {
 
-/// Applies its layers in order. Unless they are given names, those are "0", "1", and so on. Without any, it returns its input.
+/// Applies its layers in order. Unless they are given names, those are "0", "1", and so on. Without any, it returns its
+/// input.
 class Sequential : public Module {
  public:
   Sequential() = default;

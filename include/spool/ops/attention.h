@@ -17,7 +17,8 @@ struct AttentionOptions {
 };
 
 /// [..., queries, features], [..., keys, features] and [..., keys, values] give [..., queries, values].
-Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionOptions& options = {});
+Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
+                                    const AttentionOptions& options = {});
 
 /// The weights with which that averages the values: [..., queries, keys].
 Tensor attention_weights(const Tensor& query, const Tensor& key, const AttentionOptions& options = {});

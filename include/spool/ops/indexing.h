@@ -22,8 +22,8 @@ Tensor embedding(const Tensor& indices, const Tensor& table);
 /// `result[i][j] = x[i][index[i][j]]` for axis 1, and so on. On the other axes, `index` is no larger than `x`.
 Tensor gather(const Tensor& x, int axis, const Tensor& index);
 
-/// A copy of `x` with `result[i][index[i][j]] = source[i][j]` for axis 1, and so on. `source` is a number, or broadcasts
-/// to `index`. Where an index repeats, the last value stays, and gets the gradient.
+/// A copy of `x` with `result[i][index[i][j]] = source[i][j]` for axis 1, and so on. `source` is a number, or
+/// broadcasts to `index`. Where an index repeats, the last value stays, and gets the gradient.
 Tensor scatter(const Tensor& x, int axis, const Tensor& index, const Operand& source);
 
 /// The same with `+=`.

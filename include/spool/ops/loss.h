@@ -56,8 +56,10 @@ struct BinaryCrossEntropyOptions {
 };
 
 /// Throws if a probability is below 0 or above 1; on CUDA, at the next read. Logarithms are no lower than -100.
-Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target, const BinaryCrossEntropyOptions& options = {});
-Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target, const BinaryCrossEntropyOptions& options = {});
+Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
+                            const BinaryCrossEntropyOptions& options = {});
+Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
+                                        const BinaryCrossEntropyOptions& options = {});
 
 struct KlDivOptions {
   Reduction reduction = Reduction::mean;  ///< The divergence itself is `batchmean`.
@@ -72,9 +74,10 @@ struct CtcLossOptions {
   bool zero_infinity = false;             ///< A target that is too long for its input has the loss 0, not infinity.
 };
 
-/// Connectionist temporal classification. `log_probabilities` are [time, batch, classes]. `targets` are [batch, longest],
-/// or a vector of them all, end to end. The lengths are [batch], on any device; they are read on the host.
-Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Tensor& input_lengths, const Tensor& target_lengths, const CtcLossOptions& options = {});
+/// Connectionist temporal classification. `log_probabilities` are [time, batch, classes]. `targets` are [batch,
+/// longest], or a vector of them all, end to end. The lengths are [batch], on any device; they are read on the host.
+Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Tensor& input_lengths,
+                const Tensor& target_lengths, const CtcLossOptions& options = {});
 
 }  // namespace spool
 #pragma GCC visibility pop

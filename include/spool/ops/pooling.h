@@ -9,7 +9,7 @@
 namespace spool {
 
 struct MaxPoolOptions {
-  Sizes stride = {};  ///< By default the kernel's size.
+  Sizes stride = {};    ///< By default the kernel's size.
   Padding padding = 0;  ///< Every window must hold some of the data.
   Sizes dilation = 1;
   bool ceil_mode = false;  ///< Keep a last window that overhangs the padding, if it starts inside the data.

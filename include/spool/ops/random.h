@@ -56,7 +56,8 @@ struct MultinomialOptions {
   bool replacement = false;
 };
 
-/// `count` positions along the last axis, drawn in proportion to the weights. Throws if one is negative or all are zero.
+/// `count` positions along the last axis, drawn in proportion to the weights. Throws if one is negative or all are
+/// zero.
 Tensor multinomial(const Tensor& weights, std::int64_t count, const MultinomialOptions& options = {});
 
 struct DropoutOptions {

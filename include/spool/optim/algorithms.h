@@ -13,11 +13,11 @@
 namespace spool::optim {
 
 struct SGDOptions {
-Schedule lr = 1e-3;
-double momentum = 0;
-double dampening = 0;
-double weight_decay = 0;
-bool nesterov = false;
+  Schedule lr = 1e-3;
+  double momentum = 0;
+  double dampening = 0;
+  double weight_decay = 0;
+  bool nesterov = false;
   double rescale_grad = 1;
   std::optional<double> clip_norm = std::nullopt;
   std::optional<double> clip_value = std::nullopt;
@@ -38,12 +38,12 @@ enum class AdamForm : std::uint8_t {
 };
 
 struct AdamOptions {
-Schedule lr = 1e-3;
-std::array<double, 2> betas = {0.9, 0.999};
-double eps = 1e-8;
-double weight_decay = 0;
-bool amsgrad = false;
-AdamForm form = AdamForm::classic;
+  Schedule lr = 1e-3;
+  std::array<double, 2> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 0;
+  bool amsgrad = false;
+  AdamForm form = AdamForm::classic;
   double rescale_grad = 1;
   std::optional<double> clip_norm = std::nullopt;
   std::optional<double> clip_value = std::nullopt;
@@ -57,11 +57,11 @@ class Adam : public Optimizer {
 };
 
 struct AdamWOptions {
-Schedule lr = 1e-3;
-std::array<double, 2> betas = {0.9, 0.999};
-double eps = 1e-8;
-double weight_decay = 1e-2;
-bool amsgrad = false;
+  Schedule lr = 1e-3;
+  std::array<double, 2> betas = {0.9, 0.999};
+  double eps = 1e-8;
+  double weight_decay = 1e-2;
+  bool amsgrad = false;
   double rescale_grad = 1;
   std::optional<double> clip_norm = std::nullopt;
   std::optional<double> clip_value = std::nullopt;
@@ -75,12 +75,12 @@ class AdamW : public Optimizer {
 };
 
 struct RMSPropOptions {
-Schedule lr = 1e-2;
-double alpha = 0.99;
-double eps = 1e-8;
-double weight_decay = 0;
-double momentum = 0;
-bool centered = false;
+  Schedule lr = 1e-2;
+  double alpha = 0.99;
+  double eps = 1e-8;
+  double weight_decay = 0;
+  double momentum = 0;
+  bool centered = false;
   double rescale_grad = 1;
   std::optional<double> clip_norm = std::nullopt;
   std::optional<double> clip_value = std::nullopt;
@@ -94,11 +94,11 @@ class RMSProp : public Optimizer {
 };
 
 struct AdaGradOptions {
-Schedule lr = 1e-2;
-double lr_decay = 0;
-double weight_decay = 0;
-double initial_accumulator_value = 0;
-double eps = 1e-10;
+  Schedule lr = 1e-2;
+  double lr_decay = 0;
+  double weight_decay = 0;
+  double initial_accumulator_value = 0;
+  double eps = 1e-10;
   double rescale_grad = 1;
   std::optional<double> clip_norm = std::nullopt;
   std::optional<double> clip_value = std::nullopt;

@@ -86,7 +86,8 @@ class Optimizer {
   void hold(Entry& entry, const Tensor& grad);
   bool end_batch();
   void end_update();
-  void update(Entry& entry, const Tensor& grad, const Tensor& scale, const std::vector<Tensor>& coefficients, bool guarded);
+  void update(Entry& entry, const Tensor& grad, const Tensor& scale, const std::vector<Tensor>& coefficients,
+              bool guarded);
   std::vector<Tensor> host_coefficients(const Entry& entry) const;
   Tensor held_norm() const;
   Tensor clipping_scale(const Tensor& norm, const Operand& rescale) const;

@@ -3,10 +3,10 @@
 #include <concepts>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <type_traits>
 #include <utility>
 #include <vector>
-#include <memory>
 
 #pragma GCC visibility push(default)
 namespace spool::optim {
@@ -21,7 +21,8 @@ class Schedule {
   Schedule(Function rate_at) : rate_at_(std::move(rate_at)) {}
 
   /// `memory` is what the function depends on besides the step. It goes into the optimizer's checkpoints.
-  Schedule(std::function<double(std::int64_t)> rate_at, std::shared_ptr<std::vector<double>> memory) : rate_at_(std::move(rate_at)), memory_(std::move(memory)) {}
+  Schedule(std::function<double(std::int64_t)> rate_at, std::shared_ptr<std::vector<double>> memory)
+      : rate_at_(std::move(rate_at)), memory_(std::move(memory)) {}
 
   double operator()(std::int64_t step) const { return rate_at_(step); }
   const std::shared_ptr<std::vector<double>>& memory() const { return memory_; }

@@ -60,8 +60,10 @@ std::vector<KernelLaunch> plan_sort(const View& keys, bool descending, const Vie
   const long long* from = nullptr;
   for (int round = 0; round < rounds; ++round) {
     auto* to = ((rounds - round) % 2 == 1 ? order : spare).as<long long>();
-    launches.push_back(instantiate("sort.cuh", "MergeArguments", fmt::format("merge_runs<{}>", stored_type(keys.dtype)), count));
-    launches.back().append_argument(MergeArguments{keys.data, std::exchange(from, to), to, count, keys.shape[1], 1LL << round, descending});
+    launches.push_back(
+        instantiate("sort.cuh", "MergeArguments", fmt::format("merge_runs<{}>", stored_type(keys.dtype)), count));
+    launches.back().append_argument(
+        MergeArguments{keys.data, std::exchange(from, to), to, count, keys.shape[1], 1LL << round, descending});
   }
   return launches;
 }

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 
-#include "src/core/reducer_identity.h"
 #include "kernels/cuda/codegen/source.h"
+#include "src/core/reducer_identity.h"
 
 // Turns pointwise programs, alone or under a reduction, into kernels. The source depends on dtypes, the number of loops
 // and how each operand is accessed; sizes, strides and literals are arguments.

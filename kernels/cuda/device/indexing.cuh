@@ -10,7 +10,8 @@ void fold_by_swapping(T* total, T value) {
   Bits seen = bits_as<Bits>(*total);
   for (Bits expected = ~seen; seen != expected;) {
     expected = seen;
-    seen = atomicCAS(reinterpret_cast<Bits*>(total), expected, bits_as<Bits>(folded(kReducer, bits_as<T>(expected), value)));
+    seen = atomicCAS(reinterpret_cast<Bits*>(total), expected,
+                     bits_as<Bits>(folded(kReducer, bits_as<T>(expected), value)));
   }
 }
 

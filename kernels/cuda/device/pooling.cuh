@@ -74,7 +74,7 @@ struct Pool {
     for (int row = height.first_window(self.y); row < height.end_window(self.y); ++row) {
       for (int column = width.first_window(self.x); column < width.end_window(self.x); ++column) {
         if (!height.touches(row, self.y) || !width.touches(column, self.x)) continue;
-const long long area = arguments.window.area(height.taps(row), width.taps(column));
+        const long long area = arguments.window.area(height.taps(row), width.taps(column));
         total += self.read(row * width.output + column) / static_cast<T>(area);
       }
     }

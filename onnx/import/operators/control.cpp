@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "onnx/import/node_call.h"
 #include "onnx/import/interpreter.h"
+#include "onnx/import/node_call.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/joining.h"
 
@@ -105,7 +105,8 @@ Tensors scan_batch(Call node) {
     Tensors own;
     for (const Tensor& operand : operands) own.push_back(operand[sample]);
     const Data results = scan(node, own, node.integers("directions", {}));
-    for (std::size_t output = 0; output < outputs.size(); ++output) outputs[output].push_back(moved(results.at(output).tensor, node.device));
+    for (std::size_t output = 0; output < outputs.size(); ++output)
+      outputs[output].push_back(moved(results.at(output).tensor, node.device));
   }
   Tensors stacked;
   for (const Tensors& samples : outputs) stacked.push_back(stack(samples));
@@ -121,9 +122,13 @@ Results scan_any(Call node) {
 
 Importers control_importers() {
   return {
-      {"If", {"then_branch else_branch", [](Call node) { return node.run(node.integer(0) != 0 ? "then_branch" : "else_branch", {}); }}},
+      {"If",
+       {"then_branch else_branch",
+        [](Call node) { return node.run(node.integer(0) != 0 ? "then_branch" : "else_branch", {}); }}},
       {"Loop", {"body", loop}},
-      {"Scan", {"body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions", scan_any}},
+      {"Scan",
+       {"body directions num_scan_inputs scan_input_axes scan_input_directions scan_output_axes scan_output_directions",
+        scan_any}},
   };
 }
 

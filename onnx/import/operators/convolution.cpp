@@ -19,7 +19,9 @@ using Call = const NodeCall&;
 
 enum class AutoPad : std::uint8_t { none, same_upper, same_lower, valid };
 
-AutoPad auto_pad(Call node) { return static_cast<AutoPad>(node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"})); }
+AutoPad auto_pad(Call node) {
+  return static_cast<AutoPad>(node.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}));
+}
 
 Sizes sizes_of(Call node, std::string_view name, int rank, int64_t otherwise) {
   return for_each_axis(node.type, name, Sizes(node.integers(name, {otherwise})), rank, otherwise);
@@ -28,7 +30,9 @@ Sizes sizes_of(Call node, std::string_view name, int rank, int64_t otherwise) {
 Padding explicit_padding(Call node, int rank) {
   const Integers pads = node.integers("pads", Integers(2 * rank));
   require(std::ssize(pads) == 2 * rank, "{} pads do not fit {} spatial axes", pads.size(), rank);
-  const auto half = [&](int first) { return for_each_axis(node.type, "pads", Sizes(std::span(pads).subspan(first, rank)), rank, 0); };
+  const auto half = [&](int first) {
+    return for_each_axis(node.type, "pads", Sizes(std::span(pads).subspan(first, rank)), rank, 0);
+  };
   return Padding::uneven(half(0), half(rank));
 }
 
@@ -38,7 +42,8 @@ WindowSettings window_of(Call node, const Tensor& x, const Sizes& kernel) {
   require_spatial_axes(node.type, x, rank);
   const AutoPad automatic = auto_pad(node);
   // With automatic padding, the specification's sizes are the same in both rounding modes.
-  WindowSettings settings{kernel, sizes_of(node, "strides", rank, 1), 0, sizes_of(node, "dilations", rank, 1), automatic == AutoPad::none && node.flag("ceil_mode")};
+  WindowSettings settings{kernel, sizes_of(node, "strides", rank, 1), 0, sizes_of(node, "dilations", rank, 1),
+                          automatic == AutoPad::none && node.flag("ceil_mode")};
   if (automatic == AutoPad::none) settings.padding = explicit_padding(node, rank);
   if (automatic == AutoPad::none || automatic == AutoPad::valid) return settings;
   settings.padding = Padding::same();
@@ -53,7 +58,8 @@ WindowSettings window_of(Call node, const Tensor& x, const Sizes& kernel) {
 
 Sizes kernel_of(Call node, const Tensor& weight) {
   const Sizes kernel = spatial_sizes(weight);
-  require(!node.has("kernel_shape") || std::ranges::equal(node.get<Integers>("kernel_shape"), kernel), "kernel_shape does not fit the weight {}", weight.shape());
+  require(!node.has("kernel_shape") || std::ranges::equal(node.get<Integers>("kernel_shape"), kernel),
+          "kernel_shape does not fit the weight {}", weight.shape());
   return kernel;
 }
 
@@ -72,14 +78,17 @@ Tensor transposed(Call node) {
   Padding padding = explicit_padding(node, rank);
   for (int axis = 0; axis < rank; ++axis) {
     if (!wanted.empty() || automatic == AutoPad::same_upper || automatic == AutoPad::same_lower) {
-      const int64_t size = wanted.empty() ? x.size(axis + 2) * strides[axis] : std::clamp<int64_t>(wanted.end()[axis - rank], 0, INT32_MAX);
-      const int64_t total = strides[axis] * (x.size(axis + 2) - 1) + added[axis] + (kernel[axis] - 1) * dilations[axis] + 1 - size;
+      const int64_t size = wanted.empty() ? x.size(axis + 2) * strides[axis]
+                                          : std::clamp<int64_t>(wanted.end()[axis - rank], 0, INT32_MAX);
+      const int64_t total =
+          strides[axis] * (x.size(axis + 2) - 1) + added[axis] + (kernel[axis] - 1) * dilations[axis] + 1 - size;
       padding.before[axis] = std::max<int64_t>(automatic == AutoPad::same_upper ? total / 2 : total - total / 2, 0);
       padding.after[axis] = total - padding.before[axis];
     }
     padding.after[axis] -= added[axis];
   }
-  return transposed_convolution(rank, x, node[1], node.optional(2), {strides, padding, 0, node.integer("group", 1), dilations});
+  return transposed_convolution(rank, x, node[1], node.optional(2),
+                                {strides, padding, 0, node.integer("group", 1), dilations});
 }
 
 WindowSettings pooling_window(Call node) { return window_of(node, node[0], Sizes(node.get<Integers>("kernel_shape"))); }
@@ -103,26 +112,30 @@ Tensors maxima(Call node) {
     Axes order = all_axes(backwards.size());
     std::ranges::reverse(backwards);
     std::ranges::reverse(order);
-    positions = take(arange(backwards.numel(), {.device = node.device}).reshape(backwards).permute(order).flatten(), 0, positions);
+    positions = take(arange(backwards.numel(), {.device = node.device}).reshape(backwards).permute(order).flatten(), 0,
+                     positions);
   }
   return {values, positions + plane_starts(x)};
 }
 
 Tensor averages(Call node) {
   const auto [kernel, stride, padding, dilation, ceil_mode] = pooling_window(node);
-  return avg_pool(stride.size(), node[0], kernel, {stride, padding, ceil_mode, node.flag("count_include_pad"), dilation});
+  return avg_pool(stride.size(), node[0], kernel,
+                  {stride, padding, ceil_mode, node.flag("count_include_pad"), dilation});
 }
 
 Tensor norms(Call node) {
   const auto [kernel, stride, padding, dilation, ceil_mode] = pooling_window(node);
-  return lp_pool(stride.size(), node[0], kernel, {static_cast<double>(node.integer("p", 2)), stride, padding, dilation, ceil_mode});
+  return lp_pool(stride.size(), node[0], kernel,
+                 {static_cast<double>(node.integer("p", 2)), stride, padding, dilation, ceil_mode});
 }
 
 Tensor global_pool(Call node) {
   const Tensor x = node[0];
   const Axes axes = axes_from(2, x.dim());
   if (node.type == "GlobalAveragePool") return mean(x, axes, {.keepdim = true});
-  return node.type == "GlobalMaxPool" ? max(x, axes, {.keepdim = true}) : norm(x, axes, {static_cast<double>(node.integer("p", 2)), true});
+  return node.type == "GlobalMaxPool" ? max(x, axes, {.keepdim = true})
+                                      : norm(x, axes, {static_cast<double>(node.integer("p", 2)), true});
 }
 
 /// The positions count within the shape that pooling would have started from. A larger output is padded at its ends.
@@ -130,14 +143,18 @@ Tensor unpool(Call node) {
   const Tensor x = node[0];
   const int rank = x.dim() - 2;
   require_spatial_axes(node.type, x, rank);
-  const Windows windows = transposed_windows(node.type, x, rank, {Sizes(node.get<Integers>("kernel_shape")), sizes_of(node, "strides", rank, 1), explicit_padding(node, rank)}, 0);
+  const Windows windows = transposed_windows(
+      node.type, x, rank,
+      {Sizes(node.get<Integers>("kernel_shape")), sizes_of(node, "strides", rank, 1), explicit_padding(node, rank)}, 0);
   Shape shape{x.size(0), x.size(1)};
   for (const WindowAxis& axis : windows.axes()) shape.push_back(axis.input);
-  const Tensor spread = scatter(zeros(shape, {x.dtype(), node.device}).flatten(), 0, node[1].flatten(), x.flatten()).reshape(shape);
+  const Tensor spread =
+      scatter(zeros(shape, {x.dtype(), node.device}).flatten(), 0, node[1].flatten(), x.flatten()).reshape(shape);
   const Shape wanted = node.has(2) ? Shape(node.integers(2)) : shape;
   require(wanted.size() == shape.size(), "output_shape {} does not fit {}", wanted, x.shape());
   Margins margins;
-  for (int axis = 0; axis < shape.size(); ++axis) margins.set(axis, 0, std::max<int64_t>(wanted[axis], -1) - shape[axis]);
+  for (int axis = 0; axis < shape.size(); ++axis)
+    margins.set(axis, 0, std::max<int64_t>(wanted[axis], -1) - shape[axis]);
   return pad(spread, margins);
 }
 
@@ -147,7 +164,8 @@ Tensor blocks_to_image(Call node) {
   const Sizes image(node.integers(1));
   const int rank = image.size();
   const Sizes block = for_each_axis(node.type, "block_shape", Sizes(node.integers(2)), rank, 1);
-  const WindowSettings settings{block, sizes_of(node, "strides", rank, 1), explicit_padding(node, rank), sizes_of(node, "dilations", rank, 1)};
+  const WindowSettings settings{block, sizes_of(node, "strides", rank, 1), explicit_padding(node, rank),
+                                sizes_of(node, "dilations", rank, 1)};
   Shape whole(image);
   whole.insert(0, 1);
   whole.insert(0, 1);
@@ -167,19 +185,24 @@ Tensor blocks_to_image(Call node) {
   const Tensor picks = eye(taps, {x.dtype(), node.device}).reshape(filters);
   whole[0] = x.size(0);
   whole[1] = x.size(1) / taps;
-  return transposed_convolution(rank, x.reshape(blocks), picks, {}, {settings.stride, settings.padding, added, 1, settings.dilation}).reshape(whole);
+  return transposed_convolution(rank, x.reshape(blocks), picks, {},
+                                {settings.stride, settings.padding, added, 1, settings.dilation})
+      .reshape(whole);
 }
 
 }  // namespace
 
 Tensor convolve(Call node, const Tensor& x, const Tensor& weight, const Tensor& bias) {
   const WindowSettings window = window_of(node, x, kernel_of(node, weight));
-  return convolution(x.dim() - 2, x, weight, bias, {window.stride, window.padding, window.dilation, node.integer("group", 1)});
+  return convolution(x.dim() - 2, x, weight, bias,
+                     {window.stride, window.padding, window.dilation, node.integer("group", 1)});
 }
 
 Importers convolution_importers() {
   return {
-      {"Conv", {"auto_pad dilations group kernel_shape pads strides", [](Call node) { return convolve(node, node[0], node[1], node.optional(2)); }}},
+      {"Conv",
+       {"auto_pad dilations group kernel_shape pads strides",
+        [](Call node) { return convolve(node, node[0], node[1], node.optional(2)); }}},
       {"ConvTranspose", {"auto_pad dilations group kernel_shape output_padding output_shape pads strides", transposed}},
       {"MaxPool", {"auto_pad ceil_mode dilations kernel_shape pads storage_order strides", maxima}},
       {"AveragePool", {"auto_pad ceil_mode count_include_pad dilations kernel_shape pads strides", averages}},

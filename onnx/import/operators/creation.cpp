@@ -14,7 +14,8 @@ Tensor constant(Call node) {
   if (node.has("value")) return node.get<Tensor>("value");
   if (node.has("value_int")) return full({}, node.get<int64_t>("value_int"));
   if (node.has("value_float")) return full({}, node.get<double>("value_float"));
-  return node.has("value_ints") ? tensor(node.get<Integers>("value_ints")) : tensor(node.get<Reals>("value_floats")).to(DType::f32);
+  return node.has("value_ints") ? tensor(node.get<Integers>("value_ints"))
+                                : tensor(node.get<Reals>("value_floats")).to(DType::f32);
 }
 
 Datum sizes(Call node) {
@@ -35,7 +36,9 @@ Tensor filled(Call node) {
 
 Tensor range(Call node) {
   const DType dtype = node.where_it_is(0).dtype();
-  const auto number = [&](int input) { return is_floating(dtype) ? Number(node.real(input)) : Number(node.integer(input)); };
+  const auto number = [&](int input) {
+    return is_floating(dtype) ? Number(node.real(input)) : Number(node.integer(input));
+  };
   return arange(number(0), number(1), number(2), {dtype, node.device});
 }
 
@@ -43,7 +46,8 @@ Tensor eye_like(Call node) {
   const Tensor& like = node.where_it_is(0);
   require(like.dim() == 2, "the input must be a matrix, but is {}", like.shape());
   const TensorOptions there{.device = node.device};
-  return (arange(like.size(1), there) - arange(like.size(0), there).unsqueeze(1) == node.integer("k", 0)).to(node.dtype("dtype", like.dtype()));
+  return (arange(like.size(1), there) - arange(like.size(0), there).unsqueeze(1) == node.integer("k", 0))
+      .to(node.dtype("dtype", like.dtype()));
 }
 
 Tensor one_hot(Call node) {
@@ -60,7 +64,8 @@ Tensor one_hot(Call node) {
 Importer seeded(std::string_view attributes, Tensor (*draw)(Call)) {
   return {attributes, [draw](Call node) {
             std::optional<LocalRandom> own;
-            if (node.has("seed")) own.emplace(RandomState{.seed = std::bit_cast<std::uint64_t>(node.get<double>("seed"))});
+            if (node.has("seed"))
+              own.emplace(RandomState{.seed = std::bit_cast<std::uint64_t>(node.get<double>("seed"))});
             return draw(node);
           }};
 }
@@ -68,12 +73,14 @@ Importer seeded(std::string_view attributes, Tensor (*draw)(Call)) {
 Tensor random_values(Call node) {
   const Shape shape = node.has(0) ? node.where_it_is(0).shape() : Shape(node.get<Integers>("shape"));
   const TensorOptions options{node.dtype("dtype", node.has(0) ? node.where_it_is(0).dtype() : DType::f32), node.device};
-  if (node.type.starts_with("RandomNormal")) return randn(shape, options) * node.real("scale", 1) + node.real("mean", 0);
+  if (node.type.starts_with("RandomNormal"))
+    return randn(shape, options) * node.real("scale", 1) + node.real("mean", 0);
   return rand(shape, options) * (node.real("high", 1) - node.real("low", 0)) + node.real("low", 0);
 }
 
 Tensor random_classes(Call node) {
-  return multinomial(softmax(node[0], 1), node.integer("sample_size", 1), {.replacement = true}).to(node.dtype("dtype", DType::i32));
+  return multinomial(softmax(node[0], 1), node.integer("sample_size", 1), {.replacement = true})
+      .to(node.dtype("dtype", DType::i32));
 }
 
 }  // namespace
@@ -83,7 +90,11 @@ Importers creation_importers() {
       {"Constant", {"value value_int value_ints value_float value_floats", constant}},
       {"ConstantOfShape", {"value", filled}},
       {"Shape", {"start end", sizes}},
-      {"Size", {"", [](Call node) { return Datum{.tensor = tensor<int64_t>({node.where_it_is(0).numel()}, {}), .on_host = true}; }}},
+      {"Size",
+       {"",
+        [](Call node) {
+          return Datum{.tensor = tensor<int64_t>({node.where_it_is(0).numel()}, {}), .on_host = true};
+        }}},
       {"Range", {"stash_type", range}},
       {"EyeLike", {"dtype k", eye_like}},
       {"OneHot", {"axis", one_hot}},

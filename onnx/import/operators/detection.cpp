@@ -23,7 +23,9 @@ struct Box {
   double area() const { return std::max(high[0] - low[0], 0.0) * std::max(high[1] - low[1], 0.0); }
 
   double overlap(const Box& other) const {
-    const double shared = Box{{std::max(low[0], other.low[0]), std::max(low[1], other.low[1])}, {std::min(high[0], other.high[0]), std::min(high[1], other.high[1])}}.area();
+    const double shared = Box{{std::max(low[0], other.low[0]), std::max(low[1], other.low[1])},
+                              {std::min(high[0], other.high[0]), std::min(high[1], other.high[1])}}
+                              .area();
     return shared > 0 ? shared / (area() + other.area() - shared) : 0;
   }
 };
@@ -41,7 +43,8 @@ Box box_from(const double* numbers, bool is_centered) {
 
 Tensor suppress(Call node) {
   const Tensor scores = node[1];
-  require(scores.dim() == 3 && node[0].shape() == Shape{scores.size(0), scores.size(2), 4}, "the boxes {} do not fit the scores {}", node[0].shape(), scores.shape());
+  require(scores.dim() == 3 && node[0].shape() == Shape{scores.size(0), scores.size(2), 4},
+          "the boxes {} do not fit the scores {}", node[0].shape(), scores.shape());
   const int64_t count = scores.size(2);
   const int64_t most = node.has(2) ? node.integer(2) : 0;
   const auto most_overlap = static_cast<float>(node.has(3) ? node.real(3) : 0);
@@ -69,18 +72,22 @@ Tensor suppress(Call node) {
 /// Bilinear samples within each bin of a region along one axis, which becomes [bins, samples].
 Tensor sample_bins(Call node, const Tensor& x, int axis, double start, double end, int64_t bins) {
   constexpr double kMostSamples = 1 << 16;
-  const bool is_shifted = node.opset >= 16 && node.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0;
+  const bool is_shifted =
+      node.opset >= 16 && node.choice("coordinate_transformation_mode", {"half_pixel", "output_half_pixel"}) == 0;
   const double scale = node.real("spatial_scale", 1);
   const double length = std::max((end - start) * scale, is_shifted ? -HUGE_VAL : 1) / static_cast<double>(bins);
-  const double samples = node.integer("sampling_ratio", 0) > 0 ? static_cast<double>(node.integer("sampling_ratio", 0)) : std::max(std::ceil(length), 1.0);
-  require(bins > 0 && samples * static_cast<double>(bins) <= kMostSamples && x.size(axis) > 0, "a region needs from 1 to {} samples along an axis", kMostSamples);
+  const double samples = node.integer("sampling_ratio", 0) > 0 ? static_cast<double>(node.integer("sampling_ratio", 0))
+                                                               : std::max(std::ceil(length), 1.0);
+  require(bins > 0 && samples * static_cast<double>(bins) <= kMostSamples && x.size(axis) > 0,
+          "a region needs from 1 to {} samples along an axis", kMostSamples);
   Reals places(static_cast<int64_t>(samples) * bins);
   std::vector<bool> inside;
   for (double position = 0.5; double& place : places) {
     place = start * scale - (is_shifted ? 0.5 : 0) + position++ * length / samples;
     inside.push_back(place >= -1 && place <= static_cast<double>(x.size(axis)));
   }
-  const Tensor values = resample(x, axis, places, {}) * tensor(inside, along_axis(axis, x.dim(), std::ssize(places)), {.device = node.device});
+  const Tensor values = resample(x, axis, places, {}) *
+                        tensor(inside, along_axis(axis, x.dim(), std::ssize(places)), {.device = node.device});
   Shape shape = values.shape();
   shape[axis] = static_cast<int64_t>(samples);
   shape.insert(axis, bins);
@@ -92,7 +99,8 @@ Tensor align_regions(Call node) {
   const Tensor x = node[0];
   const Reals regions = node.reals(1);
   const Integers images = node.integers(2);
-  require(x.dim() == 4 && regions.size() == 4 * images.size(), "the regions {} do not fit their images", node[1].shape());
+  require(x.dim() == 4 && regions.size() == 4 * images.size(), "the regions {} do not fit their images",
+          node[1].shape());
   const int64_t height = node.integer("output_height", 1);
   const int64_t width = node.integer("output_width", 1);
   Tensors pooled;
@@ -109,7 +117,8 @@ Tensor align_regions(Call node) {
 Importers detection_importers() {
   return {
       {"NonMaxSuppression", {"center_point_box", suppress}},
-      {"RoiAlign", {"coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale", align_regions}},
+      {"RoiAlign",
+       {"coordinate_transformation_mode mode output_height output_width sampling_ratio spatial_scale", align_regions}},
   };
 }
 

@@ -13,7 +13,8 @@ Importer unary(Tensor (*function)(const Tensor&)) {
   return {"", [function](Call node) { return function(node[0]).to(node.where_it_is(0).dtype()); }};
 }
 
-/// A scalar on the host goes into the kernel as a number. Before opset 7, `axis` says where the second operand's axes start.
+/// A scalar on the host goes into the kernel as a number. Before opset 7, `axis` says where the second operand's axes
+/// start.
 Importer binary(Tensor (*function)(const Operand&, const Operand&)) {
   return {"axis broadcast", [function](Call node) {
             const Operand second = node.operand(1);
@@ -22,7 +23,7 @@ Importer binary(Tensor (*function)(const Operand&, const Operand&)) {
             const int rank = node.where_it_is(0).dim();
             while (node.has("axis") && aligned.dim() < rank - node.axis(0, rank)) aligned = aligned.unsqueeze(-1);
             const bool is_alike = aligned.dtype() == node.where_it_is(0).dtype();
- return function(is_alike ? node.operand(0) : node[0], aligned);
+            return function(is_alike ? node.operand(0) : node[0], aligned);
           }};
 }
 
@@ -50,7 +51,9 @@ Tensor shift(Call node) {
   const Tensor x = node[0];
   const Tensor factor = pow(2, minimum(node[1], 8 * size_of(x.dtype())).to(DType::f64)).to(DType::i64);
   require(x.dtype() == DType::u8, "Spool shifts only u8");
-  return (node.choice("direction", {"LEFT", "RIGHT"}) == 0 ? x.to(DType::i64) * factor : floor_divide(x.to(DType::i64), factor)).to(x.dtype());
+  return (node.choice("direction", {"LEFT", "RIGHT"}) == 0 ? x.to(DType::i64) * factor
+                                                           : floor_divide(x.to(DType::i64), factor))
+      .to(x.dtype());
 }
 
 Tensor clip(Call node) {
@@ -81,7 +84,8 @@ Tensor bit_cast(Call node) {
   const Tensor x = node[0];
   const DType dtype = node.dtype("to", std::nullopt);
   require(size_of(dtype) == size_of(x.dtype()), "{} and {} differ in size", x.dtype(), dtype);
-  return from_host(HostBytes(x).view().data(), dtype == DType::boolean ? DType::u8 : dtype, x.numel(), x.shape(), {dtype, node.device});
+  return from_host(HostBytes(x).view().data(), dtype == DType::boolean ? DType::u8 : dtype, x.numel(), x.shape(),
+                   {dtype, node.device});
 }
 
 Tensor parametric_relu(Call node) {
@@ -92,25 +96,67 @@ Tensor parametric_relu(Call node) {
 
 Tensor choose(Call node) {
   const Operand otherwise = node.operand(2);
-  return where(node[0], is_literal(otherwise.tensor()) ? node[1] : node.operand(1), otherwise).to(node.where_it_is(1).dtype());
+  return where(node[0], is_literal(otherwise.tensor()) ? node[1] : node.operand(1), otherwise)
+      .to(node.where_it_is(1).dtype());
 }
 
 }  // namespace
 
 Importers elementwise_importers() {
   return {
-      {"Abs", unary(abs)}, {"Neg", unary(operator-)}, {"Sign", unary(sign)}, {"Floor", unary(floor)}, {"Ceil", unary(ceil)}, {"Round", unary(round)},
-      {"Exp", unary(exp)}, {"Log", unary(log)}, {"Sqrt", unary(sqrt)}, {"Reciprocal", unary(reciprocal)}, {"Erf", unary(erf)},
-      {"Sin", unary(sin)}, {"Cos", unary(cos)}, {"Tan", unary(tan)}, {"Asin", unary(asin)}, {"Acos", unary(acos)}, {"Atan", unary(atan)},
-      {"Sinh", unary(sinh)}, {"Cosh", unary(cosh)}, {"Tanh", unary(tanh)}, {"Asinh", unary(asinh)}, {"Acosh", unary(acosh)}, {"Atanh", unary(atanh)},
-      {"Relu", unary(relu)}, {"Sigmoid", unary(sigmoid)}, {"HardSwish", unary(hardswish)}, {"Softsign", unary(softsign)}, {"Mish", unary(mish)},
-      {"Not", unary(logical_not)}, {"BitwiseNot", unary(operator~)},
-      {"Add", binary(operator+)}, {"Sub", binary(operator-)}, {"Mul", binary(operator*)}, {"Div", binary(divide)}, {"Pow", binary(power)},
-      {"Equal", binary(operator==)}, {"Less", binary(operator<)}, {"LessOrEqual", binary(operator<=)}, {"Greater", binary(operator>)}, {"GreaterOrEqual", binary(operator>=)},
-      {"And", binary(logical_and)}, {"Or", binary(logical_or)}, {"Xor", binary(logical_xor)},
-      {"BitwiseAnd", binary(operator&)}, {"BitwiseOr", binary(operator|)}, {"BitwiseXor", binary(operator^)}, {"BitShift", {"direction", shift}},
-      {"Sum", variadic(operator+)}, {"Mean", variadic(operator+)}, {"Max", variadic(maximum)}, {"Min", variadic(minimum)},
-      {"Mod", {"fmod", [](Call node) { return node.flag("fmod") ? fmod(node[0], node[1]) : remainder(node[0], node[1]); }}},
+      {"Abs", unary(abs)},
+      {"Neg", unary(operator-)},
+      {"Sign", unary(sign)},
+      {"Floor", unary(floor)},
+      {"Ceil", unary(ceil)},
+      {"Round", unary(round)},
+      {"Exp", unary(exp)},
+      {"Log", unary(log)},
+      {"Sqrt", unary(sqrt)},
+      {"Reciprocal", unary(reciprocal)},
+      {"Erf", unary(erf)},
+      {"Sin", unary(sin)},
+      {"Cos", unary(cos)},
+      {"Tan", unary(tan)},
+      {"Asin", unary(asin)},
+      {"Acos", unary(acos)},
+      {"Atan", unary(atan)},
+      {"Sinh", unary(sinh)},
+      {"Cosh", unary(cosh)},
+      {"Tanh", unary(tanh)},
+      {"Asinh", unary(asinh)},
+      {"Acosh", unary(acosh)},
+      {"Atanh", unary(atanh)},
+      {"Relu", unary(relu)},
+      {"Sigmoid", unary(sigmoid)},
+      {"HardSwish", unary(hardswish)},
+      {"Softsign", unary(softsign)},
+      {"Mish", unary(mish)},
+      {"Not", unary(logical_not)},
+      {"BitwiseNot", unary(operator~)},
+      {"Add", binary(operator+)},
+      {"Sub", binary(operator-)},
+      {"Mul", binary(operator*)},
+      {"Div", binary(divide)},
+      {"Pow", binary(power)},
+      {"Equal", binary(operator==)},
+      {"Less", binary(operator<)},
+      {"LessOrEqual", binary(operator<=)},
+      {"Greater", binary(operator>)},
+      {"GreaterOrEqual", binary(operator>=)},
+      {"And", binary(logical_and)},
+      {"Or", binary(logical_or)},
+      {"Xor", binary(logical_xor)},
+      {"BitwiseAnd", binary(operator&)},
+      {"BitwiseOr", binary(operator|)},
+      {"BitwiseXor", binary(operator^)},
+      {"BitShift", {"direction", shift}},
+      {"Sum", variadic(operator+)},
+      {"Mean", variadic(operator+)},
+      {"Max", variadic(maximum)},
+      {"Min", variadic(minimum)},
+      {"Mod",
+       {"fmod", [](Call node) { return node.flag("fmod") ? fmod(node[0], node[1]) : remainder(node[0], node[1]); }}},
       {"Where", {"", choose}},
       {"Clip", {"min max", clip}},
       {"IsNaN", {"", [](Call node) { return isnan(node[0]); }}},
@@ -122,10 +168,18 @@ Importers elementwise_importers() {
       {"PRelu", {"", parametric_relu}},
       {"LeakyRelu", {"alpha", [](Call node) { return leaky_relu(node[0], node.real("alpha", 0.01)); }}},
       {"Elu", {"alpha", [](Call node) { return elu(node[0], node.real("alpha", 1)); }}},
-      {"Selu", {"alpha gamma", [](Call node) { return elu(node[0], node.real("alpha", 1.6732632423543772)) * node.real("gamma", 1.0507009873554805); }}},
+      {"Selu",
+       {"alpha gamma",
+        [](Call node) {
+          return elu(node[0], node.real("alpha", 1.6732632423543772)) * node.real("gamma", 1.0507009873554805);
+        }}},
       {"Softplus", {"", [](Call node) { return softplus(node[0]); }}},
-      {"HardSigmoid", {"alpha beta", [](Call node) { return hardtanh(node[0] * node.real("alpha", 0.2) + node.real("beta", 0.5), 0, 1); }}},
-      {"Gelu", {"approximate", [](Call node) { return gelu(node[0], static_cast<GeluForm>(node.choice("approximate", {"none", "tanh"}))); }}},
+      {"HardSigmoid",
+       {"alpha beta",
+        [](Call node) { return hardtanh(node[0] * node.real("alpha", 0.2) + node.real("beta", 0.5), 0, 1); }}},
+      {"Gelu",
+       {"approximate",
+        [](Call node) { return gelu(node[0], static_cast<GeluForm>(node.choice("approximate", {"none", "tanh"}))); }}},
   };
 }
 

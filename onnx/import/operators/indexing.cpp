@@ -32,16 +32,19 @@ Tensors indices_from(const Tensor& tuples, const Tensor& x, int64_t shared) {
   require(shared >= 0 && shared < tuples.dim(), "batch_dims {} does not fit the indices {}", shared, tuples.shape());
   Tensors indices;
   for (int axis = 0; axis < shared; ++axis) {
-    indices.push_back(arange(x.size(axis), {.device = x.device()}).reshape(along_axis(axis, tuples.dim() - 1, x.size(axis))));
+    indices.push_back(
+        arange(x.size(axis), {.device = x.device()}).reshape(along_axis(axis, tuples.dim() - 1, x.size(axis))));
   }
   require(tuples.size(-1) <= x.dim() - shared, "the indices {} have too many parts for {}", tuples.shape(), x.shape());
-  for (const Tensor& part : unbind(tuples, -1)) indices.push_back(from_start(part, x.size(static_cast<int>(indices.size()))));
+  for (const Tensor& part : unbind(tuples, -1))
+    indices.push_back(from_start(part, x.size(static_cast<int>(indices.size()))));
   return indices;
 }
 
 Tensor scatter_as_told(Call node, const Tensor& x, int axis, const Tensor& index, const Tensor& updates) {
   const int reduction = node.choice("reduction", {"none", "add", "max", "min", "mul"});
-  return reduction == 0 ? scatter(x, axis, index, updates) : scatter_reduce(x, axis, index, updates, static_cast<Reducer>(reduction - 1));
+  return reduction == 0 ? scatter(x, axis, index, updates)
+                        : scatter_reduce(x, axis, index, updates, static_cast<Reducer>(reduction - 1));
 }
 
 Tensor scatter_elements(Call node) {
@@ -56,14 +59,16 @@ Tensor scatter_tuples(Call node) {
   const Tensor positions = flat_index(x.shape(), indices).flatten();
   const Tensor rows = as_matrix(x, static_cast<int>(indices.size()));
   const Shape updates{positions.numel(), rows.size(1)};
-  return scatter_as_told(node, rows, 0, positions.unsqueeze(1).expand(updates), node[2].reshape(updates)).reshape(x.shape());
+  return scatter_as_told(node, rows, 0, positions.unsqueeze(1).expand(updates), node[2].reshape(updates))
+      .reshape(x.shape());
 }
 
 Tensor write_cache(Call node) {
   const Tensor cache = node[0];
   const Tensor update = node[1];
   const int axis = node.axis(-2, cache.dim());
-  Tensor positions = arange(update.size(axis), {.device = node.device}).reshape(along_axis(axis, cache.dim(), update.size(axis)));
+  Tensor positions =
+      arange(update.size(axis), {.device = node.device}).reshape(along_axis(axis, cache.dim(), update.size(axis)));
   if (node.has(2)) positions = positions + node[2].reshape(along_axis(0, cache.dim(), cache.size(0)));
   if (node.choice("mode", {"linear", "circular"}) == 1) positions = remainder(positions, cache.size(axis));
   return scatter(cache, axis, positions.expand(update.shape()), update);
@@ -87,7 +92,8 @@ Tensor compress(Call node) {
 
 Tensors top(Call node) {
   const Tensor x = node[0];
-  const auto [values, indices] = topk(x, node.has(1) ? node.integer(1) : node.get<int64_t>("k"), node.axis(-1, x.dim()), {node.flag("largest", true)});
+  const auto [values, indices] = topk(x, node.has(1) ? node.integer(1) : node.get<int64_t>("k"), node.axis(-1, x.dim()),
+                                      {node.flag("largest", true)});
   return {values, indices};
 }
 
@@ -101,9 +107,11 @@ Tensors unique(Call node) {
   const Tensor rows = as_matrix(x.permute(axis_first), 1);
   // Stable sorts, from the last column to the first.
   Tensor order = arange(count, {.device = node.device});
-  for (int64_t column = rows.size(1); column-- > 0 && count > 1;) order = index_select(order, 0, argsort(index_select(rows.select(1, column), 0, order)));
+  for (int64_t column = rows.size(1); column-- > 0 && count > 1;)
+    order = index_select(order, 0, argsort(index_select(rows.select(1, column), 0, order)));
   const Tensor sorted = index_select(rows, 0, order);
-  const Tensor is_new = pad(any(sorted.slice(0, 1) != sorted.slice(0, 0, -1), 1), {count > 0 ? 1 : 0, 0}, {.value = true});
+  const Tensor is_new =
+      pad(any(sorted.slice(0, 1) != sorted.slice(0, 0, -1), 1), {count > 0 ? 1 : 0, 0}, {.value = true});
 
   Tensor firsts = index_select(order, 0, positions_of(is_new));
   Tensor which = scatter(order, 0, order, cumsum(is_new, 0) - 1);
@@ -120,7 +128,9 @@ Importers indexing_importers() {
   return {
       {"Gather", {"axis", gather_slices}},
       {"GatherElements", {"axis", gather_elements}},
-      {"GatherND", {"batch_dims", [](Call node) { return index(node[0], indices_from(node[1], node[0], node.integer("batch_dims", 0))); }}},
+      {"GatherND",
+       {"batch_dims",
+        [](Call node) { return index(node[0], indices_from(node[1], node[0], node.integer("batch_dims", 0))); }}},
       {"Scatter", {"axis", scatter_elements}},
       {"ScatterElements", {"axis reduction", scatter_elements}},
       {"ScatterND", {"reduction", scatter_tuples}},

@@ -18,7 +18,8 @@ namespace {
 using Call = const NodeCall&;
 
 Tensor general_product(Call node) {
-  require(node[0].dim() == 2 && node[1].dim() == 2, "it takes matrices, but got {} and {}", node[0].shape(), node[1].shape());
+  require(node[0].dim() == 2 && node[1].dim() == 2, "it takes matrices, but got {} and {}", node[0].shape(),
+          node[1].shape());
   const Tensor a = as_reals(node.flag("transA") ? node[0].transpose(0, 1) : node[0]);
   const Tensor weight = as_reals(node.flag("transB") ? node[1] : node[1].transpose(0, 1));
   const double alpha = node.real("alpha", 1);
@@ -49,7 +50,8 @@ Tensors batch_normalization(Call node) {
   const bool file_trains = node.flag("training_mode") || (node.opset < 14 && node.output_count() > 1);
   // As in Spool's own layer, a frozen one keeps its statistics.
   const bool model_trains = node.is_training && !node[1].impl().is_frozen;
-  BatchNormOptions options{.weight = node[1], .bias = node[2], .training = file_trains || model_trains, .eps = node.real("epsilon", 1e-5)};
+  BatchNormOptions options{
+      .weight = node[1], .bias = node[2], .training = file_trains || model_trains, .eps = node.real("epsilon", 1e-5)};
   if (!options.training) return {batch_norm(x, node[3], node[4], options).reshape(node[0].shape())};
 
   options.momentum = 1;
@@ -62,7 +64,8 @@ Tensors batch_normalization(Call node) {
   const double kept = node.real("momentum", 0.9);
   const Tensor running_mean = node[3] * kept + batch_mean * (1 - kept);
   const Tensor running_variance = node[4] * kept + unbiased * ((1 - kept) * (count - 1) / count);
-  if (model_trains && !is_recomputing() && !node.inputs[3].on_host && node[3].impl().storage->is_weight && node[4].impl().storage->is_weight) {
+  if (model_trains && !is_recomputing() && !node.inputs[3].on_host && node[3].impl().storage->is_weight &&
+      node[4].impl().storage->is_weight) {
     node[3].copy_(running_mean);
     node[4].copy_(running_variance);
   }
@@ -75,8 +78,11 @@ Shape normalized_sizes(Call node) {
 }
 
 bool is_plain_normalization(Call node) {
-  const auto fits = [&](int input) { return !node.has(input) || node.where_it_is(input).shape() == normalized_sizes(node); };
-  return fits(1) && fits(2) && !node.wants(1) && !node.wants(2) && node.where_it_is(0).dtype() == node.where_it_is(1).dtype();
+  const auto fits = [&](int input) {
+    return !node.has(input) || node.where_it_is(input).shape() == normalized_sizes(node);
+  };
+  return fits(1) && fits(2) && !node.wants(1) && !node.wants(2) &&
+         node.where_it_is(0).dtype() == node.where_it_is(1).dtype();
 }
 
 Tensor over_last_axes(Call node) {
@@ -90,7 +96,8 @@ Tensor local_response(Call node) {
   // The channels become the length of a signal.
   const Tensor squares = square(x).reshape({x.size(0), x.size(1), -1}).transpose(1, 2);
   const Tensor means = avg_pool1d(squares, size, {.stride = 1, .padding = Padding::uneven((size - 1) / 2, size / 2)});
-  return x * pow(means.transpose(1, 2).reshape(x.shape()) * node.real("alpha", 1e-4) + node.real("bias", 1), -node.real("beta", 0.75));
+  return x * pow(means.transpose(1, 2).reshape(x.shape()) * node.real("alpha", 1e-4) + node.real("bias", 1),
+                 -node.real("beta", 0.75));
 }
 
 Tensors drop(Call node) {
@@ -98,7 +105,8 @@ Tensors drop(Call node) {
   const double ratio = node.has(1) ? node.real(1) : node.real("ratio", 0.5);
   const bool trains = node.is_training || (node.has(2) && node.integer(2) != 0);
   std::optional<LocalRandom> own;
-  if (node.has("seed") && !node.is_training) own.emplace(RandomState{.seed = static_cast<std::uint64_t>(node.get<int64_t>("seed"))});
+  if (node.has("seed") && !node.is_training)
+    own.emplace(RandomState{.seed = static_cast<std::uint64_t>(node.get<int64_t>("seed"))});
   if (!node.wants(1)) return {dropout(x, {ratio, trains})};
   const Tensor factors = dropout(ones_like(x), {ratio, trains});
   return {x * factors, (factors != 0).to(node.opset < 10 ? x.dtype() : DType::boolean)};
@@ -112,7 +120,8 @@ Importers network_importers() {
       {"MatMul", {"", product}},
       {"Einsum", {"equation", sum_by_equation}},
       {"BatchNormalization", {"epsilon is_test momentum spatial training_mode", batch_normalization}},
-      {"InstanceNormalization", {"epsilon", [](Call node) { return instance_norm(node[0], {node[1], node[2], node.real("epsilon", 1e-5)}); }}},
+      {"InstanceNormalization",
+       {"epsilon", [](Call node) { return instance_norm(node[0], {node[1], node[2], node.real("epsilon", 1e-5)}); }}},
       {"LayerNormalization", {"axis epsilon stash_type", over_last_axes, is_plain_normalization}},
       {"RMSNormalization", {"axis epsilon stash_type", over_last_axes, is_plain_normalization}},
       {"LRN", {"alpha beta bias size", local_response}},

@@ -11,7 +11,8 @@ namespace {
 
 using Call = const NodeCall&;
 
-/// A scale or zero point, shaped to broadcast against `x`: one for all, one for each position of an axis, or one per block.
+/// A scale or zero point, shaped to broadcast against `x`: one for all, one for each position of an axis, or one per
+/// block.
 Tensor spread(Call node, int input, const Tensor& x, int64_t axis) {
   if (!node.has(input)) return zeros({}, {.device = node.device});
   const Tensor given = node[input];
@@ -35,7 +36,9 @@ Tensor saturated(const Tensor& scaled, const Tensor& zero_point, DType dtype) {
   return clamp(round(scaled).to(DType::f64) + zero_point, dtype == DType::u8 ? 0 : -highest - 1, highest).to(dtype);
 }
 
-DType dtype_or(Call node, std::string_view name, DType otherwise) { return node.integer(name, 0) == 0 ? otherwise : node.dtype(name, std::nullopt); }
+DType dtype_or(Call node, std::string_view name, DType otherwise) {
+  return node.integer(name, 0) == 0 ? otherwise : node.dtype(name, std::nullopt);
+}
 
 Tensor quantize(Call node) {
   const DType precision = dtype_or(node, "precision", node[1].dtype());
@@ -47,12 +50,14 @@ Tensor quantize(Call node) {
 
 Tensor dequantize(Call node) {
   const int64_t axis = node.integer("axis", 1);
-  return (centered(node, 0, 2, axis) * spread(node, 1, node[0], axis)).to(dtype_or(node, "output_dtype", node[1].dtype()));
+  return (centered(node, 0, 2, axis) * spread(node, 1, node[0], axis))
+      .to(dtype_or(node, "output_dtype", node[1].dtype()));
 }
 
 /// The inputs are two operands and then the result, each with its scale and its zero point.
 Tensor requantized(Call node, const Tensor& sums, int64_t first_axis, int64_t second_axis) {
-  const Tensor scale = spread(node, 1, sums, first_axis) * spread(node, 4, sums, second_axis) / spread(node, 6, sums, first_axis);
+  const Tensor scale =
+      spread(node, 1, sums, first_axis) * spread(node, 4, sums, second_axis) / spread(node, 6, sums, first_axis);
   return saturated(sums * scale, spread(node, 7, sums, first_axis), node[7].dtype());
 }
 
@@ -68,9 +73,16 @@ Importers quantization_importers() {
   return {
       {"QuantizeLinear", {"axis block_size output_dtype precision saturate", quantize}},
       {"DequantizeLinear", {"axis block_size output_dtype", dequantize}},
-      {"MatMulInteger", {"", [](Call node) { return matmul(centered(node, 0, 2, -2), centered(node, 1, 3, -1)).to(DType::i32); }}},
-      {"QLinearMatMul", {"", [](Call node) { return requantized(node, matmul(centered(node, 0, 2, -2), centered(node, 3, 5, -1)), -2, -1); }}},
-      {"ConvInteger", {kWindow, [](Call node) { return convolve(node, centered(node, 0, 2, 1), centered(node, 1, 3, 0), {}).to(DType::i32); }}},
+      {"MatMulInteger",
+       {"", [](Call node) { return matmul(centered(node, 0, 2, -2), centered(node, 1, 3, -1)).to(DType::i32); }}},
+      {"QLinearMatMul",
+       {"",
+        [](Call node) {
+          return requantized(node, matmul(centered(node, 0, 2, -2), centered(node, 3, 5, -1)), -2, -1);
+        }}},
+      {"ConvInteger",
+       {kWindow,
+        [](Call node) { return convolve(node, centered(node, 0, 2, 1), centered(node, 1, 3, 0), {}).to(DType::i32); }}},
       {"QLinearConv", {kWindow, quantized_convolution}},
   };
 }

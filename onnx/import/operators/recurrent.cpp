@@ -38,7 +38,9 @@ struct Activation {
 
 /// For all directions. Only those that take an alpha or a beta use one up.
 std::vector<Activation> activations_of(Call node, const Strings& usual, int64_t directions) {
-  const std::map<std::string, Reals> defaults{{"affine", {1, 0}}, {"leakyrelu", {0.01}}, {"thresholdedrelu", {1}}, {"scaledtanh", {1, 1}}, {"hardsigmoid", {0.2, 0.5}}, {"elu", {1}}};
+  const std::map<std::string, Reals> defaults{{"affine", {1, 0}},          {"leakyrelu", {0.01}},
+                                              {"thresholdedrelu", {1}},    {"scaledtanh", {1, 1}},
+                                              {"hardsigmoid", {0.2, 0.5}}, {"elu", {1}}};
   const Strings& names = node.has("activations") ? node.get<Strings>("activations") : usual;
   require(!node.has("activations") || names.size() >= usual.size() * directions, "it has too few activations");
   std::array<std::size_t, 2> used{};
@@ -49,7 +51,8 @@ std::vector<Activation> activations_of(Call node, const Strings& usual, int64_t 
     for (std::size_t which = 0; defaults.contains(each.name) && which < defaults.at(each.name).size(); ++which) {
       const char* list = which == 0 ? "activation_alpha" : "activation_beta";
       const bool is_given = node.has(list) && used.at(which) < node.get<Reals>(list).size();
-      (which == 0 ? each.alpha : each.beta) = is_given ? node.get<Reals>(list)[used.at(which)++] : defaults.at(each.name)[which];
+      (which == 0 ? each.alpha : each.beta) =
+          is_given ? node.get<Reals>(list)[used.at(which)++] : defaults.at(each.name)[which];
     }
   }
   return all;
@@ -62,7 +65,8 @@ class Layer {
         kind_(node.type == "LSTM" ? Cell::lstm : (node.type == "GRU" ? Cell::gru : Cell::tanh)),
         direction_(node.choice("direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == 2 ? 2 : 1),
-        usual_(kind_ == Cell::lstm ? Strings{"sigmoid", "tanh", "tanh"} : (kind_ == Cell::gru ? Strings{"sigmoid", "tanh"} : Strings{"tanh"})),
+        usual_(kind_ == Cell::lstm ? Strings{"sigmoid", "tanh", "tanh"}
+                                   : (kind_ == Cell::gru ? Strings{"sigmoid", "tanh"} : Strings{"tanh"})),
         activations_(activations_of(node, usual_, directions_)),
         x_(time_first(node[0])),
         hidden_(node[2].size(-1)) {
@@ -70,7 +74,8 @@ class Layer {
     const auto check = [&](int input, const Tensor& given, const Shape& shape) {
       require(!given.defined() || given.shape() == shape, "input {} must have shape {}", input, shape);
     };
-    require(x_.dim() == 3 && x_.size(0) > 0 && hidden_ > 0 && node.integer("hidden_size", hidden_) == hidden_, "the input {} or hidden_size does not fit", node[0].shape());
+    require(x_.dim() == 3 && x_.size(0) > 0 && hidden_ > 0 && node.integer("hidden_size", hidden_) == hidden_,
+            "the input {} or hidden_size does not fit", node[0].shape());
     check(1, node[1], {directions_, rows, x_.size(2)});
     check(2, node[2], {directions_, rows, hidden_});
     check(3, node.optional(3), {directions_, 2 * rows});
@@ -78,7 +83,8 @@ class Layer {
     for (const int input : {5, 6}) check(input, state(input), {directions_, x_.size(1), hidden_});
     check(7, node.optional(7), {directions_, 3 * hidden_});
     for (int input = 1; input < node.input_count(); ++input) {
-      require(input == 4 || !node.has(input) || node[input].dtype() == x_.dtype(), "input {} is not {}", input, x_.dtype());
+      require(input == 4 || !node.has(input) || node[input].dtype() == x_.dtype(), "input {} is not {}", input,
+              x_.dtype());
     }
   }
 
@@ -102,8 +108,9 @@ class Layer {
 
   bool is_usual() const {
     const bool has_usual_functions = all_are(usual_) || (kind_ == Cell::tanh && all_are({"relu"}));
-    return has_usual_functions && direction_ != 1 && !node_.has("clip") && !node_.has(7) && !node_.flag("input_forget") &&
-           (kind_ != Cell::gru || node_.flag("linear_before_reset")) && (!node_.has(4) || std::ranges::count(node_.integers(4), 0) == 0);
+    return has_usual_functions && direction_ != 1 && !node_.has("clip") && !node_.has(7) &&
+           !node_.flag("input_forget") && (kind_ != Cell::gru || node_.flag("linear_before_reset")) &&
+           (!node_.has(4) || std::ranges::count(node_.integers(4), 0) == 0);
   }
 
   /// ONNX orders an LSTM's gates i, o, f, c and a GRU's z, r, h.
@@ -113,15 +120,19 @@ class Layer {
     return kind_ == Cell::gru ? cat({gates[1], gates[0], gates[2]}) : weights;
   }
 
-  Tensor bias(int64_t direction, int half) const { return node_.has(3) ? chunk(node_[3][direction], 2)[half] : Tensor(); }
+  Tensor bias(int64_t direction, int half) const {
+    return node_.has(3) ? chunk(node_[3][direction], 2)[half] : Tensor();
+  }
 
   Tensors run_fused() const {
     std::vector<RecurrentWeights> weights;
     for (int64_t direction = 0; direction < directions_; ++direction) {
       const auto ordered = [&](const Tensor& each) { return each.defined() ? in_spools_order(each) : each; };
-      weights.push_back({ordered(node_[1][direction]), ordered(node_[2][direction]), ordered(bias(direction, 0)), ordered(bias(direction, 1))});
+      weights.push_back({ordered(node_[1][direction]), ordered(node_[2][direction]), ordered(bias(direction, 0)),
+                         ordered(bias(direction, 1))});
     }
-    Tensors results = recurrent_layer(all_are(usual_) ? kind_ : Cell::relu, x_, weights, state(5), state(6), node_.optional(4));
+    Tensors results =
+        recurrent_layer(all_are(usual_) ? kind_ : Cell::relu, x_, weights, state(5), state(6), node_.optional(4));
     results[0] = results[0].reshape({x_.size(0), x_.size(1), directions_, hidden_}).transpose(1, 2);
     return results;
   }
@@ -141,10 +152,14 @@ class Layer {
       const Tensor update = activate(0, gates[0]);
       const Tensor reset = activate(0, gates[1]);
       const auto last_third = [&](const Tensor& x, int axis) { return x.defined() ? x.slice(axis, 2 * hidden_) : x; };
-      const Tensor recalled = node_.flag("linear_before_reset") ? reset * last_third(from_state, 1) : linear(reset * h, last_third(weight, 0), last_third(offset, 0));
+      const Tensor recalled = node_.flag("linear_before_reset")
+                                  ? reset * last_third(from_state, 1)
+                                  : linear(reset * h, last_third(weight, 0), last_third(offset, 0));
       return {(1 - update) * activate(1, last_third(from_input, 1) + recalled) + update * h, c};
     }
-    const auto peeping = [&](int gate, const Tensor& cell) { return activate(0, node_.has(7) ? gates[gate] + chunk(node_[7][direction], 3)[gate] * cell : gates[gate]); };
+    const auto peeping = [&](int gate, const Tensor& cell) {
+      return activate(0, node_.has(7) ? gates[gate] + chunk(node_[7][direction], 3)[gate] * cell : gates[gate]);
+    };
     const Tensor input = peeping(0, c);
     const Tensor next = (node_.flag("input_forget") ? 1 - input : peeping(2, c)) * c + input * activate(1, gates[3]);
     return {peeping(1, next) * activate(2, next, false), next};
@@ -153,7 +168,9 @@ class Layer {
   Tensors run_stepwise() const {
     std::array<Tensors, 3> by_direction;
     for (int64_t direction = 0; direction < directions_; ++direction) {
-      const auto initial = [&](int input) { return node_.has(input) ? state(input)[direction] : zeros({x_.size(1), hidden_}, {x_.dtype(), x_.device()}); };
+      const auto initial = [&](int input) {
+        return node_.has(input) ? state(input)[direction] : zeros({x_.size(1), hidden_}, {x_.dtype(), x_.device()});
+      };
       Tensor h = initial(5);
       Tensor c = initial(6);
       Tensors outputs = unbind(linear(x_, node_[1][direction], bias(direction, 0)));
@@ -161,7 +178,9 @@ class Layer {
         const int64_t time = direction_ == 1 || direction == 1 ? x_.size(0) - 1 - count : count;
         const auto [next_h, next_c] = step(direction, outputs[time], h, c);
         const Tensor is_active = node_.has(4) ? (node_[4] > time).unsqueeze(1) : Tensor();
-        const auto if_active = [&](const Tensor& next, const Operand& otherwise) { return is_active.defined() ? where(is_active, next, otherwise) : next; };
+        const auto if_active = [&](const Tensor& next, const Operand& otherwise) {
+          return is_active.defined() ? where(is_active, next, otherwise) : next;
+        };
         outputs[time] = if_active(next_h, 0);
         h = if_active(next_h, h);
         c = if_active(next_c, c);
@@ -185,7 +204,8 @@ class Layer {
 
 Importers recurrent_importers() {
   const Importer importer{
-      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout linear_before_reset output_sequence",
+      "activation_alpha activation_beta activations clip direction hidden_size input_forget layout linear_before_reset "
+      "output_sequence",
       [](Call node) { return Layer(node).run(); }};
   return {{"RNN", importer}, {"GRU", importer}, {"LSTM", importer}};
 }

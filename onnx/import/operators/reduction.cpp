@@ -1,3 +1,4 @@
+#include "src/ops/reduction.h"
 #include "onnx/import/node_call.h"
 #include "onnx/import/operators/common.h"
 #include "spool/ops/creation.h"
@@ -5,7 +6,6 @@
 #include "spool/ops/ordering.h"
 #include "src/core/reducer_identity.h"
 #include "src/ops/padding.h"
-#include "src/ops/reduction.h"
 
 // Operators along axes.
 
@@ -28,9 +28,11 @@ Importer reduction(Tensor (*function)(const Tensor&, const Axes&, Options)) {
 /// ONNX gives the extreme of nothing a value: the one that any other would replace.
 template <Reducer kReducer>
 Tensor extreme(const Tensor& x, const Axes& axes, Options options) {
-  if (reduced_count(x.shape(), axes) > 0) return kReducer == Reducer::max ? max(x, axes, options) : min(x, axes, options);
+  if (reduced_count(x.shape(), axes) > 0)
+    return kReducer == Reducer::max ? max(x, axes, options) : min(x, axes, options);
   Tensor result = sum(x, axes, options).to(x.dtype());
-  if (is_floating(x.dtype()) || x.dtype() == DType::i64) return full_like(result, reduction_identity(kReducer, x.dtype()));
+  if (is_floating(x.dtype()) || x.dtype() == DType::i64)
+    return full_like(result, reduction_identity(kReducer, x.dtype()));
   const bool is_signed = x.dtype() >= DType::i8;
   const int64_t highest = (int64_t{1} << (8 * size_of(x.dtype()) - (is_signed ? 1 : 0))) - 1;
   return full_like(result, kReducer == Reducer::min ? highest : (is_signed ? -highest - 1 : 0));
@@ -41,7 +43,8 @@ Importer position(Tensor (*function)(const Tensor&, int, Options)) {
             const Tensor x = node[0];
             const int axis = node.axis(0, x.dim());
             const ReduceOptions options{node.flag("keepdims", true)};
-            return node.flag("select_last_index") ? x.size(axis) - 1 - function(flip(x, axis), axis, options) : function(x, axis, options);
+            return node.flag("select_last_index") ? x.size(axis) - 1 - function(flip(x, axis), axis, options)
+                                                  : function(x, axis, options);
           }};
 }
 
@@ -50,12 +53,14 @@ Importer softmax_like(Tensor (*function)(const Tensor&, int)) {
   return {"axis", [function](Call node) {
             const Tensor x = node[0];
             const int axis = node.axis(node.opset < 13 ? 1 : -1, x.dim());
-            return node.opset >= 13 || axis == x.dim() - 1 ? function(x, axis) : function(as_matrix(x, axis), 1).reshape(x.shape());
+            return node.opset >= 13 || axis == x.dim() - 1 ? function(x, axis)
+                                                           : function(as_matrix(x, axis), 1).reshape(x.shape());
           }};
 }
 
 Tensor hardmax(const Tensor& x, int axis) {
-  const Tensor positions = arange(x.size(axis), {.device = x.device()}).reshape(along_axis(axis, x.dim(), x.size(axis)));
+  const Tensor positions =
+      arange(x.size(axis), {.device = x.device()}).reshape(along_axis(axis, x.dim(), x.size(axis)));
   return (argmax(x, axis, {.keepdim = true}) == positions).to(x.dtype());
 }
 
@@ -79,7 +84,8 @@ Tensor cumulate(Call node) {
 
 Tensor unit_length(Call node) {
   const Tensor x = node[0];
-  const Tensor length = norm(x, node.axis(-1, x.dim()), {.p = static_cast<double>(node.integer("p", 2)), .keepdim = true});
+  const Tensor length =
+      norm(x, node.axis(-1, x.dim()), {.p = static_cast<double>(node.integer("p", 2)), .keepdim = true});
   return x / where(length == 0, 1, length);
 }
 
@@ -91,10 +97,15 @@ Importers reduction_importers() {
       {"ReduceProd", reduction(prod)},
       {"ReduceMax", reduction(extreme<Reducer::max>)},
       {"ReduceMin", reduction(extreme<Reducer::min>)},
-      {"ReduceMean", reduction([](const Tensor& x, const Axes& axes, Options options) { return mean(as_reals(x), axes, options); })},
-      {"ReduceL1", reduction([](const Tensor& x, const Axes& axes, Options options) { return sum(abs(x), axes, options); })},
-      {"ReduceL2", reduction([](const Tensor& x, const Axes& axes, Options options) { return norm(as_reals(x), axes, {.keepdim = options.keepdim}); })},
-      {"ReduceLogSum", reduction([](const Tensor& x, const Axes& axes, Options options) { return log(sum(x, axes, options)); })},
+      {"ReduceMean",
+       reduction([](const Tensor& x, const Axes& axes, Options options) { return mean(as_reals(x), axes, options); })},
+      {"ReduceL1",
+       reduction([](const Tensor& x, const Axes& axes, Options options) { return sum(abs(x), axes, options); })},
+      {"ReduceL2", reduction([](const Tensor& x, const Axes& axes, Options options) {
+         return norm(as_reals(x), axes, {.keepdim = options.keepdim});
+       })},
+      {"ReduceLogSum",
+       reduction([](const Tensor& x, const Axes& axes, Options options) { return log(sum(x, axes, options)); })},
       {"ReduceLogSumExp", reduction(logsumexp)},
       {"ReduceSumSquare", reduction(sum_of_squares)},
       {"ArgMax", position(argmax)},

@@ -51,22 +51,28 @@ double place_of(double index, const Stretch& axis, Mapping mapping) {
 
 std::vector<Stretch> stretches_of(Call node, const Tensor& x, const Axes& axes) {
   const int scales_input = node.opset < 11 ? 1 : 2;
-  const Reals scales = node.has(scales_input) ? node.reals(scales_input) : (node.has("scales") ? node.get<Reals>("scales") : Reals());
+  const Reals scales =
+      node.has(scales_input) ? node.reals(scales_input) : (node.has("scales") ? node.get<Reals>("scales") : Reals());
   const Integers sizes = node.has(3) ? node.integers(3) : Integers();
-  require(std::ssize(sizes.empty() ? scales : Reals(sizes.size())) == axes.size(), "it needs a scale or a size for each of {} axes", axes.size());
+  require(std::ssize(sizes.empty() ? scales : Reals(sizes.size())) == axes.size(),
+          "it needs a scale or a size for each of {} axes", axes.size());
   std::vector<Stretch> all;
   for (int index = 0; index < axes.size(); ++index) {
     const int64_t input = x.size(axes[index]);
-    all.push_back({input, sizes.empty() ? 0 : sizes[index], sizes.empty() ? scales[index] : static_cast<double>(sizes[index]) / static_cast<double>(input)});
+    all.push_back({input, sizes.empty() ? 0 : sizes[index],
+                   sizes.empty() ? scales[index] : static_cast<double>(sizes[index]) / static_cast<double>(input)});
   }
-  const int policy = sizes.empty() ? 0 : node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  const auto [least, most] = all.empty() ? std::ranges::minmax_result<Stretch>() : std::ranges::minmax(all, {}, &Stretch::scale);
+  const int policy =
+      sizes.empty() ? 0 : node.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  const auto [least, most] =
+      all.empty() ? std::ranges::minmax_result<Stretch>() : std::ranges::minmax(all, {}, &Stretch::scale);
   for (Stretch& axis : all) {
     if (policy != 0) axis.scale = (policy == 1 ? least : most).scale;
     const double exact = axis.scale * static_cast<double>(axis.input);
     require(axis.input == 0 || (exact >= 0 && exact < 1 << 29), "a scale or a size is out of range");
     // The product of a float scale is rounded as a float first, as in runtimes.
-    if (sizes.empty() || policy != 0) axis.output = static_cast<int64_t>(policy != 0 ? exact + 0.5 : static_cast<float>(exact));
+    if (sizes.empty() || policy != 0)
+      axis.output = static_cast<int64_t>(policy != 0 ? exact + 0.5 : static_cast<float>(exact));
   }
   return all;
 }
@@ -74,17 +80,25 @@ std::vector<Stretch> stretches_of(Call node, const Tensor& x, const Axes& axes) 
 double nearest_place(double place, int rounding) {
   // A tie that is exact on paper may be off by the rounding of a scale.
   const double snapped = std::abs(2 * place - std::round(2 * place)) < 1e-6 ? std::round(2 * place) / 2 : place;
-  return std::array{std::ceil(snapped - 0.5), std::floor(snapped + 0.5), std::floor(snapped), std::ceil(snapped)}.at(rounding);
+  return std::array{std::ceil(snapped - 0.5), std::floor(snapped + 0.5), std::floor(snapped), std::ceil(snapped)}.at(
+      rounding);
 }
 
 Tensor resize(Call node) {
   const Tensor x = node[0];
-  const Axes axes = node.has("axes") ? resolve_axes("Resize", Axes(node.get<Integers>("axes")), x.dim()) : all_axes(x.dim());
+  const Axes axes =
+      node.has("axes") ? resolve_axes("Resize", Axes(node.get<Integers>("axes")), x.dim()) : all_axes(x.dim());
   const int mode = node.choice("mode", {"nearest", "linear", "cubic", "bilinear"});
-  const auto mapping = node.opset < 11 ? Mapping::asymmetric : static_cast<Mapping>(node.choice("coordinate_transformation_mode", {"half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel", "half_pixel_symmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"}));
+  const auto mapping =
+      node.opset < 11
+          ? Mapping::asymmetric
+          : static_cast<Mapping>(node.choice("coordinate_transformation_mode",
+                                             {"half_pixel", "asymmetric", "align_corners", "pytorch_half_pixel",
+                                              "half_pixel_symmetric", "tf_crop_and_resize", "tf_half_pixel_for_nn"}));
   const int rounding = node.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"});
   const Reals region = mapping == Mapping::crop ? node.reals(1) : Reals();
-  require(mapping != Mapping::crop || std::ssize(region) == 2 * axes.size(), "roi needs a start and an end for each axis");
+  require(mapping != Mapping::crop || std::ssize(region) == 2 * axes.size(),
+          "roi needs a start and an end for each axis");
 
   Tensor result = mode == 0 ? x : x.to(x.dtype() == DType::f32 ? DType::f32 : DType::f64);
   Tensor is_inside = full({}, true, {.device = node.device});
@@ -101,10 +115,13 @@ Tensor resize(Call node) {
       // Before opset 11, enlarging rounds down and shrinking up.
       if (mode == 0) place = nearest_place(place, node.opset >= 11 ? rounding : (stretch.scale < 1 ? 3 : 2));
     }
-    const Filter filter{mode == 0 ? Interpolation::nearest : (mode == 2 ? Interpolation::cubic : Interpolation::linear), node.real("cubic_coeff_a", -0.75),
-                        node.flag("antialias") && stretch.output > 0 ? std::max(1 / stretch.scale, 1.0) : 1, node.flag("exclude_outside")};
+    const Filter filter{mode == 0 ? Interpolation::nearest : (mode == 2 ? Interpolation::cubic : Interpolation::linear),
+                        node.real("cubic_coeff_a", -0.75),
+                        node.flag("antialias") && stretch.output > 0 ? std::max(1 / stretch.scale, 1.0) : 1,
+                        node.flag("exclude_outside")};
     result = resample(result, axis, places, filter);
-    if (!region.empty()) is_inside = is_inside & tensor(inside, along_axis(axis, x.dim(), stretch.output), {.device = node.device});
+    if (!region.empty())
+      is_inside = is_inside & tensor(inside, along_axis(axis, x.dim(), stretch.output), {.device = node.device});
   }
   return rounded_to(region.empty() ? result : where(is_inside, result, node.real("extrapolation_value", 0)), x.dtype());
 }
@@ -119,14 +136,17 @@ std::vector<Tap> taps_at(Call node, const Tensor& coordinate, int64_t size) {
   const bool aligns = node.flag("align_corners");
   const int mode = node.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
   const int padding = node.choice("padding_mode", {"zeros", "border", "reflection"});
-  const Tensor place = clamp(nan_to_num(aligns ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2), -1e15, 1e15);
+  const Tensor place =
+      clamp(nan_to_num(aligns ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2), -1e15, 1e15);
   const int reach = mode >= 3 ? 2 : 1;
   std::vector<Tap> taps;
   for (int offset = mode == 2 ? 1 : 1 - reach; offset <= reach; ++offset) {
     const Tensor whole = mode == 2 ? round(place) : floor(place) + offset;
     const Tensor distance = abs(place - whole);
     Tensor weight = mode == 2 ? ones_like(place) : 1 - distance;
-    if (mode >= 3) weight = offset == 0 || offset == 1 ? (1.25 * distance - 2.25) * square(distance) + 1 : -0.75 * (((distance - 5) * distance + 8) * distance - 4);
+    if (mode >= 3)
+      weight = offset == 0 || offset == 1 ? (1.25 * distance - 2.25) * square(distance) + 1
+                                          : -0.75 * (((distance - 5) * distance + 8) * distance - 4);
     Tensor position = whole.to(DType::i64);
     if (padding == 2) {
       const int64_t period = std::max<int64_t>(aligns ? 2 * size - 2 : 2 * size, 1);
@@ -143,18 +163,22 @@ Tensor sample_grid(Call node) {
   const int rank = x.dim() - 2;
   require_spatial_axes(node.type, x, rank);
   const Tensor grid = node[1];
-  require(grid.dim() == x.dim() && grid.size(-1) == rank && grid.size(0) == x.size(0), "the grid {} does not fit {}", grid.shape(), x.shape());
+  require(grid.dim() == x.dim() && grid.size(-1) == rank && grid.size(0) == x.size(0), "the grid {} does not fit {}",
+          grid.shape(), x.shape());
   std::vector<Tap> corners{{full({}, 0, {.device = node.device}), ones({}, {grid.dtype(), node.device})}};
   for (int axis = 0; axis < rank; ++axis) {
     // The grid lists the last axis first.
-    const std::vector<Tap> taps = taps_at(node, grid.select(-1, rank - 1 - axis).flatten(1).unsqueeze(1), x.size(axis + 2));
+    const std::vector<Tap> taps =
+        taps_at(node, grid.select(-1, rank - 1 - axis).flatten(1).unsqueeze(1), x.size(axis + 2));
     for (const Tap& corner : std::exchange(corners, {})) {
-      for (const Tap& tap : taps) corners.push_back({corner.position * x.size(axis + 2) + tap.position, corner.weight * tap.weight});
+      for (const Tap& tap : taps)
+        corners.push_back({corner.position * x.size(axis + 2) + tap.position, corner.weight * tap.weight});
     }
   }
   const Tensor flat = x.flatten(2);
   Tensor total = zeros({}, {grid.dtype(), node.device});
-  for (const auto& [position, weight] : corners) total = total + gather(flat, 2, position.expand({-1, x.size(1), -1})) * weight;
+  for (const auto& [position, weight] : corners)
+    total = total + gather(flat, 2, position.expand({-1, x.size(1), -1})) * weight;
   Shape shape = grid.shape();
   shape.erase(rank + 1);
   shape.insert(1, x.size(1));
@@ -165,7 +189,10 @@ Tensor sample_grid(Call node) {
 
 Importers resampling_importers() {
   return {
-      {"Resize", {"antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value keep_aspect_ratio_policy mode nearest_mode", resize}},
+      {"Resize",
+       {"antialias axes coordinate_transformation_mode cubic_coeff_a exclude_outside extrapolation_value "
+        "keep_aspect_ratio_policy mode nearest_mode",
+        resize}},
       {"Upsample", {"mode scales", resize}},
       {"GridSample", {"align_corners mode padding_mode", sample_grid}},
   };

@@ -20,7 +20,8 @@ Datum known(T value) {
 int64_t position(Call node, int input, int64_t last) {
   const int64_t size = std::ssize(node.sequence(0));
   const int64_t given = node.has(input) ? node.integer(input) : last;
-  require(given >= -size && given <= last && last >= 0, "position {} is out of range for a sequence of {}", given, size);
+  require(given >= -size && given <= last && last >= 0, "position {} is out of range for a sequence of {}", given,
+          size);
   return given < 0 ? given + size : given;
 }
 
@@ -39,14 +40,17 @@ Datum erase(Call node) {
 Datum take_apart(Call node) {
   const Tensor x = node[0];
   const int axis = node.axis(0, x.dim());
-  if (!node.has(1)) return sequence_of(node.flag("keepdims", true) && x.size(axis) > 0 ? split(x, 1, axis) : unbind(x, axis));
-  return sequence_of(node.where_it_is(1).dim() == 0 ? split(x, node.integer(1), axis) : split_with_sizes(x, node.integers(1), axis));
+  if (!node.has(1))
+    return sequence_of(node.flag("keepdims", true) && x.size(axis) > 0 ? split(x, 1, axis) : unbind(x, axis));
+  return sequence_of(node.where_it_is(1).dim() == 0 ? split(x, node.integer(1), axis)
+                                                    : split_with_sizes(x, node.integers(1), axis));
 }
 
 Tensor join(Call node) {
   const Tensors& parts = node.sequence(0);
   require(!parts.empty(), "the sequence is empty");
-  return node.flag("new_axis") ? stack(parts, node.axis(0, parts[0].dim() + 1)) : cat(parts, node.axis(0, parts[0].dim()));
+  return node.flag("new_axis") ? stack(parts, node.axis(0, parts[0].dim() + 1))
+                               : cat(parts, node.axis(0, parts[0].dim()));
 }
 
 Datum content(Call node) {
@@ -62,7 +66,8 @@ Importers sequence_importers() {
       {"SequenceConstruct", {"", [](Call node) { return sequence_of(node.all_from(0)); }}},
       {"SequenceInsert", {"", insert}},
       {"SequenceErase", {"", erase}},
-      {"SequenceAt", {"", [](Call node) { return node.sequence(0)[position(node, 1, std::ssize(node.sequence(0)) - 1)]; }}},
+      {"SequenceAt",
+       {"", [](Call node) { return node.sequence(0)[position(node, 1, std::ssize(node.sequence(0)) - 1)]; }}},
       {"SequenceLength", {"", [](Call node) { return known<int64_t>(std::ssize(node.sequence(0))); }}},
       {"SplitToSequence", {"axis keepdims", take_apart}},
       {"ConcatFromSequence", {"axis new_axis", join}},

@@ -59,9 +59,11 @@ Tensors split_parts(Call node) {
   const int axis = node.axis(0, x.dim());
   Integers sizes = node.list("split", 1);
   if (!sizes.empty()) return split_with_sizes(x, sizes, axis);
-  require(node.output_count() > 0 && node.integer("num_outputs", node.output_count()) == node.output_count(), "num_outputs is not the number of outputs");
+  require(node.output_count() > 0 && node.integer("num_outputs", node.output_count()) == node.output_count(),
+          "num_outputs is not the number of outputs");
   const int64_t each = ceil_div(x.size(axis), node.output_count());
-  for (int64_t part = 0; part < node.output_count(); ++part) sizes.push_back(std::clamp<int64_t>(x.size(axis) - part * each, 0, each));
+  for (int64_t part = 0; part < node.output_count(); ++part)
+    sizes.push_back(std::clamp<int64_t>(x.size(axis) - part * each, 0, each));
   return split_with_sizes(x, sizes, axis);
 }
 
@@ -79,9 +81,11 @@ Tensor slice(Call node) {
   const Integers ends = node.list("ends", 2);
   const Axes axes = node.has(3) || node.has("axes") ? Axes(node.list("axes", 3)) : all_axes(Axes(starts).size());
   const Integers steps = node.has(4) ? node.integers(4) : Integers(starts.size(), 1);
-  require(ends.size() == starts.size() && steps.size() == starts.size() && axes.size() == std::ssize(starts), "starts, ends, axes and steps differ in length");
+  require(ends.size() == starts.size() && steps.size() == starts.size() && axes.size() == std::ssize(starts),
+          "starts, ends, axes and steps differ in length");
   for (int index = 0; const int64_t axis : resolve_axes("Slice", axes, x.dim())) {
-    x = steps[index] < 0 ? slice_backwards(x, axis, starts[index], ends[index], steps[index]) : x.slice(axis, starts[index], ends[index], steps[index]);
+    x = steps[index] < 0 ? slice_backwards(x, axis, starts[index], ends[index], steps[index])
+                         : x.slice(axis, starts[index], ends[index], steps[index]);
     ++index;
   }
   return x;
@@ -94,14 +98,16 @@ Tensor padded(Call node) {
   require(std::ssize(pads) == 2 * axes.size(), "{} pads do not fit {} axes", pads.size(), axes.size());
   Margins margins{.mode = static_cast<PadMode>(node.choice("mode", {"constant", "reflect", "edge", "wrap"}))};
   for (int index = 0; index < axes.size(); ++index) margins.set(axes[index], pads[index], pads[index + axes.size()]);
-  return pad(x, margins, node.has(2) && node[2].numel() > 0 ? Operand(node[2].reshape({})) : Operand(node.real("value", 0)));
+  return pad(x, margins,
+             node.has(2) && node[2].numel() > 0 ? Operand(node[2].reshape({})) : Operand(node.real("value", 0)));
 }
 
 Tensor depth_to_space(Call node) {
   const Tensor x = node[0];
   const int64_t side = node.get<int64_t>("blocksize");
   if (node.choice("mode", {"DCR", "CRD"}) == 1) return pixel_shuffle(x, side);
-  return pixel_shuffle(x.reshape({x.size(0), side, side, -1, x.size(2), x.size(3)}).permute({0, 3, 1, 2, 4, 5}).flatten(1, 3), side);
+  return pixel_shuffle(
+      x.reshape({x.size(0), side, side, -1, x.size(2), x.size(3)}).permute({0, 3, 1, 2, 4, 5}).flatten(1, 3), side);
 }
 
 Tensor space_to_depth(Call node) {
@@ -115,7 +121,9 @@ Tensor triangle(Call node) {
   return node.flag("upper", true) ? triu(node[0], diagonal) : tril(node[0], diagonal);
 }
 
-Tensor expand(Call node) { return node[0].expand(broadcast_shapes("Expand", node.where_it_is(0).shape(), Shape(node.integers(1)))); }
+Tensor expand(Call node) {
+  return node[0].expand(broadcast_shapes("Expand", node.where_it_is(0).shape(), Shape(node.integers(1))));
+}
 
 }  // namespace
 

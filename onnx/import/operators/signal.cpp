@@ -25,9 +25,12 @@ Tensor transform(const Tensor& x, int64_t length, int64_t outputs, bool inverse)
   margins.set(x.dim() - 2, 0, length - x.size(-2));
   const Tensors parts = unbind(pad(x, margins).to(DType::f64), -1);
   const TensorOptions there{.device = x.device()};
-  const Tensor turns = remainder(arange(length, there).unsqueeze(1) * arange(outputs, there), length).to(DType::f64) / length;
+  const Tensor turns =
+      remainder(arange(length, there).unsqueeze(1) * arange(outputs, there), length).to(DType::f64) / length;
   const Tensor angles = turns * (inverse ? 2 : -2) * std::numbers::pi;
-  const auto rotated = [&](const Tensor& part) { return std::array{matmul(part, cos(angles)), matmul(part, sin(angles))}; };
+  const auto rotated = [&](const Tensor& part) {
+    return std::array{matmul(part, cos(angles)), matmul(part, sin(angles))};
+  };
   auto [real, imaginary] = rotated(parts[0]);
   if (parts.size() == 2) {
     const auto [by_cosine, by_sine] = rotated(parts[1]);
@@ -38,7 +41,8 @@ Tensor transform(const Tensor& x, int64_t length, int64_t outputs, bool inverse)
 }
 
 Tensor discrete_transform(Call node) {
-  const int axis = resolve_axis("DFT", node.has(2) ? node.integer(2) : node.integer("axis", node.opset < 20 ? 1 : -2), node[0].dim());
+  const int axis = resolve_axis("DFT", node.has(2) ? node.integer(2) : node.integer("axis", node.opset < 20 ? 1 : -2),
+                                node[0].dim());
   const Tensor x = node[0].transpose(axis, -2);
   const bool inverse = node.flag("inverse");
   const bool is_half = node.flag("onesided");
@@ -55,7 +59,8 @@ Tensor short_time_transform(Call node) {
   const Tensor x = node[0];
   const int64_t step = node.integer(1);
   const int64_t length = node.has(3) ? node.integer(3) : node[2].numel();
-  require(x.dim() == 3 && step > 0 && length > 0 && length <= std::min(x.size(1), kLongest), "frames of {} every {} do not fit {}", length, step, x.shape());
+  require(x.dim() == 3 && step > 0 && length > 0 && length <= std::min(x.size(1), kLongest),
+          "frames of {} every {} do not fit {}", length, step, x.shape());
   const TensorOptions there{.device = node.device};
   Tensor frames = take(x, 1, arange(0, x.size(1) - length + 1, step, there).unsqueeze(1) + arange(length, there));
   if (node.has(2)) frames = frames * node[2].unsqueeze(1);
@@ -64,6 +69,8 @@ Tensor short_time_transform(Call node) {
 
 }  // namespace
 
-Importers signal_importers() { return {{"DFT", {"axis inverse onesided", discrete_transform}}, {"STFT", {"onesided", short_time_transform}}}; }
+Importers signal_importers() {
+  return {{"DFT", {"axis inverse onesided", discrete_transform}}, {"STFT", {"onesided", short_time_transform}}};
+}
 
 }  // namespace spool::onnx::imported

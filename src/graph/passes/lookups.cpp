@@ -31,7 +31,8 @@ class Regrouper {
   void run() {
     // The table's gradient is computed before the weight's, so taking it first lets both share one L' · G.
     for (int position = 0; position < std::ssize(list_); ++position) {
-      if (is_lookup(list_[position], Kind::scatter) && list_[position].reducer == Reducer::sum) regroup_scatter(position);
+      if (is_lookup(list_[position], Kind::scatter) && list_[position].reducer == Reducer::sum)
+        regroup_scatter(position);
     }
     for (int position = 0; position < std::ssize(list_); ++position) {
       if (list_[position].kind == Kind::matmul && !replacements_.contains(position)) regroup_product(position);
@@ -101,9 +102,8 @@ class Regrouper {
     }
     const Instruction& like = list_[position];
     const View sums = temporary(like, {rows, values.shape[1]});
-    replacements_[position] = {
-        Instruction::map(like, Program::identity(), {View::of(0.0)}, sums),
-        derived(like, Kind::scatter, {sums, with_width(index, values.shape[1]), values}, sums)};
+    replacements_[position] = {Instruction::map(like, Program::identity(), {View::of(0.0)}, sums),
+                               derived(like, Kind::scatter, {sums, with_width(index, values.shape[1]), values}, sums)};
     row_sums_.push_back({values, with_width(index, 1), sums, position});
     return sums;
   }

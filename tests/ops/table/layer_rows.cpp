@@ -46,33 +46,70 @@ std::vector<OpRow> layer_rows() {
   const InputSpec small = real({kBatch, 2, 4, 5});
   const Inputs step{real({kBatch, 4}), real({kBatch, 6})};
   return {
-recurrent<nn::RNN>("rnn", {sequence}, nn::RNNOptions{}),
-recurrent<nn::RNN>( "rnn_relu_in_full", {sequence, lengths(5), state}, nn::RNNOptions{.num_layers = 2, .nonlinearity = nn::Nonlinearity::relu, .bidirectional = true}),
-recurrent<nn::GRU>("gru", {sequence}, {}),
-recurrent<nn::GRU>("gru_without_bias", {real({kBatch, 5, 4})}, {.bias = false, .batch_first = true}),
-recurrent<nn::GRU>("gru_in_full", {sequence, lengths(5), state}, {.num_layers = 2, .bidirectional = true}),
-recurrent<nn::LSTM>("lstm", {sequence}, {}),
-recurrent<nn::LSTM>("lstm_of_one_step", {real({1, kBatch, 4})}, {.bias = false, .bidirectional = true}),
-recurrent<nn::LSTM>("lstm_in_full", {sequence, lengths(5), state, real({6})}, {.num_layers = 2, .bidirectional = true}),
-layer("Linear", {real({kBatch, 5})}, [] { return nn::Linear(5, 3); }),
-layer("Embedding", {indices(4, {kBatch, 6})}, [] { return nn::Embedding(4, 3); }),
-layer("PReLU", {signals}, [] { return nn::PReLU(4); }),
-layer("Conv1d", {signals}, [] { return nn::Conv1d(4, 2, 4, {.padding = Padding::same(), .padding_mode = PadMode::reflect}); }),
-layer("Conv3d", {real({kBatch, 2, 3, 4, 3})}, [] { return nn::Conv3d(2, 3, 2); }),
-layer("ConvTranspose2d", {small}, [] { return nn::ConvTranspose2d(2, 3, 4, {.stride = 2, .padding = 1}); }),
-layer("SeparableConv2d", {small}, [] { return nn::SeparableConv2d(2, 3, 3, {.padding = 1, .depth_multiplier = 2}); }),
-layer("BatchNorm1d", {signals}, [] { return nn::BatchNorm1d(4, {.track_running_stats = false}); }).with(kNoExport),
-layer("LayerNorm", {signals}, [] { return nn::LayerNorm(9); }),
-layer("RMSNorm", {signals}, [] { return nn::RMSNorm(9, {.eps = 1e-6}); }),
-layer("GroupNorm", {signals}, [] { return nn::GroupNorm(2, 4); }),
-layer("InstanceNorm", {signals}, [] { return nn::InstanceNorm1d(4, {.affine = true}); }),
-layer("RNNCell", step, [] { return nn::RNNCell(4, 6); }, [](auto& self, In x) -> Tensors { return {self(x[0], self(x[0], x[1]))}; }),
-layer("GRUCell", step, [] { return nn::GRUCell(4, 6); }, [](auto& self, In x) -> Tensors { return {self(x[0], x[1]), self(x[0])}; }),
-layer("LSTMCell", step, [] { return nn::LSTMCell(4, 6); }, [](auto& self, In x) -> Tensors { const auto [h, c] = self(x[0], {x[1], -x[1]}); return {h, c}; }),
-layer("MultiheadAttention", {sequence, real({3, kBatch, 6}), real({3, kBatch, 2}), real({5, 3})}, [] { return nn::MultiheadAttention(4, 2, {.kdim = 6, .vdim = 2}); }, [](auto& self, In x) -> Tensors { const auto [output, weights] = self(x[0], x[1], x[2], {.attn_mask = x[3]}); return {output, weights}; }),
-layer("MultiheadAttention_packed", {sequence, real({3, kBatch, 4})}, [] { return nn::MultiheadAttention(4, 2); }, [](auto& self, In x) -> Tensors { return {self.attend(x[0], x[1], x[1])}; }),
-layer("TransformerEncoderLayer", {real({kBatch, 5, 8}), lengths(5)}, [] { return nn::TransformerEncoderLayer(8, 2, {.dim_feedforward = 7, .dropout = 0, .activation = silu, .batch_first = true}); }, [](auto& self, In x) -> Tensors { return {self(x[0], {.key_padding_mask = arange(5, {.device = x[0].device()}) >= x[1].unsqueeze(1)})}; }),
-layer("TransformerEncoderLayer_causal", {real({5, kBatch, 8})}, [] { return nn::TransformerEncoderLayer(8, 2, {.dim_feedforward = 7, .dropout = 0, .activation = silu, .norm_first = true}); }, [](auto& self, In x) -> Tensors { return {self(x[0], {.is_causal = true})}; }),
+      recurrent<nn::RNN>("rnn", {sequence}, nn::RNNOptions{}),
+      recurrent<nn::RNN>(
+          "rnn_relu_in_full", {sequence, lengths(5), state},
+          nn::RNNOptions{.num_layers = 2, .nonlinearity = nn::Nonlinearity::relu, .bidirectional = true}),
+      recurrent<nn::GRU>("gru", {sequence}, {}),
+      recurrent<nn::GRU>("gru_without_bias", {real({kBatch, 5, 4})}, {.bias = false, .batch_first = true}),
+      recurrent<nn::GRU>("gru_in_full", {sequence, lengths(5), state}, {.num_layers = 2, .bidirectional = true}),
+      recurrent<nn::LSTM>("lstm", {sequence}, {}),
+      recurrent<nn::LSTM>("lstm_of_one_step", {real({1, kBatch, 4})}, {.bias = false, .bidirectional = true}),
+      recurrent<nn::LSTM>("lstm_in_full", {sequence, lengths(5), state, real({6})},
+                          {.num_layers = 2, .bidirectional = true}),
+      layer("Linear", {real({kBatch, 5})}, [] { return nn::Linear(5, 3); }),
+      layer("Embedding", {indices(4, {kBatch, 6})}, [] { return nn::Embedding(4, 3); }),
+      layer("PReLU", {signals}, [] { return nn::PReLU(4); }),
+      layer("Conv1d", {signals},
+            [] { return nn::Conv1d(4, 2, 4, {.padding = Padding::same(), .padding_mode = PadMode::reflect}); }),
+      layer("Conv3d", {real({kBatch, 2, 3, 4, 3})}, [] { return nn::Conv3d(2, 3, 2); }),
+      layer("ConvTranspose2d", {small}, [] { return nn::ConvTranspose2d(2, 3, 4, {.stride = 2, .padding = 1}); }),
+      layer("SeparableConv2d", {small},
+            [] { return nn::SeparableConv2d(2, 3, 3, {.padding = 1, .depth_multiplier = 2}); }),
+      layer("BatchNorm1d", {signals}, [] { return nn::BatchNorm1d(4, {.track_running_stats = false}); })
+          .with(kNoExport),
+      layer("LayerNorm", {signals}, [] { return nn::LayerNorm(9); }),
+      layer("RMSNorm", {signals}, [] { return nn::RMSNorm(9, {.eps = 1e-6}); }),
+      layer("GroupNorm", {signals}, [] { return nn::GroupNorm(2, 4); }),
+      layer("InstanceNorm", {signals}, [] { return nn::InstanceNorm1d(4, {.affine = true}); }),
+      layer(
+          "RNNCell", step, [] { return nn::RNNCell(4, 6); },
+          [](auto& self, In x) -> Tensors { return {self(x[0], self(x[0], x[1]))}; }),
+      layer(
+          "GRUCell", step, [] { return nn::GRUCell(4, 6); },
+          [](auto& self, In x) -> Tensors { return {self(x[0], x[1]), self(x[0])}; }),
+      layer(
+          "LSTMCell", step, [] { return nn::LSTMCell(4, 6); },
+          [](auto& self, In x) -> Tensors {
+            const auto [h, c] = self(x[0], {x[1], -x[1]});
+            return {h, c};
+          }),
+      layer(
+          "MultiheadAttention", {sequence, real({3, kBatch, 6}), real({3, kBatch, 2}), real({5, 3})},
+          [] { return nn::MultiheadAttention(4, 2, {.kdim = 6, .vdim = 2}); },
+          [](auto& self, In x) -> Tensors {
+            const auto [output, weights] = self(x[0], x[1], x[2], {.attn_mask = x[3]});
+            return {output, weights};
+          }),
+      layer(
+          "MultiheadAttention_packed", {sequence, real({3, kBatch, 4})}, [] { return nn::MultiheadAttention(4, 2); },
+          [](auto& self, In x) -> Tensors { return {self.attend(x[0], x[1], x[1])}; }),
+      layer(
+          "TransformerEncoderLayer", {real({kBatch, 5, 8}), lengths(5)},
+          [] {
+            return nn::TransformerEncoderLayer(
+                8, 2, {.dim_feedforward = 7, .dropout = 0, .activation = silu, .batch_first = true});
+          },
+          [](auto& self, In x) -> Tensors {
+            return {self(x[0], {.key_padding_mask = arange(5, {.device = x[0].device()}) >= x[1].unsqueeze(1)})};
+          }),
+      layer(
+          "TransformerEncoderLayer_causal", {real({5, kBatch, 8})},
+          [] {
+            return nn::TransformerEncoderLayer(
+                8, 2, {.dim_feedforward = 7, .dropout = 0, .activation = silu, .norm_first = true});
+          },
+          [](auto& self, In x) -> Tensors { return {self(x[0], {.is_causal = true})}; }),
   };
 }
 

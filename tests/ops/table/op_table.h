@@ -37,9 +37,9 @@ struct OpRow {
     kNoExport = 2,       ///< Exporting is refused.
     kNeedsElements = 4,  ///< An empty batch is an error.
     kIntegers = 8,       ///< It gives the same results on integer tensors.
- kRandom = 16, ///< PyTorch draws other numbers.
- kLaterOpset = 32, ///< It is exported at opset 20.
- kReadsValues = 64, ///< It waits for values, so a compiled function runs it in parts.
+    kRandom = 16,        ///< PyTorch draws other numbers.
+    kLaterOpset = 32,    ///< It is exported at opset 20.
+    kReadsValues = 64,   ///< It waits for values, so a compiled function runs it in parts.
   };
 
   std::string name;
@@ -47,7 +47,7 @@ struct OpRow {
   std::function<Subject()> make;
   int flags = kUsual;
 
- OpRow with(int other_flags) const { return {name, inputs, make, other_flags}; }
+  OpRow with(int other_flags) const { return {name, inputs, make, other_flags}; }
 };
 
 inline std::ostream& operator<<(std::ostream& stream, const OpRow& row) { return stream << row.name; }
@@ -60,13 +60,18 @@ inline OpRow several(std::string name, Inputs inputs, int flags, Tensors (*funct
   return {std::move(name), std::move(inputs), [=] { return Subject{function}; }, flags};
 }
 
-inline OpRow several(std::string name, Inputs inputs, Tensors (*function)(In)) { return several(std::move(name), std::move(inputs), kUsual, function); }
-
-inline OpRow op(std::string name, Inputs inputs, int flags, Tensor (*function)(In)) {
-  return {std::move(name), std::move(inputs), [=] { return Subject{[=](In x) { return Tensors{function(x)}; }}; }, flags};
+inline OpRow several(std::string name, Inputs inputs, Tensors (*function)(In)) {
+  return several(std::move(name), std::move(inputs), kUsual, function);
 }
 
-inline OpRow op(std::string name, Inputs inputs, Tensor (*function)(In)) { return op(std::move(name), std::move(inputs), kUsual, function); }
+inline OpRow op(std::string name, Inputs inputs, int flags, Tensor (*function)(In)) {
+  return {std::move(name), std::move(inputs), [=] { return Subject{[=](In x) { return Tensors{function(x)}; }}; },
+          flags};
+}
+
+inline OpRow op(std::string name, Inputs inputs, Tensor (*function)(In)) {
+  return op(std::move(name), std::move(inputs), kUsual, function);
+}
 
 // Each row has its counterpart in tests/reference/rows.py.
 std::vector<OpRow> elementwise_rows();
@@ -76,6 +81,5 @@ std::vector<OpRow> loss_rows();
 std::vector<OpRow> network_rows();
 std::vector<OpRow> spatial_rows();
 std::vector<OpRow> layer_rows();
-
 
 }  // namespace spool::testing

@@ -11,7 +11,8 @@ namespace {
 
 std::vector<OpRow> op_table() {
   std::vector<OpRow> all;
-  for (const auto rows : {elementwise_rows, shape_rows, reduction_rows, loss_rows, network_rows, spatial_rows, layer_rows}) {
+  for (const auto rows :
+       {elementwise_rows, shape_rows, reduction_rows, loss_rows, network_rows, spatial_rows, layer_rows}) {
     std::ranges::move(rows(), std::back_inserter(all));
   }
   return all;
@@ -146,9 +147,11 @@ TEST_P(EveryOp, ValuesAndGradientsArePyTorchs) {
   const Trial trial(row(), {.device = device(), .batch = 2});
   Tensors results = trial.outputs();
   StateDict given = trial.subject().module ? trial.subject().module->state_dict() : StateDict();
-  for (std::size_t index = 0; index < trial.inputs().size(); ++index) given.push_back({"#input" + std::to_string(index), trial.inputs()[index]});
+  for (std::size_t index = 0; index < trial.inputs().size(); ++index)
+    given.push_back({"#input" + std::to_string(index), trial.inputs()[index]});
   if (!has(OpRow::kNoGradient)) {
-    for (std::size_t index = 0; index < results.size(); ++index) given.push_back({"#seed" + std::to_string(index), weights_like(results[index])});
+    for (std::size_t index = 0; index < results.size(); ++index)
+      given.push_back({"#seed" + std::to_string(index), weights_like(results[index])});
     std::ranges::move(trial.grads(), std::back_inserter(results));
   }
   EXPECT_TRUE(matches_pytorch(row().name, given, results));
@@ -197,8 +200,8 @@ TEST_P(EveryOp, CompiledEqualsEager) {
 TEST_P(EveryOp, ExportsWithADynamicBatchAndImportsBack) {
   const Trial trial(row(), {.dtype = DType::f32, .device = device()});
   onnx::SaveOptions options{.module = trial.subject().module.get()};
- if (has(OpRow::kLaterOpset)) options.opset = 20;
- if (options.opset > onnx::newest_opset()) GTEST_SKIP();
+  if (has(OpRow::kLaterOpset)) options.opset = 20;
+  if (options.opset > onnx::newest_opset()) GTEST_SKIP();
   for (const InputSpec& spec : row().inputs) {
     options.inputs.push_back({"x" + std::to_string(options.inputs.size())});
     for (const int64_t size : spec.shape)
@@ -214,11 +217,11 @@ TEST_P(EveryOp, ExportsWithADynamicBatchAndImportsBack) {
   Export exported("op_" + row().name);
   ASSERT_NO_THROW(save(exported.model()));
   onnx::Model imported = onnx::load(exported.model());
- imported.to(device());
- for (const int64_t batch : {1, 3, 13}) {
+  imported.to(device());
+  for (const int64_t batch : {1, 3, 13}) {
     const Trial other(row(), {.dtype = DType::f32, .device = device(), .batch = batch});
     exported.expect(other.inputs(), other.outputs());
- EXPECT_TRUE(near(imported(other.inputs()), other.outputs(), 1e-5));
+    EXPECT_TRUE(near(imported(other.inputs()), other.outputs(), 1e-5));
   }
 }
 
