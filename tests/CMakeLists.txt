@@ -18,6 +18,13 @@ target_link_libraries(spool-rank-tests PRIVATE spool_test_support)
 add_executable(spool-test-probe formats/probe.cpp)
 target_link_libraries(spool-test-probe PRIVATE spool)
 
+add_library(spool_fuzz_target OBJECT fuzz/readers.cpp)
+target_link_libraries(spool_fuzz_target PUBLIC spool)
+if(SPOOL_SANITIZE MATCHES fuzzer)
+  add_executable(spool-fuzz)
+  target_link_libraries(spool-fuzz PRIVATE spool_fuzz_target -fsanitize=fuzzer)
+endif()
+
 # The C++ tests leave exported models here, with inputs and Spool's outputs, for ONNX Runtime to check.
 set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports)
 add_test(NAME clear_exports COMMAND ${CMAKE_COMMAND} -E rm -rf ${exports})

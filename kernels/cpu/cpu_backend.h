@@ -26,6 +26,7 @@ class CpuBackend final : public Backend {
   void matmul(const View& a, const View& b, const View& bias, const View& out) override;
   PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias) override;
   void convolve(const Convolution& convolution) override;
+  PreparedConvolution prepare_convolution(const Convolution& like) override;
   void max_pool(const Window& window, const View& input, const View& output, const View& positions) override;
   void average_pool(const Window& window, const View& input, const View& output) override;
   void average_pool_backward(const Window& window, const View& output_grad, const View& input_grad) override;

@@ -21,7 +21,7 @@ void multiply(const View& a, const View& b, const View& bias, const View& out);
 /// Packs `right`, which is as `Matrix` gives it, once for many products.
 PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias);
 
-/// The views are dense and channels-last.
-void convolve(const Convolution& convolution);
+/// Packs the weight, unless it is the result. The views are dense and channels-last.
+PreparedConvolution prepare_convolution(const Convolution& like);
 
 }  // namespace spool::cpu::onednn

@@ -53,6 +53,15 @@ void multiply_on_blas(const View& a, const View& b, const View& bias, const View
   });
 }
 
+/// The views are dense and channels-last.
+PreparedConvolution kernel_for(const Convolution& like) {
+  if (PreparedConvolution winograd = prepare_winograd(like)) return winograd;
+  if constexpr (onednn::kIsBuilt) {
+    if (on_onednn(like.input.dtype)) return onednn::prepare_convolution(like);
+  }
+  return blas::convolve;
+}
+
 /// Calls `body(first, count)` on parts of a recurrence's batch. Sequences are independent, so if each thread can take
 /// enough of them and keep the weights in its cache, it runs all their steps without ever waiting for another.
 /// Otherwise the threads share each step.
@@ -97,12 +106,23 @@ PreparedProduct CpuBackend::prepare_product(int64_t rows, const View& right, boo
 }
 
 void CpuBackend::convolve(const Convolution& convolution) {
-  const DType dtype = working_dtype(convolution.input.dtype);
-  const StagedConvolution staged(*this, convolution, dtype, channels_last());
-  auto run = blas::convolve;
-  if constexpr (onednn::kIsBuilt) run = on_onednn(dtype) ? onednn::convolve : run;
-  if (!try_winograd(staged.problem())) run(staged.problem());
+  const StagedConvolution staged(*this, convolution, working_dtype(convolution.input.dtype), channels_last());
+  kernel_for(staged.problem())(staged.problem());
   staged.write_back();
+}
+
+PreparedConvolution CpuBackend::prepare_convolution(const Convolution& like) {
+  const DType dtype = working_dtype(like.input.dtype);
+  const auto weight = std::make_shared<Staged>(Staged::input(*this, like.weight, dtype, channels_last()));
+  const auto stage = [this, dtype, weight](Convolution convolution) {
+    convolution.weight = weight->view();
+    return StagedConvolution(*this, convolution, dtype, channels_last());
+  };
+  return [stage, kernel = kernel_for(stage(like).problem())](const Convolution& convolution) {
+    const StagedConvolution staged = stage(convolution);
+    kernel(staged.problem());
+    staged.write_back();
+  };
 }
 
 void CpuBackend::recur(const Recurrence& recurrence) {

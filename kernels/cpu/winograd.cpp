@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <vector>
+#include <memory>
 
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/threads.h"
@@ -115,9 +116,9 @@ class Winograd {
         zeros_(std::max(inputs_, outputs_)) {}
 
   /// `filters` is [inputs, 3, 3, outputs] in memory.
-  void compute_output(const float* filters, bool flip) {
+  Planes transform_filters(const float* filters, bool flip) const {
     // Each panel of the transformed filters is contiguous, since it streams in from a far cache.
-    const Planes weights(kPlanes, inputs_ * outputs_ / width_, width_, false);
+    Planes weights(kPlanes, inputs_ * outputs_ / width_, width_, false);
     parallel_for(inputs_, kPlanes * outputs_, [&](int64_t begin, int64_t end) HWY_ATTR {
       for (int64_t input = begin; input < end; ++input) {
         for (int64_t panel = 0; panel < outputs_ / width_; ++panel) {
@@ -128,8 +129,12 @@ class Winograd {
         }
       }
     });
-    parallel_for(tiles_, work_per_tile(),
-                 [&](int64_t begin, int64_t end) HWY_ATTR { convolve_tiles(weights, begin, end); });
+    return weights;
+  }
+
+  /// `bias` may be null.
+  void compute_output(const Planes& weights, const float* bias) {
+    parallel_for(tiles_, work_per_tile(), [&](int64_t begin, int64_t end) HWY_ATTR { convolve_tiles(weights, bias, begin, end); });
   }
 
   /// Here the output is read: it holds its gradient. `filters` is [inputs, 3, 3, outputs] in memory.
@@ -157,6 +162,7 @@ class Winograd {
   static constexpr auto kOutputTransposed = transposed(Matrices::kOutput);
   static constexpr int kSide = kTile + 2;
   static constexpr int kPlanes = kSide * kSide;
+  static constexpr int kEvenPlane = kSide + 1;  ///< That of the point 1, which every pixel of a tile takes once.
 
   int64_t work_per_tile() const { return kPlanes * inputs_ * outputs_ / 8; }
 
@@ -191,7 +197,7 @@ class Winograd {
     return ceil_div(ceil_div(tiles, ceil_div(tiles, most)), 6) * 6;
   }
 
-  void convolve_tiles(const Planes& weights, int64_t begin, int64_t end) {
+  void convolve_tiles(const Planes& weights, const float* bias, int64_t begin, int64_t end) {
     const int64_t block = block_size(end - begin);
     const Planes from(kPlanes, block, inputs_);
     const Planes to(kPlanes, block, outputs_);
@@ -199,6 +205,7 @@ class Winograd {
     for (int64_t first = begin; first < end; first += block) {
       const int64_t count = std::min(block, end - first);
       transform_input(from, first, count);
+      for (int64_t row = 0; bias != nullptr && row < count; ++row) std::copy_n(bias, outputs_, to.at(kEvenPlane, row));
       for (int plane = 0; plane < kPlanes; ++plane) {
         for (int64_t panel = 0; panel < outputs_ / width_; ++panel) {
           PanelProduct{from.at(plane, 0),
@@ -208,9 +215,7 @@ class Winograd {
                        width_,
                        to.at(plane, 0) + panel * width_,
                        to.row_stride,
-                       inputs_,
-                       false}
-              .run(count, width_);
+                       inputs_, bias != nullptr && plane == kEvenPlane} .run(count, width_);
         }
       }
       for (int64_t row = 0; row < count; ++row) {
@@ -268,29 +273,31 @@ class Winograd {
 };
 
 template <int kTile>
-void convolve_with(const Convolution& convolution) {
-  Backend& backend = cpu_backend();
-  const auto& [pass, window, input, weight, output, bias] = convolution;
-  if (pass == ConvolutionPass::input) {
-    return Winograd<kTile>(output, input, 2 - window.height.padding).compute_output(weight.as<float>(), true);
-  }
+Winograd<kTile> winograd_for(const Convolution& convolution) {
+  const int padding = convolution.window.height.padding;
+  if (convolution.pass == ConvolutionPass::input) return {convolution.output, convolution.input, 2 - padding};
+  return {convolution.input, convolution.output, padding};
+}
+
+template <int kTile>
+PreparedConvolution prepare_with(const Convolution& like) {
   const Axes outputs_last{1, 2, 3, 0};
-  Winograd<kTile> winograd(input, output, window.height.padding);
-  if (pass == ConvolutionPass::output) {
-    winograd.compute_output(Staged::input(backend, weight, DType::f32, outputs_last).view().as<float>(), false);
-    if (bias.present()) backend.map(Program::of(Formula::add), {output, bias.unsqueeze(1).unsqueeze(2), output});
-    return;
+  if (like.pass == ConvolutionPass::weight) {
+    return [=](const Convolution& convolution) {
+      const Staged filters = Staged::output(cpu_backend(), convolution.weight, DType::f32, outputs_last);
+      winograd_for<kTile>(convolution).compute_filters(filters.view().as<float>());
+      filters.write_back();
+    };
   }
-  const Staged filters = Staged::output(backend, weight, DType::f32, outputs_last);
-  winograd.compute_filters(filters.view().as<float>());
-  filters.write_back();
+  const bool flip = like.pass == ConvolutionPass::input;
+  const Staged filters = Staged::input(cpu_backend(), like.weight, DType::f32, flip ? channels_last() : outputs_last);
+  const auto weights = std::make_shared<Planes>(winograd_for<kTile>(like).transform_filters(filters.view().as<float>(), flip));
+  return [weights](const Convolution& convolution) { winograd_for<kTile>(convolution).compute_output(*weights, convolution.bias.as<float>()); };
 }
 
 }  // namespace
 
-void winograd_kernel(const Convolution& convolution, int tile) {
-  (tile == 4 ? convolve_with<4> : convolve_with<2>)(convolution);
-}
+PreparedConvolution winograd_kernel(const Convolution& like, int tile) { return (tile == 4 ? prepare_with<4> : prepare_with<2>)(like); }
 
 }  // namespace spool::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -314,15 +321,15 @@ bool is_eligible(const Convolution& convolution) {
 
 }  // namespace
 
-bool try_winograd(const Convolution& convolution) {
-  if (!is_eligible(convolution)) return false;
+PreparedConvolution prepare_winograd(const Convolution& like) {
+  if (!is_eligible(like)) return nullptr;
   // Costs are in multiply-adds. Each thread goes through all the transformed filters at least once, and two of the
   // passes also transpose the filters.
-  const int64_t per_filter_value = (convolution.pass == ConvolutionPass::input ? 28 : 48) * available_threads();
-  const int64_t per_image_value = convolution.pass == ConvolutionPass::weight ? 28 : 14;
-  const Shape& images = convolution.pass == ConvolutionPass::input ? convolution.input.shape : convolution.output.shape;
-  const int64_t inputs = convolution.weight.shape[1];
-  const int64_t outputs = convolution.weight.shape[0];
+  const int64_t per_filter_value = (like.pass == ConvolutionPass::input ? 28 : 48) * available_threads();
+  const int64_t per_image_value = like.pass == ConvolutionPass::weight ? 28 : 14;
+  const Shape& images = like.pass == ConvolutionPass::input ? like.input.shape : like.output.shape;
+  const int64_t inputs = like.weight.shape[1];
+  const int64_t outputs = like.weight.shape[0];
   int64_t least_cost = images[0] * images[2] * images[3] * 9 * inputs * outputs;
   int best_tile = 0;
   for (const int tile : {2, 4}) {
@@ -335,8 +342,7 @@ bool try_winograd(const Convolution& convolution) {
       best_tile = tile;
     }
   }
-  if (best_tile != 0) HWY_DYNAMIC_DISPATCH(winograd_kernel)(convolution, best_tile);
-  return best_tile != 0;
+  return best_tile != 0 ? HWY_DYNAMIC_DISPATCH(winograd_kernel)(like, best_tile) : nullptr;
 }
 
 }  // namespace spool::cpu

@@ -4,8 +4,8 @@
 
 namespace spool::cpu {
 
-/// Computes a convolution by Winograd's method and returns true, if that is possible and expected to be faster. The
-/// views are dense and channels-last.
-bool try_winograd(const Convolution& convolution);
+/// A kernel on Winograd's method, if that is possible and expected to be faster, or else null. It holds the transformed
+/// weight, unless that is the result. The views are dense and channels-last.
+PreparedConvolution prepare_winograd(const Convolution& like);
 
 }  // namespace spool::cpu

@@ -59,6 +59,9 @@ struct Convolution {
   }
 };
 
+/// Computes convolutions that differ from one that was given earlier only in where their images are.
+using PreparedConvolution = std::function<void(const Convolution&)>;
+
 /// Cross entropy with class indices. All views are dense, and all but the targets are f32 or all f64.
 struct CrossEntropy {
   View logits;      ///< [rows, classes].
@@ -125,6 +128,11 @@ class Backend {
   virtual PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias) = 0;
 
   virtual void convolve(const Convolution& convolution) = 0;
+
+  /// Prepares many convolutions with one weight, which must not change meanwhile.
+  virtual PreparedConvolution prepare_convolution(const Convolution& /*like*/) {
+    return [this](const Convolution& convolution) { convolve(convolution); };
+  }
 
   /// Also stores, as i32, where in its image plane each maximum was found.
   virtual void max_pool(const Window& window, const View& input, const View& output, const View& positions) = 0;

@@ -20,6 +20,12 @@ Instruction Instruction::map(const Instruction& like, Program program, std::vect
           .stored_outputs = 1};
 }
 
+Convolution Instruction::as_convolution(std::span<const View> operands) const {
+  if (pass == ConvolutionPass::output) return {pass, window, operands[0], operands[1], operands[3], operands[2]};
+  if (pass == ConvolutionPass::input) return {pass, window, operands[3], operands[1], operands[0]};
+  return {pass, window, operands[0], operands[3], operands[1]};
+}
+
 void Instruction::run(std::span<const View> operands) const {
   Backend& backend = backend_of(device);
   switch (kind) {
@@ -30,11 +36,7 @@ void Instruction::run(std::span<const View> operands) const {
     case Kind::matmul:
       return backend.matmul(operands[0], operands[1], operands[2], operands[3]);
     case Kind::convolve:
-      if (pass == ConvolutionPass::output)
-        return backend.convolve({pass, window, operands[0], operands[1], operands[3], operands[2]});
-      if (pass == ConvolutionPass::input)
-        return backend.convolve({pass, window, operands[3], operands[1], operands[0]});
-      return backend.convolve({pass, window, operands[0], operands[3], operands[1]});
+      return backend.convolve(as_convolution(operands));
     case Kind::gather:
       return backend.gather(operands[0], axis, operands[1], operands[2]);
     case Kind::scatter:

@@ -36,6 +36,9 @@ void stack_independent_products(Graph& graph);
 /// Gathers small independent updates with one program, such as an optimizer's, into one kernel at the end.
 void batch_updates(Graph& graph);
 
+/// Keeps the unchanging weights of products and convolutions packed from run to run.
+void keep_packed_weights(Graph& graph);
+
 /// Packs a matrix once for all the small products that it is the right-hand side of.
 void share_packed_weights(Graph& graph);
 

@@ -25,6 +25,7 @@ Graph optimized(const Record& record, const Placement& placement, bool folds_con
   remove_dead_code(graph);
   stack_independent_products(graph);
   batch_updates(graph);
+  if (folds_constants) keep_packed_weights(graph);
   share_packed_weights(graph);
   return graph;
 }
@@ -121,7 +122,7 @@ void Plan::refresh_constants(const Record& record) {
 
 std::size_t Plan::kept_bytes() const {
   constexpr std::size_t kBytesPerInstruction = sizeof(Instruction) + 12 * sizeof(View);
-  std::size_t bytes = (graph_.instructions.size() + graph_.prologue.size()) * kBytesPerInstruction + constant_bytes_;
+  std::size_t bytes = (graph_.instructions.size() + graph_.prologue.size()) * kBytesPerInstruction + constant_bytes_ + graph_.packed_bytes;
   if (!replay_) return bytes;
   for (const MemoryPlan::Arena& arena : memory_.arenas) bytes += arena.bytes;
   return bytes + replay_->bytes();

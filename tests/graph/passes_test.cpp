@@ -131,9 +131,11 @@ TEST_P(Passes, ProductsOfALoopThatNeedNotWaitBecomeOne) {
     for (const Tensor& x : unbind(sequence)) outputs.push_back(head(h = tanh(from_input(x) + from_state(h))));
     return gradients({sum(square(stack(outputs)))}, all);
   });
-  EXPECT_EQ(count_of("f32[7, 40]", plan.text), 1) << plan.text;
-  EXPECT_EQ(count_of("f32[40, 9]", plan.text), 1) << plan.text;
-  EXPECT_GE(count_of("f32[40, 40]", plan.text), 9) << plan.text;
+  // What comes before this is done only when the weights change.
+  const std::string text = plan.text.substr(plan.text.find("(in"));
+  EXPECT_EQ(count_of("f32[7, 40]", text), 1) << text;
+  EXPECT_EQ(count_of("f32[40, 9]", text), 1) << text;
+  EXPECT_GE(count_of("f32[40, 40]", text), 9) << text;
 }
 
 TEST_P(Passes, ALookupInASmallTableGoesAfterItsProduct) {

@@ -1,3 +1,5 @@
+#include <memory>
+
 #include "kernels/common/plan_cache.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/onednn/primitive.h"
@@ -68,8 +70,7 @@ Plan make_plan(const Convolution& problem) {
   return plan(backward, backward.diff_weights_desc());
 }
 
-void run(const Plan& plan, const Convolution& problem) {
-  const Buffer packed(cpu_backend().allocator(), plan.packed_weight.get_size());
+void run(const Plan& plan, const Convolution& problem, const Buffer& packed) {
   if (problem.pass == ConvolutionPass::weight) {
     plan.convolution.run({{DNNL_ARG_SRC, plan.input, problem.input.data},
                           {DNNL_ARG_DIFF_DST, plan.output, problem.output.data},
@@ -79,8 +80,7 @@ void run(const Plan& plan, const Convolution& problem) {
     return;
   }
   const bool forward = problem.pass == ConvolutionPass::output;
-  plan.reorder.run(
-      {{DNNL_ARG_FROM, plan.weight, problem.weight.data}, {DNNL_ARG_TO, plan.packed_weight, packed.data()}});
+  
   plan.convolution.run({{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_SRC, plan.input, problem.input.data},
                         {DNNL_ARG_WEIGHTS, plan.packed_weight, packed.data()},
                         {DNNL_ARG_BIAS, plan.bias, problem.bias.data},
@@ -89,12 +89,21 @@ void run(const Plan& plan, const Convolution& problem) {
 
 }  // namespace
 
-void convolve(const Convolution& convolution) {
+PreparedConvolution prepare_convolution(const Convolution& like) {
   static PlanCache<Plan> plans(kCachedPlans);
   const LibraryCall scope;
-  const PlanKey key(convolution.pass, convolution.window, convolution.input, convolution.weight,
-                    convolution.bias.present(), available_threads());
-  guarded("conv2d", [&] { run(*plans.get(key, [&] { return make_plan(convolution); }), convolution); });
+  return guarded("conv2d", [&]() -> PreparedConvolution {
+    const PlanKey key(like.pass, like.window, like.input, like.weight, like.bias.present(), available_threads());
+    const auto plan = plans.get(key, [&] { return make_plan(like); });
+    const auto packed = std::make_shared<Buffer>(cpu_backend().allocator(), plan->packed_weight.get_size());
+    if (like.pass != ConvolutionPass::weight) {
+      plan->reorder.run({{DNNL_ARG_FROM, plan->weight, like.weight.data}, {DNNL_ARG_TO, plan->packed_weight, packed->data()}});
+    }
+    return [plan, packed](const Convolution& convolution) {
+      const LibraryCall run_scope;
+      guarded("conv2d", [&] { run(*plan, convolution, *packed); });
+    };
+  });
 }
 
 }  // namespace spool::cpu::onednn

@@ -63,11 +63,7 @@ class Folder {
   }
 
  private:
-  bool is_constant(const View& view) const {
-    if (!view.present()) return true;
-    const BufferInfo& info = graph_.info(view);
-    return info.role == Role::constant || (info.is_weight && usage_[buffer_of(view)].writes == 0);
-  }
+  bool is_constant(const View& view) const { return graph_.is_constant(view, usage_); }
 
   bool is_single_result(const View& view) const {
     return graph_.is_temporary(view) && usage_[buffer_of(view)].writes == 1;

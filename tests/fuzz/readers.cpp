@@ -1,0 +1,51 @@
+// A libFuzzer target for the reader that SPOOL_FUZZ_READER names. A reader may throw spool::Error, and nothing else.
+
+#include <spool/spool.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <map>
+
+using namespace spool;
+
+namespace {
+
+using Path = const std::filesystem::path&;
+
+void load_run(Path path) {
+  nn::Linear model(2, 1);
+  optim::Adam adam(model.parameters());
+  data::Loader loader(data::tensors(arange(5)), {.batch_size = 2, .shuffle = true});
+  load_checkpoint(path, model, adam, loader);
+}
+
+std::function<void(Path)> chosen_reader() {
+  const std::map<std::string, std::function<void(Path)>> readers{
+      {"onnx", [](Path path) { onnx::load(path); }},
+      {"safetensors", [](Path path) { load(path); }},
+      {"checkpoint", load_run},
+      {"npy", data::read_npy},
+      {"idx", data::read_idx},
+      {"cifar", [](Path path) { data::read_cifar({path}); }},
+      {"csv", [](Path path) { data::read_csv(path, {"a", "b"}); }},
+  };
+  const char* name = std::getenv("SPOOL_FUZZ_READER");
+  return readers.at(name != nullptr ? name : "");
+}
+
+}  // namespace
+
+// NOLINTNEXTLINE(readability-identifier-naming)
+extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* bytes, std::size_t size) {
+  static const auto read = chosen_reader();
+  static const std::filesystem::path path = "/proc/self/fd/" + std::to_string(memfd_create("input", 0));
+  std::ofstream(path, std::ios::binary).write(reinterpret_cast<const char*>(bytes), static_cast<std::streamsize>(size));
+  try {
+    read(path);
+  } catch (const Error&) {
+    return 0;
+  }
+  return 0;
+}

@@ -1,0 +1,60 @@
+"""Fuzzes readers from good files of their formats: run.py FUZZER SECONDS [READER...]."""
+
+import gzip
+import io
+import os
+import struct
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import safetensors.numpy
+
+import onnx
+
+TESTS = Path(__file__).parents[1]
+
+
+def npy(array):
+    file = io.BytesIO()
+    np.save(file, array)
+    return file.getvalue()
+
+
+def good_files():
+    models = (Path(onnx.__file__).parent / "backend/test/data").glob("*/*/model.onnx")
+    idx = struct.pack(">4B2I", 0, 0, 8, 2, 2, 3) + bytes(6)
+    return {
+        "onnx": [path.read_bytes() for path in models if path.stat().st_size < 4096],
+        "safetensors": [safetensors.numpy.save({"a": np.ones((2, 3), np.float32), "b": np.arange(2)}, {"k": "v"})],
+        "checkpoint": [(TESTS / "io/version1.ckpt").read_bytes()],
+        "npy": [npy(np.ones((2, 3), dtype, order)) for dtype in ("<f4", ">i8", "?", "<u2") for order in "CF"],
+        "idx": [idx, gzip.compress(idx)],
+        "cifar": [bytes(3073)],
+        "csv": [b'\xef\xbb\xbfa,"b",c\r\n1.5,"-2e3","x,""y"""\r\n'],
+    }
+
+
+def main(fuzzer, seconds, *readers):
+    seeds = good_files()
+
+    def fuzz(reader):
+        corpus = Path(fuzzer).parents[1] / "corpus" / reader
+        corpus.mkdir(parents=True, exist_ok=True)
+        for index, seed in enumerate(seeds[reader]):
+            (corpus / f"seed{index}").write_bytes(seed)
+        limits = [f"-max_total_time={seconds}", "-max_len=8192", "-timeout=10", "-malloc_limit_mb=256"]
+        environment = os.environ | {"SPOOL_FUZZ_READER": reader, "OMP_NUM_THREADS": "1"}
+        command = [fuzzer, corpus, *limits, f"-artifact_prefix={corpus}-"]
+        result = subprocess.run(command, env=environment, stderr=subprocess.PIPE, text=True, errors="replace")
+        print(f"{reader}:", *result.stderr.splitlines()[-60 if result.returncode else -1 :], sep="\n", flush=True)
+        return result.returncode == 0
+
+    with ThreadPoolExecutor(len(seeds)) as pool:
+        return 0 if all(list(pool.map(fuzz, readers or seeds))) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main(*sys.argv[1:]))
