@@ -45,7 +45,9 @@ def compare(tool: str, model: Path, batch: int, length: int, folder: Path) -> st
         return float(json.loads(subprocess.check_output([tool, "bench", model, *files, "--seconds", "1"]))["ms"])
 
     def theirs() -> float:
-        return 1e3 * statistics.median(timeit.repeat(lambda: session.run(None, inputs), number=1, repeat=3 + 30 // batch))
+        return 1e3 * statistics.median(
+            timeit.repeat(lambda: session.run(None, inputs), number=1, repeat=3 + 30 // batch)
+        )
 
     spool, peer = map(min, zip(*[(ours(), theirs()) for _ in range(TURNS)], strict=True))
     return f"| {model.stem} | {batch} | {spool:.3g} | {peer:.3g} | {peer / spool:.2f} | {difference:.0e} |"

@@ -44,6 +44,7 @@ struct PanelProduct {
     // Eight rows are better done as two fours than as a six and a two.
     for (; rows - row >= kMostRows && rows - row != 8; row += kMostRows) run_block<kMostRows, kVectors>(row);
     for (; rows - row >= 4; row += 4) run_block<4, kVectors>(row);
+    for (; rows - row >= 2; row += 2) run_block<2, kVectors>(row);
     for (; row < rows; ++row) run_block<1, kVectors>(row);
   }
 

@@ -6,6 +6,7 @@
 #include "kernels/cpu/blas.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/onednn.h"
+#include "kernels/cpu/packed_product.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/cpu/winograd.h"
 
@@ -96,6 +97,8 @@ void CpuBackend::matmul(const View& a, const View& b, const View& bias, const Vi
 }
 
 PreparedProduct CpuBackend::prepare_product(int64_t rows, const View& right, bool with_bias) {
+  constexpr int64_t kMostRowsOnOwnKernel = 64;
+  if (right.dtype == DType::f32 && rows <= kMostRowsOnOwnKernel) return pack_for_products(right);
   if constexpr (onednn::kIsBuilt) {
     if (on_onednn(right.dtype) && rows * right.shape.numel() > kTinyProduct) {
       return onednn::prepare_product(rows, Matrix(*this, right, right.dtype).view(), with_bias);

@@ -3,6 +3,7 @@
 #include <functional>
 #include <numeric>
 #include <type_traits>
+#include <utility>
 
 #include "kernels/common/convert.h"
 #include "kernels/cpu/simd_targets.h"
@@ -75,11 +76,42 @@ void apply(const Plane* arguments, const Plane& result, Extent extent) {
   }
 }
 
+/// Copies blocks of four by four floats from columns to rows, and returns the extent that those cover.
+Extent transpose_blocks([[maybe_unused]] const Plane& from, [[maybe_unused]] const Plane& to,
+                        [[maybe_unused]] Extent extent) {
+#if HWY_TARGET == HWY_SCALAR
+  return {0, 0};
+#else
+  const hn::Full128<float> tag;
+  const Extent covered{extent.rows / 4 * 4, extent.columns / 4 * 4};
+  const int64_t from_step = from.column_stride;
+  const int64_t to_step = to.row_stride;
+  for (int64_t column = 0; column < covered.columns; column += 4) {
+    const float* source = from.row<float>(0) + column * from_step;
+    float* destination = to.row<float>(0) + column;
+    for (int64_t row = 0; row < covered.rows; row += 4, source += 4, destination += 4 * to_step) {
+      const auto load = [&](int64_t index) HWY_ATTR { return hn::LoadU(tag, source + index * from_step); };
+      const auto store_two = [&](int64_t index, auto even, auto odd) HWY_ATTR {
+        hn::StoreU(hn::InterleaveLower(tag, even, odd), tag, destination + index * to_step);
+        hn::StoreU(hn::InterleaveUpper(tag, even, odd), tag, destination + (index + 1) * to_step);
+      };
+      const std::array lines{load(0), load(1), load(2), load(3)};
+      store_two(0, hn::InterleaveLower(tag, lines[0], lines[2]), hn::InterleaveLower(tag, lines[1], lines[3]));
+      store_two(2, hn::InterleaveUpper(tag, lines[0], lines[2]), hn::InterleaveUpper(tag, lines[1], lines[3]));
+    }
+  }
+  return covered;
+#endif
+}
+
 template <class From, class To>
 void move(const Plane& from, const Plane& to, Extent extent) {
   const int64_t from_step = from.column_stride;
   const int64_t to_step = to.column_stride;
-  for (int64_t row = 0; row < extent.rows; ++row) {
+  constexpr bool kCopiesFloats = std::is_same_v<From, float> && std::is_same_v<To, float>;
+  const bool transposes = kCopiesFloats && from_step > 1 && from.row_stride == 1 && to_step == 1;
+  const Extent done = transposes ? transpose_blocks(from, to, extent) : Extent{0, 0};
+  for (int64_t row = done.columns == extent.columns ? done.rows : 0; row < extent.rows; ++row) {
     const From* source = from.row<From>(row);
     To* destination = to.row<To>(row);
     if (from_step == 1 && to_step == 1) {
@@ -90,7 +122,7 @@ void move(const Plane& from, const Plane& to, Extent extent) {
 #pragma omp simd
       for (int64_t column = 0; column < extent.columns; ++column) destination[column] = value;
     } else {
-      for (int64_t column = 0; column < extent.columns; ++column) {
+      for (int64_t column = row < done.rows ? done.columns : 0; column < extent.columns; ++column) {
         destination[column * to_step] = convert<To>(source[column * from_step]);
       }
     }
@@ -124,11 +156,14 @@ struct Accumulator {
 
   static void along_rows(const Plane& values, const Plane& totals, Extent extent) {
     for (int64_t row = 0; row < extent.rows; ++row) {
+      // Two chains, since a fold must wait for the one before it.
       Vector partial = S::splat(kIdentity);
+      Vector other = partial;
       const T* source = values.row<T>(row);
       S::for_each_vector(extent.columns, [&](int64_t column, int count) HWY_ATTR {
-        partial = fold(partial, S::load(source + column, count, kIdentity));
+        other = std::exchange(partial, fold(other, S::load(source + column, count, kIdentity)));
       });
+      partial = fold(partial, other);
       Total& total = *totals.row<Total>(row);
       total = fold(total, fold_lanes(partial));
     }

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <vector>
 #include <memory>
+#include <vector>
 
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/threads.h"
@@ -15,6 +15,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/panel_product-inl.h"
+#include "kernels/cpu/winograd_planes-inl.h"
 
 // 3x3 convolutions with up to four times fewer multiplications. The output is cut into square tiles. Transformed, the
 // input under a tile has a value for each channel in each of 16 or 36 planes, and the convolution becomes one product
@@ -25,79 +26,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace spool::cpu::HWY_NAMESPACE {
 namespace {
-
-using S = Simd<float>;
-constexpr int64_t kLine = 16;  // Floats in a cache line.
-
-/// Calls `store(row, value)` with each element of `kMatrix · x`, where `load(column)` gives x. It skips zeros.
-template <const auto& kMatrix, class Load, class Store>
-HWY_INLINE void multiply_by(Load load, Store store) {
-  constexpr int kRows = kMatrix.size();
-  constexpr int kColumns = kMatrix[0].size();
-  S::Vector x[kColumns];
-#pragma GCC unroll 6
-  for (int column = 0; column < kColumns; ++column) x[column] = load(column);
-#pragma GCC unroll 6
-  for (int row = 0; row < kRows; ++row) {
-    S::Vector total = S::splat(0);
-    bool started = false;
-#pragma GCC unroll 6
-    for (int column = 0; column < kColumns; ++column) {
-      const float factor = kMatrix[row][column];
-      if (factor == 0) continue;
-      total = started ? total + S::splat(factor) * x[column] : S::splat(factor) * x[column];
-      started = true;
-    }
-    store(row, total);
-  }
-}
-
-/// `kMatrix · X · kMatrix'` for each channel, where `source` and `destination` give the address of the channels at a
-/// row-major position of X and of the result.
-template <const auto& kMatrix, class Source, class Destination>
-HWY_INLINE void transform(int64_t channels, Source source, Destination destination) {
-  constexpr int kRows = kMatrix.size();
-  constexpr int kColumns = kMatrix[0].size();
-  for (int64_t channel = 0; channel < channels; channel += S::kLanes) {
-    S::Vector halfway[kRows][kColumns];
-#pragma GCC unroll 6
-    for (int column = 0; column < kColumns; ++column) {
-      multiply_by<kMatrix>([&](int row)
-                               HWY_ATTR { return hn::LoadU(S::Tag(), source(row * kColumns + column) + channel); },
-                           [&](int row, S::Vector value) HWY_ATTR { halfway[row][column] = value; });
-    }
-#pragma GCC unroll 6
-    for (int row = 0; row < kRows; ++row) {
-      multiply_by<kMatrix>([&](int column) HWY_ATTR { return halfway[row][column]; },
-                           [&](int column, S::Vector value)
-                               HWY_ATTR { hn::StoreU(value, S::Tag(), destination(row * kRows + column) + channel); });
-    }
-  }
-}
-
-/// A matrix for each plane. Rows and planes are an odd number of cache lines apart, to spread them over the cache.
-class Planes {
- public:
-  Planes(int count, int64_t rows, int64_t columns, bool pad_rows = true)
-      : row_stride(pad_rows ? (columns / kLine | 1) * kLine : columns),
-        plane_stride_((ceil_div(rows * row_stride, kLine) | 1) * kLine),
-        memory_(cpu_backend().allocator(), count * plane_stride_ * sizeof(float)) {}
-
-  float* at(int plane, int64_t row) const {
-    return reinterpret_cast<float*>(memory_.data()) + plane * plane_stride_ + row * row_stride;
-  }
-
-  /// The address of one row, by plane.
-  auto row(int64_t index) const {
-    return [first = at(0, index), stride = plane_stride_](int plane) { return first + plane * stride; };
-  }
-
-  int64_t row_stride;
-
- private:
-  int64_t plane_stride_;
-  Buffer memory_;
-};
 
 template <int kTile>
 class Winograd {
@@ -121,12 +49,8 @@ class Winograd {
     Planes weights(kPlanes, inputs_ * outputs_ / width_, width_, false);
     parallel_for(inputs_, kPlanes * outputs_, [&](int64_t begin, int64_t end) HWY_ATTR {
       for (int64_t input = begin; input < end; ++input) {
-        for (int64_t panel = 0; panel < outputs_ / width_; ++panel) {
-          const float* first = filters + input * 9 * outputs_ + panel * width_;
-          transform<Matrices::kFilter>(
-              width_, [&](int tap) { return first + (flip ? 8 - tap : tap) * outputs_; },
-              weights.row(panel * inputs_ + input));
-        }
+        for (int64_t panel = 0; panel < outputs_ / width_; ++panel)
+          transform_filter(filters, flip, input, panel * width_, weights, panel * inputs_ + input);
       }
     });
     return weights;
@@ -134,24 +58,92 @@ class Winograd {
 
   /// `bias` may be null.
   void compute_output(const Planes& weights, const float* bias) {
-    parallel_for(tiles_, work_per_tile(), [&](int64_t begin, int64_t end) HWY_ATTR { convolve_tiles(weights, bias, begin, end); });
+    parallel_for(tiles_, work_per_tile(),
+                 [&](int64_t begin, int64_t end) HWY_ATTR { convolve_tiles(weights, bias, begin, end); });
   }
 
-  /// Here the output is read: it holds its gradient. `filters` is [inputs, 3, 3, outputs] in memory.
+  /// The same for few tiles: the filters are transformed piece by piece, and never leave the cache.
+  void stream_output(const float* filters, bool flip, const float* bias) {
+    constexpr int64_t kDepth = 32;
+    const Planes from = transform_all<&Winograd::transform_input>(inputs_);
+    parallel_for(outputs_ / width_, kWorkPerThread, [&](int64_t begin, int64_t end) HWY_ATTR {
+      const Planes weights(kPlanes, kDepth, width_, false);
+      const Planes to(kPlanes, tiles_, width_, false);
+      std::vector<float> discarded(outputs_);
+      for (int64_t column = begin * width_; column < end * width_; column += width_) {
+        for (int64_t row = 0; bias != nullptr && row < tiles_; ++row)
+          std::copy_n(bias + column, width_, to.at(kEvenPlane, row));
+        for (int64_t first = 0; first < inputs_; first += kDepth) {
+          const int64_t depth = std::min(kDepth, inputs_ - first);
+          for (int64_t row = 0; row < depth; ++row) transform_filter(filters, flip, first + row, column, weights, row);
+          for (int plane = 0; plane < kPlanes; ++plane) {
+            // The next piece's rows lie too far apart for the processor to foresee them.
+            for (int64_t next = first + kDepth + plane; next < std::min(first + 2 * kDepth, inputs_); next += kPlanes)
+              prefetch_filter(filters, next, column);
+            const bool adds = first > 0 || (bias != nullptr && plane == kEvenPlane);
+            PanelProduct{from.at(plane, 0) + first,
+                         from.row_stride,
+                         1,
+                         weights.at(plane, 0),
+                         width_,
+                         to.at(plane, 0),
+                         width_,
+                         depth,
+                         adds}
+                .run(tiles_, width_);
+          }
+        }
+        for (int64_t tile = 0; tile < tiles_; ++tile) {
+          const auto pixel = pixels<kTile>(output_, tile, 0, discarded.data());
+          transform<Matrices::kOutput>(width_, to.row(tile), [&](int position) { return pixel(position) + column; });
+        }
+      }
+    });
+  }
+
+  // In the next two the output is read: it holds its gradient. `filters` is [outputs, 3, 3, inputs] in memory.
+
   void compute_filters(float* filters) {
+    const int64_t width = PanelProduct::width_for(inputs_);
     std::vector<Planes> sums;
-    while (std::ssize(sums) < available_threads())
-      sums.emplace_back(kPlanes, inputs_ * outputs_ / width_, width_, false);
+    while (std::ssize(sums) < available_threads()) sums.emplace_back(kPlanes, inputs_ * outputs_ / width, width, false);
     const int64_t parts = std::ssize(sums);
     parallel_for(parts, work_per_tile() * tiles_ / parts, [&](int64_t begin, int64_t end) HWY_ATTR {
       for (int64_t part = begin; part < end; ++part)
         correlate_tiles(sums[part], tiles_ * part / parts, tiles_ * (part + 1) / parts);
     });
-    parallel_for(inputs_ * outputs_ / width_, kPlanes * width_, [&](int64_t begin, int64_t end) HWY_ATTR {
+    parallel_for(inputs_ * outputs_ / width, kPlanes * width, [&](int64_t begin, int64_t end) HWY_ATTR {
       for (int64_t row = begin; row < end; ++row) {
-        float* first = filters + row % inputs_ * 9 * outputs_ + row / inputs_ * width_;
         for (const Planes& other : std::span(sums).subspan(1)) add_row(sums[0], other, row);
-        transform<kFilterTransposed>(width_, sums[0].row(row), [&](int tap) { return first + tap * outputs_; });
+        restore_filter(sums[0], row, filters, row % outputs_, row / outputs_ * width);
+      }
+    });
+  }
+
+  /// The same for few tiles: each piece of the filters is summed whole, and transformed back at once.
+  void stream_filters(float* filters) {
+    constexpr int64_t kRows = 16;
+    const int64_t width = PanelProduct::width_for(inputs_);
+    const Planes from = transform_all<&Winograd::transform_input>(inputs_);
+    const Planes to = transform_all<&Winograd::transform_gradient>(outputs_);
+    parallel_for(inputs_ / width * outputs_ / kRows, kWorkPerThread, [&](int64_t begin, int64_t end) HWY_ATTR {
+      const Planes sums(kPlanes, kRows, width, false);
+      for (int64_t piece = begin; piece < end; ++piece) {
+        const int64_t output = piece * kRows % outputs_;
+        const int64_t input = piece * kRows / outputs_ * width;
+        for (int plane = 0; plane < kPlanes; ++plane) {
+          PanelProduct{to.at(plane, 0) + output,
+                       1,
+                       to.row_stride,
+                       from.at(plane, 0) + input,
+                       from.row_stride,
+                       sums.at(plane, 0),
+                       width,
+                       tiles_,
+                       false}
+              .run(kRows, width);
+        }
+        for (int64_t row = 0; row < kRows; ++row) restore_filter(sums, row, filters, output + row, input);
       }
     });
   }
@@ -182,11 +174,42 @@ class Winograd {
     return [found](int position) { return found[position]; };
   }
 
-  void transform_input(const Planes& planes, int64_t first, int64_t count) {
-    for (int64_t row = 0; row < count; ++row) {
-      transform<Matrices::kInput>(inputs_, pixels<kSide>(input_, first + row, padding_, zeros_.data()),
-                                  planes.row(row));
+  void transform_input(int64_t tile, const Planes& planes, int64_t row) {
+    transform<Matrices::kInput>(inputs_, pixels<kSide>(input_, tile, padding_, zeros_.data()), planes.row(row));
+  }
+
+  void transform_gradient(int64_t tile, const Planes& planes, int64_t row) {
+    transform<kOutputTransposed>(outputs_, pixels<kTile>(output_, tile, 0, zeros_.data()), planes.row(row));
+  }
+
+  template <auto kTransform>
+  Planes transform_all(int64_t channels) {
+    Planes planes(kPlanes, tiles_, channels);
+    parallel_for(tiles_, kPlanes * channels, [&](int64_t begin, int64_t end) HWY_ATTR {
+      for (int64_t tile = begin; tile < end; ++tile) (this->*kTransform)(tile, planes, tile);
+    });
+    return planes;
+  }
+
+  /// One input's filters for the panel of outputs from `column` on.
+  void transform_filter(const float* filters, bool flip, int64_t input, int64_t column, const Planes& planes,
+                        int64_t row) const {
+    const float* first = filters + input * 9 * outputs_ + column;
+    transform<Matrices::kFilter>(
+        width_, [&](int tap) { return first + (flip ? 8 - tap : tap) * outputs_; }, planes.row(row));
+  }
+
+  void prefetch_filter(const float* filters, int64_t input, int64_t column) const {
+    for (int64_t row = input * 9; row < input * 9 + 9; ++row) {
+      for (int64_t offset = 0; offset < width_; offset += 16)
+        __builtin_prefetch(filters + row * outputs_ + column + offset, 0, 2);
     }
+  }
+
+  /// One output's filters for the panel of inputs from `column` on.
+  void restore_filter(const Planes& sums, int64_t row, float* filters, int64_t output, int64_t column) const {
+    float* first = filters + output * 9 * inputs_ + column;
+    transform<kFilterTransposed>(sums.row_stride, sums.row(row), [&](int tap) { return first + tap * inputs_; });
   }
 
   /// Equal blocks that fit the second-level cache, unless the filters do not: then each pass over those must serve
@@ -204,7 +227,7 @@ class Winograd {
     std::vector<float> discarded(outputs_);
     for (int64_t first = begin; first < end; first += block) {
       const int64_t count = std::min(block, end - first);
-      transform_input(from, first, count);
+      for (int64_t row = 0; row < count; ++row) transform_input(first + row, from, row);
       for (int64_t row = 0; bias != nullptr && row < count; ++row) std::copy_n(bias, outputs_, to.at(kEvenPlane, row));
       for (int plane = 0; plane < kPlanes; ++plane) {
         for (int64_t panel = 0; panel < outputs_ / width_; ++panel) {
@@ -215,7 +238,9 @@ class Winograd {
                        width_,
                        to.at(plane, 0) + panel * width_,
                        to.row_stride,
-                       inputs_, bias != nullptr && plane == kEvenPlane} .run(count, width_);
+                       inputs_,
+                       bias != nullptr && plane == kEvenPlane}
+              .run(count, width_);
         }
       }
       for (int64_t row = 0; row < count; ++row) {
@@ -230,33 +255,28 @@ class Winograd {
     const Planes to(kPlanes, block, outputs_);
     for (int64_t first = begin; first < end; first += block) {
       const int64_t count = std::min(block, end - first);
-      transform_input(from, first, count);
-      for (int64_t row = 0; row < count; ++row) {
-        transform<kOutputTransposed>(outputs_, pixels<kTile>(output_, first + row, 0, zeros_.data()), to.row(row));
-      }
+      for (int64_t row = 0; row < count; ++row) transform_input(first + row, from, row);
+      for (int64_t row = 0; row < count; ++row) transform_gradient(first + row, to, row);
+      const int64_t width = sums.row_stride;
       for (int plane = 0; plane < kPlanes; ++plane) {
-        for (int64_t panel = 0; panel < outputs_ / width_; ++panel) {
-          PanelProduct{from.at(plane, 0),
-                       1,
-                       from.row_stride,
-                       to.at(plane, 0) + panel * width_,
-                       to.row_stride,
-                       sums.at(plane, panel * inputs_),
-                       width_,
-                       count,
+        for (int64_t panel = 0; panel < inputs_ / width; ++panel) {
+          PanelProduct{to.at(plane, 0), 1,
+                       to.row_stride,   from.at(plane, 0) + panel * width,
+                       from.row_stride, sums.at(plane, panel * outputs_),
+                       width,           count,
                        first > begin}
-              .run(inputs_, width_);
+              .run(outputs_, width);
         }
       }
     }
   }
 
-  void add_row(const Planes& total, const Planes& other, int64_t row) const {
+  static void add_row(const Planes& total, const Planes& other, int64_t row) {
     for (int plane = 0; plane < kPlanes; ++plane) {
       float* sum = total.at(plane, row);
       const float* term = other.at(plane, row);
 #pragma omp simd
-      for (int64_t column = 0; column < width_; ++column) sum[column] += term[column];
+      for (int64_t column = 0; column < total.row_stride; ++column) sum[column] += term[column];
     }
   }
 
@@ -280,24 +300,33 @@ Winograd<kTile> winograd_for(const Convolution& convolution) {
 }
 
 template <int kTile>
-PreparedConvolution prepare_with(const Convolution& like) {
-  const Axes outputs_last{1, 2, 3, 0};
+PreparedConvolution prepare_with(const Convolution& like, bool streams) {
   if (like.pass == ConvolutionPass::weight) {
-    return [=](const Convolution& convolution) {
-      const Staged filters = Staged::output(cpu_backend(), convolution.weight, DType::f32, outputs_last);
-      winograd_for<kTile>(convolution).compute_filters(filters.view().as<float>());
-      filters.write_back();
+    return [streams](const Convolution& each) {
+      auto* filters = each.weight.as<float>();
+      streams ? winograd_for<kTile>(each).stream_filters(filters) : winograd_for<kTile>(each).compute_filters(filters);
     };
   }
   const bool flip = like.pass == ConvolutionPass::input;
-  const Staged filters = Staged::input(cpu_backend(), like.weight, DType::f32, flip ? channels_last() : outputs_last);
-  const auto weights = std::make_shared<Planes>(winograd_for<kTile>(like).transform_filters(filters.view().as<float>(), flip));
-  return [weights](const Convolution& convolution) { winograd_for<kTile>(convolution).compute_output(*weights, convolution.bias.as<float>()); };
+  const Axes outputs_last{1, 2, 3, 0};
+  const auto filters = std::make_shared<Staged>(
+      Staged::input(cpu_backend(), like.weight, DType::f32, flip ? channels_last() : outputs_last));
+  if (streams) {
+    return [filters, flip](const Convolution& each) {
+      winograd_for<kTile>(each).stream_output(filters->view().as<float>(), flip, each.bias.as<float>());
+    };
+  }
+  const auto weights =
+      std::make_shared<Planes>(winograd_for<kTile>(like).transform_filters(filters->view().as<float>(), flip));
+  return
+      [weights](const Convolution& each) { winograd_for<kTile>(each).compute_output(*weights, each.bias.as<float>()); };
 }
 
 }  // namespace
 
-PreparedConvolution winograd_kernel(const Convolution& like, int tile) { return (tile == 4 ? prepare_with<4> : prepare_with<2>)(like); }
+PreparedConvolution winograd_kernel(const Convolution& like, int tile, bool streams) {
+  return (tile == 4 ? prepare_with<4> : prepare_with<2>)(like, streams);
+}
 
 }  // namespace spool::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -323,26 +352,30 @@ bool is_eligible(const Convolution& convolution) {
 
 PreparedConvolution prepare_winograd(const Convolution& like) {
   if (!is_eligible(like)) return nullptr;
-  // Costs are in multiply-adds. Each thread goes through all the transformed filters at least once, and two of the
-  // passes also transpose the filters.
-  const int64_t per_filter_value = (like.pass == ConvolutionPass::input ? 28 : 48) * available_threads();
+  // Costs are in multiply-adds. Unless the filters stream, each thread goes through all the transformed ones at least
+  // once.
   const int64_t per_image_value = like.pass == ConvolutionPass::weight ? 28 : 14;
   const Shape& images = like.pass == ConvolutionPass::input ? like.input.shape : like.output.shape;
   const int64_t inputs = like.weight.shape[1];
   const int64_t outputs = like.weight.shape[0];
+  const int64_t narrower = std::min(inputs, outputs);
   int64_t least_cost = images[0] * images[2] * images[3] * 9 * inputs * outputs;
   int best_tile = 0;
+  bool best_streams = false;
   for (const int tile : {2, 4}) {
     const int64_t tiles = images[0] * ceil_div(images[2], tile) * ceil_div(images[3], tile);
+    const bool streams = tiles <= std::min<int64_t>(128, narrower / 2) && narrower >= int64_t{64} * available_threads();
+    const int64_t per_filter_value = streams ? 16 : 32 * available_threads();
     const int64_t per_plane =
         (tiles + per_filter_value) * inputs * outputs + per_image_value * tiles * (inputs + outputs);
     const int64_t cost = per_plane * (tile + 2) * (tile + 2);
     if (cost < least_cost && tiles >= available_threads()) {
       least_cost = cost;
       best_tile = tile;
+      best_streams = streams;
     }
   }
-  return best_tile != 0 ? HWY_DYNAMIC_DISPATCH(winograd_kernel)(like, best_tile) : nullptr;
+  return best_tile != 0 ? HWY_DYNAMIC_DISPATCH(winograd_kernel)(like, best_tile, best_streams) : nullptr;
 }
 
 }  // namespace spool::cpu

@@ -93,7 +93,7 @@ struct Graph {
   std::vector<BufferInfo> buffers;  ///< The record's come first.
   std::vector<Instruction> instructions;
   std::vector<Instruction> prologue;  ///< Computes the constant buffers, whenever what they come from has changed.
-  std::size_t packed_bytes = 0;  ///< About how much the instructions keep of weights that they have packed.
+  std::size_t packed_bytes = 0;       ///< About how much the instructions keep of weights that they have packed.
 
   /// A new dense buffer.
   View add_buffer(BufferInfo::Role role, Device device, DType dtype, const Shape& shape, const Axes& order);
@@ -104,7 +104,8 @@ struct Graph {
   const BufferInfo& info(const View& view) const { return buffers[buffer_of(view)]; }
   /// Whether an absent view, a constant buffer, or a weight that no instruction writes.
   bool is_constant(const View& view, const std::vector<Usage>& usage) const {
-    return !view.present() || info(view).role == BufferInfo::Role::constant || (info(view).is_weight && usage[buffer_of(view)].writes == 0);
+    return !view.present() || info(view).role == BufferInfo::Role::constant ||
+           (info(view).is_weight && usage[buffer_of(view)].writes == 0);
   }
   bool is_temporary(const View& view) const { return info(view).role == BufferInfo::Role::temporary; }
   std::vector<Usage> usage(std::span<const Instruction> list) const;

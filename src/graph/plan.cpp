@@ -48,6 +48,11 @@ Plan::Plan(const Record& record, const Placement& placement, bool folds_constant
   usage_ = graph_.usage();
   memory_ = plan_memory(graph_);
   bindings_.addresses.resize(graph_.buffers.size());
+  // An arena takes the place of the many blocks that the op-by-op run left cached.
+  constexpr std::size_t kLargeArena = std::size_t{128} << 20;
+  for (const auto& [device, bytes] : memory_.arenas) {
+    if (static_cast<std::size_t>(bytes) > kLargeArena) backend_of(device).allocator().empty_cache();
+  }
 
   const std::vector<Usage> prologue_usage = graph_.usage(graph_.prologue);
   for (int buffer = 0; const Usage& usage : prologue_usage) {
@@ -122,7 +127,8 @@ void Plan::refresh_constants(const Record& record) {
 
 std::size_t Plan::kept_bytes() const {
   constexpr std::size_t kBytesPerInstruction = sizeof(Instruction) + 12 * sizeof(View);
-  std::size_t bytes = (graph_.instructions.size() + graph_.prologue.size()) * kBytesPerInstruction + constant_bytes_ + graph_.packed_bytes;
+  std::size_t bytes = (graph_.instructions.size() + graph_.prologue.size()) * kBytesPerInstruction + constant_bytes_ +
+                      graph_.packed_bytes;
   if (!replay_) return bytes;
   for (const MemoryPlan::Arena& arena : memory_.arenas) bytes += arena.bytes;
   return bytes + replay_->bytes();

@@ -39,7 +39,7 @@ constexpr FunctionOp kHardsigmoid{"hardsigmoid", kRamp, [](auto x) { return wher
 constexpr FunctionOp kHardswish{"hardswish", [](auto x) { return x * kRamp(x); },
                                 [](auto x) { return where(x <= -3, 0, where(x < 3, x / 3 + 0.5, 1)); }};
 
-constexpr auto kNormalShare = [](auto x) { return 0.5 * (erf(x / std::numbers::sqrt2) + 1); };
+constexpr auto kNormalShare = [](auto x) { return 0.5 * (erf(x * (1 / std::numbers::sqrt2)) + 1); };
 constexpr double kNormalPeak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
 constexpr FunctionOp kGelu{"gelu", [](auto x) { return x * kNormalShare(x); },
                            [](auto x) { return kNormalShare(x) + kNormalPeak * x * exp(-0.5 * square(x)); }};

@@ -25,6 +25,16 @@ void softmax_kernel(const Launch& launch) {
 
   const Program& exponential = program_of<2>([](Value value, Value peak) { return exp(value - peak); });
   backend.reduce({Program::identity(), arithmetic, x.shape, std::array{x, peaks.view()}}, Reducer::max, 1);
+  if (const View& out = launch.outputs[0]; !kLogarithm && out.dtype == arithmetic) {
+    // The result can hold the exponentials meanwhile, which spares computing them again.
+    const auto twice = [](Value value, Value peak) {
+      const Value power = exp(value - peak);
+      return std::array{power, power};
+    };
+    backend.reduce({program_of<2>(twice), arithmetic, x.shape, std::array{x, peaks.view(), out, totals.view()}, 1},
+                   Reducer::sum, 1);
+    return backend.map(Program::of(Formula::divide), {out, totals.view(), out});
+  }
   backend.reduce({exponential, arithmetic, x.shape, std::array{x, peaks.view(), totals.view()}}, Reducer::sum, 1);
   if (kLogarithm) backend.map(Program::of(Formula::log), {totals.view(), totals.view()});
   const auto normalize = [](Value value, Value peak, Value total) {

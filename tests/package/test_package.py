@@ -65,7 +65,9 @@ def test_only_spools_symbols_are_exported():
 def test_the_manuals_samples_compile(tmp_path):
     found = [(page, sample) for page in sorted(PROJECT.glob("docs/*.md")) for sample in samples(page)]
     assert len(found) > 15
-    functions = [f'#line 1 "{page.name}"\nvoid sample{index}() {{\n{sample}}}' for index, (page, sample) in enumerate(found)]
+    functions = [
+        f'#line 1 "{page.name}"\nvoid sample{index}() {{\n{sample}}}' for index, (page, sample) in enumerate(found)
+    ]
     (tmp_path / "samples.cpp").write_text("\n".join(functions))
     context = Path(__file__).with_name("manual.h")
     run("c++", "-std=c++20", "-fsyntax-only", "-I", PROJECT / "include", "-include", context, tmp_path / "samples.cpp")

@@ -80,7 +80,7 @@ void run(const Plan& plan, const Convolution& problem, const Buffer& packed) {
     return;
   }
   const bool forward = problem.pass == ConvolutionPass::output;
-  
+
   plan.convolution.run({{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_SRC, plan.input, problem.input.data},
                         {DNNL_ARG_WEIGHTS, plan.packed_weight, packed.data()},
                         {DNNL_ARG_BIAS, plan.bias, problem.bias.data},
@@ -97,7 +97,8 @@ PreparedConvolution prepare_convolution(const Convolution& like) {
     const auto plan = plans.get(key, [&] { return make_plan(like); });
     const auto packed = std::make_shared<Buffer>(cpu_backend().allocator(), plan->packed_weight.get_size());
     if (like.pass != ConvolutionPass::weight) {
-      plan->reorder.run({{DNNL_ARG_FROM, plan->weight, like.weight.data}, {DNNL_ARG_TO, plan->packed_weight, packed->data()}});
+      plan->reorder.run(
+          {{DNNL_ARG_FROM, plan->weight, like.weight.data}, {DNNL_ARG_TO, plan->packed_weight, packed->data()}});
     }
     return [plan, packed](const Convolution& convolution) {
       const LibraryCall run_scope;

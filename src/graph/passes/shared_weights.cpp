@@ -46,17 +46,20 @@ std::vector<Positions> products_by_weight(const Graph& graph) {
 bool can_pack(const Instruction& each) {
   if (backend_of(each.device).prefers_replay()) return false;
   if (each.kind == Instruction::Kind::convolve) return each.pass != ConvolutionPass::weight;
-  return each.kind == Instruction::Kind::matmul && each.outputs[0].shape.size() == 2 && each.inputs[0].is_dense({0, 1}) &&
-         (!each.inputs[2].present() || each.inputs[2].is_dense({0}));
+  return each.kind == Instruction::Kind::matmul && each.outputs[0].shape.size() == 2 &&
+         each.inputs[0].is_dense({0, 1}) && (!each.inputs[2].present() || each.inputs[2].is_dense({0}));
 }
 
 using Kernel = std::function<void(std::span<const View>)>;
 
 Kernel prepare(const Instruction& like, Backend& backend, std::span<const View> first) {
   if (like.kind == Instruction::Kind::convolve) {
-    return [&like, prepared = backend.prepare_convolution(like.as_convolution(first))](std::span<const View> views) { prepared(like.as_convolution(views)); };
+    return [&like, prepared = backend.prepare_convolution(like.as_convolution(first))](std::span<const View> views) {
+      prepared(like.as_convolution(views));
+    };
   }
-  return [prepared = backend.prepare_product(first[0].shape[0], first[1], first[2].present())](std::span<const View> views) { prepared(views[0], views[2], views[3]); };
+  return [prepared = backend.prepare_product(first[0].shape[0], first[1], first[2].present())](
+             std::span<const View> views) { prepared(views[0], views[2], views[3]); };
 }
 
 /// A weight that is packed at its first use, for the number of threads that there then are.
@@ -166,11 +169,14 @@ void keep_packed_weights(Graph& graph) {
     if (!can_pack(each) || !graph.is_constant(each.inputs[1], usage)) continue;
     const View& weight = each.inputs[1];
     const bool has_bias = each.inputs.size() > 2 && each.inputs[2].present();
-    std::shared_ptr<Packed>& packed = kept[PlanKey(each.pass, each.window, each.inputs[0], weight, weight.data, has_bias).bytes()];
+    std::shared_ptr<Packed>& packed =
+        kept[PlanKey(each.pass, each.window, each.inputs[0], weight, weight.data, has_bias).bytes()];
     if (!packed) {
       packed = std::make_shared<Packed>(Packed{each});
       graph.packed_bytes += weight.dense_bytes();
-      graph.prologue.push_back({.name = "drop the packed copy", .device = each.device, .inputs = {weight},
+      graph.prologue.push_back({.name = "drop the packed copy",
+                                .device = each.device,
+                                .inputs = {weight},
                                 .other = [packed](Backend&, std::span<const View>) { packed->kernel = nullptr; }});
     }
     each.kind = Instruction::Kind::other;
@@ -180,13 +186,15 @@ void keep_packed_weights(Graph& graph) {
 
 void share_packed_weights(Graph& graph) {
   for (const Positions& group : products_by_weight(graph)) {
-    const bool can_share = std::ranges::all_of(group, [&](int position) { return can_pack(graph.instructions[position]); });
+    const bool can_share =
+        std::ranges::all_of(group, [&](int position) { return can_pack(graph.instructions[position]); });
     if (!can_share) continue;
     const auto shared = std::make_shared<Packed>(Packed{graph.instructions[group[0]]});
     for (const int position : group) {
       Instruction& each = graph.instructions[position];
       each.kind = Instruction::Kind::other;
-      each.other = [shared, frees = position == group.back(), packs = position == group.front()](Backend& backend, std::span<const View> views) {
+      each.other = [shared, frees = position == group.back(), packs = position == group.front()](
+                       Backend& backend, std::span<const View> views) {
         if (packs) shared->kernel = nullptr;  // The last run may have thrown.
         shared->run(backend, views);
         if (frees) shared->kernel = nullptr;

@@ -1,0 +1,94 @@
+// Winograd's transforms, and the memory that they work on. Highway includes this file once for each instruction set.
+
+#if defined(SPOOL_WINOGRAD_PLANES_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPOOL_WINOGRAD_PLANES_INL_H
+#undef SPOOL_WINOGRAD_PLANES_INL_H
+#else
+#define SPOOL_WINOGRAD_PLANES_INL_H
+#endif
+
+#include "kernels/cpu/vector-inl.h"
+#include "src/core/backend.h"
+#include "src/core/layout.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace spool::cpu::HWY_NAMESPACE {
+
+/// Calls `store(row, value)` with each element of `kMatrix · x`, where `load(column)` gives x. It skips zeros.
+template <const auto& kMatrix, class Load, class Store>
+HWY_INLINE void multiply_by(Load load, Store store) {
+  using S = Simd<float>;
+  constexpr int kRows = kMatrix.size();
+  constexpr int kColumns = kMatrix[0].size();
+  S::Vector x[kColumns];
+#pragma GCC unroll 6
+  for (int column = 0; column < kColumns; ++column) x[column] = load(column);
+#pragma GCC unroll 6
+  for (int row = 0; row < kRows; ++row) {
+    S::Vector total = S::splat(0);
+    bool started = false;
+#pragma GCC unroll 6
+    for (int column = 0; column < kColumns; ++column) {
+      const float factor = kMatrix[row][column];
+      if (factor == 0) continue;
+      total = started ? total + S::splat(factor) * x[column] : S::splat(factor) * x[column];
+      started = true;
+    }
+    store(row, total);
+  }
+}
+
+/// `kMatrix · X · kMatrix'` for each channel, where `source` and `destination` give the address of the channels at a
+/// row-major position of X and of the result.
+template <const auto& kMatrix, class Source, class Destination>
+HWY_INLINE void transform(int64_t channels, Source source, Destination destination) {
+  using S = Simd<float>;
+  constexpr int kRows = kMatrix.size();
+  constexpr int kColumns = kMatrix[0].size();
+  for (int64_t channel = 0; channel < channels; channel += S::kLanes) {
+    S::Vector halfway[kRows][kColumns];
+#pragma GCC unroll 6
+    for (int column = 0; column < kColumns; ++column) {
+      multiply_by<kMatrix>([&](int row)
+                               HWY_ATTR { return hn::LoadU(S::Tag(), source(row * kColumns + column) + channel); },
+                           [&](int row, S::Vector value) HWY_ATTR { halfway[row][column] = value; });
+    }
+#pragma GCC unroll 6
+    for (int row = 0; row < kRows; ++row) {
+      multiply_by<kMatrix>([&](int column) HWY_ATTR { return halfway[row][column]; },
+                           [&](int column, S::Vector value)
+                               HWY_ATTR { hn::StoreU(value, S::Tag(), destination(row * kRows + column) + channel); });
+    }
+  }
+}
+
+/// A matrix for each plane. Rows and planes are an odd number of cache lines apart, to spread them over the cache.
+class Planes {
+ public:
+  Planes(int count, int64_t rows, int64_t columns, bool pad_rows = true)
+      : row_stride(pad_rows ? (columns / kLine | 1) * kLine : columns),
+        plane_stride_((ceil_div(rows * row_stride, kLine) | 1) * kLine),
+        memory_(cpu_backend().allocator(), count * plane_stride_ * sizeof(float)) {}
+
+  float* at(int plane, int64_t row) const {
+    return reinterpret_cast<float*>(memory_.data()) + plane * plane_stride_ + row * row_stride;
+  }
+
+  /// The address of one row, by plane.
+  auto row(int64_t index) const {
+    return [first = at(0, index), stride = plane_stride_](int plane) { return first + plane * stride; };
+  }
+
+  int64_t row_stride;
+
+ private:
+  static constexpr int64_t kLine = 16;  ///< Floats in a cache line.
+
+  int64_t plane_stride_;
+  Buffer memory_;
+};
+
+}  // namespace spool::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif
