@@ -15,3 +15,6 @@ add_executable(spool-bench-wide wide.cpp)
 target_include_directories(spool-bench-wide PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(spool-bench-wide PRIVATE spool fmt::fmt)
 target_compile_options(spool-bench-wide PRIVATE -O1)
+
+add_executable(spool-flat-memory flat_memory.cpp)
+target_link_libraries(spool-flat-memory PRIVATE spool fmt::fmt)

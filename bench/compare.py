@@ -8,6 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from chart import draw
 from peer_torch import WORKLOADS
 
 COLUMNS = ["Spool eager", "Spool compiled", "PyTorch eager", "JAX"]
@@ -29,6 +30,7 @@ def main() -> None:
     parser.add_argument("--dtype", choices=["f32", "bf16"], default="f32")
     parser.add_argument("--seconds", default="1", help="timed per row and turn")
     parser.add_argument("--turns", type=int, default=3, help="each side's best turn counts")
+    parser.add_argument("--chart", type=Path, help="also draw the ratios in this SVG file")
     args = parser.parse_intermixed_args()
     flags = ["--device", args.device, "--dtype", args.dtype, "--seconds", args.seconds]
 
@@ -50,6 +52,8 @@ def main() -> None:
         print(f"| `{workload}` |", " | ".join(cells + [f"{ratio:.2f}" for ratio in all_ratios[-1]]), "|", flush=True)
     means = [f"{statistics.geometric_mean(ratios):.2f}" for ratios in zip(*all_ratios, strict=True)]
     print("| Geometric mean | | | | |", " | ".join(means), "|")
+    if args.chart:
+        args.chart.write_text(draw(dict(zip(args.workloads, all_ratios, strict=True))), encoding="utf-8")
 
 
 if __name__ == "__main__":

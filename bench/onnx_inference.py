@@ -11,9 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from onnx import load_tensor, numpy_helper
 import onnxruntime
-
-import onnx
 
 TURNS = 3
 
@@ -38,7 +37,7 @@ def compare(tool: str, model: Path, batch: int, length: int, folder: Path) -> st
         np.save(file, array)
 
     subprocess.run([tool, "run", model, *files, "--out", folder], check=True)
-    output = onnx.numpy_helper.to_array(onnx.load_tensor(folder / "output_0.pb"))
+    output = numpy_helper.to_array(load_tensor(folder / "output_0.pb"))
     difference = abs(output - session.run(None, inputs)[0]).max()
 
     def ours() -> float:

@@ -20,7 +20,7 @@ int main() {
   Net model;
   optim::Adam adam(model.parameters(), {.lr = 0.02});
   while (loader.epoch() < 25) {
-    for (auto [x, y] : loader) adam.step(backward(cross_entropy(model(x), y)));
+    for (const auto& [x, y] : loader) adam.step(backward(cross_entropy(model(x), y)));
   }
 
   std::cout << "accuracy " << mean((argmax(model(points), 1) == labels).to(DType::f32)).item<float>() << '\n';

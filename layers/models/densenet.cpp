@@ -9,6 +9,7 @@ namespace {
 
 /// Layers whose result is appended to their input's channels.
 struct DenseLayer : Sequential {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): `append` calls a layer by its own type.
   Tensor operator()(const Tensor& x) { return cat({x, Sequential::operator()(x)}, 1); }
 };
 

@@ -43,6 +43,7 @@ inline Tensor global_mean(const Tensor& x) { return adaptive_avg_pool2d(x, 1).fl
 
 /// Layers in order, plus their input.
 struct Residual : Sequential {
+  // NOLINTNEXTLINE(bugprone-derived-method-shadowing-base-method): `append` calls a layer by its own type.
   Tensor operator()(const Tensor& x) { return x + Sequential::operator()(x); }
 };
 

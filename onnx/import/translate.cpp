@@ -32,7 +32,7 @@ struct Scope {
   }
 };
 
-std::shared_ptr<const Graph> translate_graph(const proto::GraphProto& source, Scope scope,
+std::shared_ptr<const Graph> translate_graph(const proto::GraphProto& source, Scope names,
                                              const Strings& more_inputs = {});
 
 Scope within(const std::shared_ptr<const Scope>& outer) {

@@ -84,7 +84,8 @@ void bench(const Settings& settings) {
   };
   const double first = time();
   std::vector<double> times;
-  for (double total = 0; total < settings.seconds || times.size() < 3; total += times.back()) times.push_back(time());
+  double total = 0;
+  while (total < settings.seconds || times.size() < 3) total += times.emplace_back(time());
   std::ranges::sort(times);
   fmt::print("{{\"first_run_s\": {:.3g}, \"ms\": {:.4g}, \"runs\": {}}}\n", first, 1000 * times[times.size() / 2],
              times.size());

@@ -152,7 +152,7 @@ void DataParallel::step(Backward pairs, std::optional<double> share) {
     is_used = buckets_->sum(pairs, share.value_or(1.0 / size()));
   } catch (...) {
     fall_out_of_step();
-    static_cast<void>(buckets_.release());  // Sums that are under way still write to them.
+    [[maybe_unused]] const Buckets* abandoned = buckets_.release();  // Sums that are under way still write to them.
     throw;
   }
   const OriginScope updates(Origin{});

@@ -43,6 +43,7 @@ class Lowering final : public Backend {
 
   void reduce(const ProgramCall& call, Reducer reducer, double scale) override {
     Instruction& instruction = add_program(Kind::reduce, call);
+    instruction.stored_outputs = call.stored_outputs;
     instruction.reducer = reducer;
     instruction.scale = scale;
   }

@@ -77,7 +77,8 @@ Tensor from_dlpack(DLManagedTensor* tensor) {
 
 DLManagedTensor* to_dlpack(const Tensor& tensor) {
   const View view = settled_view(tensor);
-  auto* loan = new Loan{{}, detach(tensor)};
+  auto* loan = new Loan;
+  loan->tensor = detach(tensor);
   TensorImpl& impl = loan->tensor.impl();
   impl.storage->is_shared_outside = true;
   const bool on_cuda = impl.device.kind() == Device::Kind::cuda;

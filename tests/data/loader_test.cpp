@@ -65,10 +65,10 @@ TEST(Loader, ShardsShareEachBatch) {
   std::vector<double> last_shares;
   for (int rank = 0; rank < 3; ++rank) {
     data::Loader shard(kNoisy, {.batch_size = 7, .shuffle = true, .seed = 0, .shard = {rank, 3}});
-    for (auto [x] : shard) parts[shard.position() - 1].push_back(x);
+    for (const auto& [x] : shard) parts[shard.position() - 1].push_back(x);
     last_shares.push_back(shard.share());
   }
-  for (auto [x] : whole) EXPECT_TRUE(near(cat(parts[whole.position() - 1]), x, 0));
+  for (const auto& [x] : whole) EXPECT_TRUE(near(cat(parts[whole.position() - 1]), x, 0));
   EXPECT_EQ(last_shares, (std::vector{0.5, 0.5, 0.0}));
 }
 

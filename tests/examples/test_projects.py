@@ -3,12 +3,11 @@
 import re
 
 import numpy as np
+import onnx
 import onnxruntime
 from PIL import Image
 from programs import run
 from safetensors.numpy import save_file
-
-import onnx
 
 RANDOM = np.random.default_rng(0)
 

@@ -30,7 +30,7 @@ int main(int argc, char** argv) try {
        [&] {
          const data::ImageFolder folder(input, {rest});
          data::Loader loader(folder, {.num_workers = 2});
-         for (auto [image, label] : loader)
+         for (const auto& [image, label] : loader)
            std::cout << label.item<int>() << ' ' << folder.path(loader.position() - 1).filename().string() << '\n';
        }},
       {"safetensors", [&] { save(output, load(input)); }},

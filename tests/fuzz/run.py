@@ -10,9 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import safetensors.numpy
-
 import onnx
+import safetensors.numpy
 
 TESTS = Path(__file__).parents[1]
 

@@ -42,6 +42,21 @@ TEST_P(Passes, ConvolutionBatchNormAndAHandWrittenEluAreTwoKernels) {
   EXPECT_EQ(count_of("conv2d + batch_norm on", plan.text), 1) << plan.text;
 }
 
+TEST_P(Passes, PackedWeightsFollowTheirSourceAndTheThreadCount) {
+  nn::Sequential model(nn::Conv2d(3, 32, 1), nn::Conv2d(32, 32, 3), nn::Flatten(),
+                       nn::Linear(int64_t{32} * 14 * 14, 70));
+  model.to(device());
+  const NoGrad inference;
+  auto f = compile([&](const Tensor& x) { return model(x); });
+  const int threads = get_num_threads();
+  for (int call = 0; call < 12; ++call) {
+    if (call % 3 == 0) model.parameters()[call / 3 * 2 % 6] *= -2;
+    set_num_threads(call == 7 ? 3 : threads);
+    const Tensor x = randn({5, 3, 16, 16}, on_device());
+    EXPECT_TRUE(near(f(x), model(x), 1e-4)) << call;
+  }
+}
+
 TEST_P(Passes, WeightsThatKeepChangingAreNotFolded) {
   const Tensor w = parameter(reals({0}));
   const Tensor x = reals({1});

@@ -66,7 +66,7 @@ struct Training {
   std::vector<float> run(int steps) {
     std::vector<float> losses;
     while (true) {
-      for (auto [x] : loader) {
+      for (const auto& [x] : loader) {
         const Tensor loss = mean(square(lstm(x).output - 0.5));
         adam.step(backward(loss));
         losses.push_back(loss.item<float>());

@@ -5,11 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 from onnx import TensorProto
 from tool import Refused, call, newest_opset, read_tensors, run_files
-
-import onnx
 
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 DTYPES = {

@@ -4,12 +4,11 @@ import json
 import os
 
 import numpy as np
+import onnx
 import pytest
 from onnx import AttributeProto, TensorProto, helper
 from onnx.helper import make_node
 from tool import Refused, call, make_model, run_model
-
-import onnx
 
 X = np.float32([1, -2, 3])
 

@@ -5,10 +5,9 @@ import os
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
-
-import onnx
 
 EXPORTS = Path(os.environ["SPOOL_TEST_EXPORTS"])
 MODELS = sorted(path.parent.name for path in EXPORTS.glob("*/model.onnx"))

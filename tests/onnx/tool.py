@@ -5,9 +5,8 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
-from onnx import helper, numpy_helper
-
 import onnx
+from onnx import helper, numpy_helper
 
 TOOL = Path(os.environ["SPOOL_TEST_BUILD"]) / "bin" / "spool-onnx"
 

@@ -19,7 +19,8 @@ TEST_P(LargeConvolutions, StayCloseToF64) {
   };
   for (const auto& [batch, inputs, outputs, height, width, padding] :
        {Sizes{9, 16, 16, 32, 28, 1}, Sizes{7, 32, 96, 23, 30, 0}, Sizes{5, 48, 64, 21, 17, 2},
-        Sizes{41, 128, 64, 7, 8, 1}, Sizes{700, 64, 128, 2, 2, 1}}) {
+        Sizes{41, 128, 64, 7, 8, 1}, Sizes{700, 64, 128, 2, 2, 1}, Sizes{7, 144, 192, 7, 6, 1},
+        Sizes{29, 256, 128, 2, 2, 1}}) {
     const Tensors values{randn({batch, inputs, height, width}), randn({outputs, inputs, 3, 3}), randn({outputs})};
     const auto results = [&, padding = padding](DType dtype, Device where) {
       Tensors x;

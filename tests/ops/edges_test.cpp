@@ -13,8 +13,11 @@ DEVICE_SUITE(Edges);
 
 TEST_P(Edges, FunctionsAreAccurateOverTheirWholeRange) {
   std::vector<double> values{0, kInf, -kInf, NAN, 1, -1, 88.9};
-  for (double size = 1e-30; size < 1e30; size *= size > 1e-3 && size < 100 ? 1.1 : 30)
+  double size = 1e-30;
+  while (size < 1e30) {
     values.insert(values.end(), {size, -size});
+    size *= size > 1e-3 && size < 100 ? 1.1 : 30;
+  }
   const auto expect_accurate = [&](Tensor (*ours)(const Tensor&), double (*exact)(double), const char* name) {
     for (const auto& [dtype, tolerance] : {std::pair{DType::f32, 1e-6}, {DType::f64, 4e-15}}) {
       const Tensor x = reals(values, {-1}, dtype);

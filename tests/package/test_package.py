@@ -47,7 +47,7 @@ def test_an_archive_that_is_unpacked_elsewhere(tmp_path):
     assert str(PROJECT) not in run("ldd", tmp_path / "build/app") + (tmp_path / "build/build.ninja").read_text()
 
 
-@pytest.mark.skipif("SPOOL_TEST_FETCH" not in os.environ, reason="it builds the library again; set SPOOL_TEST_FETCH")
+@pytest.mark.skipif("SPOOL_TEST_SLOW" not in os.environ, reason="it builds the library again; set SPOOL_TEST_SLOW")
 def test_fetch_content(tmp_path):
     commit = run("git", "rev-parse", "HEAD", cwd=PROJECT).strip()
     fetch = f"FetchContent_Declare(spool GIT_REPOSITORY {PROJECT.as_uri()} GIT_TAG {commit})"
