@@ -32,7 +32,7 @@ def read_tensors(folder, stem):
 def run_files(model, inputs, out, *flags):
     for stale in out.glob("output_*.pb"):
         stale.unlink()
-    call("run", model, *inputs, "--out", out, *flags)
+    call("run", model, *inputs, "--out", out, "--device", os.environ.get("SPOOL_TEST_DEVICE", "cpu"), *flags)
     return read_tensors(out, "output")[1]
 
 
