@@ -70,6 +70,8 @@ set_target_properties(spool PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PR
 target_compile_features(spool PUBLIC cxx_std_20)
 target_include_directories(spool PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:include>)
 target_compile_definitions(spool PRIVATE SPOOL_VERSION="${PROJECT_VERSION}")
+target_precompile_headers(spool PRIVATE <algorithm> <cmath> <filesystem> <functional> <map> <memory> <mutex> <optional>
+                          <span> <unordered_map> <vector> <fmt/ranges.h>)
 target_link_libraries(spool PRIVATE spool_cpu spool_onnx spool_formats Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(spool PRIVATE ${spool_link_options} LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 if(SPOOL_CXX_RUNTIME)

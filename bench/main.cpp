@@ -27,19 +27,24 @@ void report(const bench::Workload& workload, const bench::Setting& setting, doub
   // Compiling, and on a GPU capturing, is over after a few steps. Ranks must agree on the count, so the clock cannot
   // set it.
   const double milliseconds = bench::median_ms(step, setting.device, distributed::size() > 1 ? 0 : seconds, 8);
+  const spool::MemoryStats before = memory_stats(setting.device);
+  std::string profile;
+  if (explain) {
+    const spool::Profiler profiler;
+    step();
+    profile = profiler.table();
+  }
   if (distributed::rank() != 0) return;
   fmt::print(
-      R"({{"workload": "{}", "device": "{}", "dtype": "{}", "mode": "{}", "first_step_s": {:.2f}, "ms": {:.4f}}})"
+      R"({{"workload": "{}", "device": "{}", "dtype": "{}", "mode": "{}", "first_step_s": {:.2f}, "ms": {:.4f}, )"
+      R"("peak_mb": {}}})"
       "\n",
       workload.name, setting.device == spool::Device::cpu() ? "cpu" : "cuda", to_string(setting.dtype),
-      setting.compiled ? "compile" : "eager", first_step, milliseconds);
+      setting.compiled ? "compile" : "eager", first_step, milliseconds, before.peak_bytes / 1'000'000);
   std::fflush(stdout);
   if (!explain) return;
-  const auto before = memory_stats(setting.device).system_allocations;
-  const spool::Profiler profiler;
-  step();
-  fmt::print(stderr, "{}{} system allocations in a step\n", profiler.table(),
-             memory_stats(setting.device).system_allocations - before);
+  fmt::print(stderr, "{}{} system allocations in a step\n", profile,
+             memory_stats(setting.device).system_allocations - before.system_allocations);
   if (!plan) return;
   const spool::PlanReport built = plan();
   fmt::print(stderr, "{} ops in {} kernels{}, an arena of {:.1f} MB, built in {:.3f} s\n", built.ops, built.kernels,

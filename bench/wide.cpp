@@ -1,6 +1,6 @@
 // Times ops, layers, models, the loader and files, for wide.py to hold against PyTorch. Each line names a case, and
-// gives the shapes of its inputs. `spool-bench-wide FOLDER GROUP [PART OF A NAME]`; the folder has images, and takes
-// files.
+// gives the shapes of its inputs. `spool-bench-wide FOLDER DEVICE GROUP [PART OF A NAME]`; the folder has images, and
+// takes files.
 
 #include <fmt/ranges.h>
 #include <spool/spool.h>
@@ -17,6 +17,7 @@ using In = const std::vector<Tensor>&;
 using Shapes = std::vector<Shape>;
 
 std::filesystem::path folder;
+Device device;
 std::string wanted;
 
 bool is_wanted(const std::string& name) { return name.find(wanted) != std::string::npos; }
@@ -26,7 +27,7 @@ void report(const std::string& name, const std::string& variant, const Shapes& s
   std::vector<std::string> sizes;
   for (const Shape& shape : shapes) sizes.push_back(to_string(shape));
   fmt::print("{{\"name\": \"{}\", \"variant\": \"{}\", \"shapes\": [{}], \"ms\": {:.5g}}}\n", name, variant,
-             fmt::join(sizes, ", "), bench::median_ms(call, Device::cpu(), 0.1, 2));
+             fmt::join(sizes, ", "), bench::median_ms(call, device, 0.1, 2));
   std::fflush(stdout);
 }
 
@@ -35,7 +36,7 @@ void op(const std::string& name, const std::vector<Shapes>& sizes, Tensor (*func
   for (const Shapes& shapes : is_wanted(name) ? sizes : std::vector<Shapes>()) {
     for (const bool strided : {false, true}) {
       std::vector<Tensor> inputs;
-      for (const Shape& shape : shapes) inputs.push_back(parameter(rand(shape) + 0.01));
+      for (const Shape& shape : shapes) inputs.push_back(parameter(rand(shape, {.device = device}) + 0.01));
       if (strided) inputs[0] = parameter(inputs[0].transpose(-1, -2).contiguous().transpose(-1, -2));
       const std::string layout = strided ? "strided " : "";
       report(name, layout + "forward", shapes, [&] {
@@ -43,7 +44,7 @@ void op(const std::string& name, const std::vector<Shapes>& sizes, Tensor (*func
         function(inputs);
       });
       const Tensor example = function(inputs);
-      const Tensor seed = rand(example.shape());
+      const Tensor seed = rand(example.shape(), {.device = device});
       if (example.requires_grad())
         report(name, layout + "backward", shapes,
                [&] { static_cast<void>(gradients({function(inputs)}, inputs, {.seeds = {seed}})); });
@@ -55,7 +56,7 @@ void op(const std::string& name, const std::vector<Shapes>& sizes, Tensor (*func
 Tensor indices(int64_t limit, const Shape& shape) {
   static std::map<std::string, Tensor> made;
   Tensor& found = made[fmt::format("{}{}", limit, to_string(shape))];
-  return found.defined() ? found : found = randint(limit, shape);
+  return found.defined() ? found : found = randint(limit, shape, {.device = device});
 }
 
 void ops() {
@@ -73,7 +74,7 @@ void ops() {
   op("where", two, [](In x) { return where(x[0] > 0.5, x[0], x[1]); });
   op("clamp", one, [](In x) { return clamp(x[0], 0.2, 0.8); });
   op("dropout", one, [](In x) { return dropout(x[0]); });
-  op("randn", one, [](In x) { return randn(x[0].shape()); });
+  op("randn", one, [](In x) { return randn(x[0].shape(), {.device = device}); });
   op("sum_rows", one, [](In x) { return sum(x[0], 1); });
   op("sum_columns", one, [](In x) { return sum(x[0], 0); });
   op("var", one, [](In x) { return var(x[0], 1); });
@@ -124,7 +125,8 @@ void ops() {
 /// Compiled inference, and a compiled step of SGD on the mean output.
 template <class Call>
 void network(const std::string& name, const Shape& shape, nn::Module& module, Call call) {
-  const Tensor x = randn(shape);
+  const Tensor x = randn(shape, {.device = device});
+  module.to(device);
   optim::SGD sgd(module.parameters(), {.lr = 1e-9});
   auto step = compile([&] { sgd.step(backward(mean(call(x)))); }, {.plan_at_once = true});
   if (shape[0] > 1) report(name, "training", {shape}, [&] { step(); });
@@ -135,8 +137,14 @@ void network(const std::string& name, const Shape& shape, nn::Module& module, Ca
 }
 
 void layers() {
-  for (const Shape& shape :
-       Shapes{{50, 1, 16}, {50, 7, 100}, {500, 7, 100}, {50, 70, 100}, {30, 1, 600}, {30, 33, 600}, {10, 5, 2048}}) {
+  for (const Shape& shape : Shapes{{50, 1, 16},
+                                   {50, 7, 100},
+                                   {500, 7, 100},
+                                   {50, 70, 100},
+                                   {30, 1, 600},
+                                   {30, 33, 600},
+                                   {10, 5, 2048},
+                                   {20, 256, 64}}) {
     nn::LSTM lstm(shape[2], shape[2]);
     nn::GRU gru(shape[2], shape[2]);
     if (is_wanted("lstm")) network("lstm", shape, lstm, [&](const Tensor& x) { return lstm(x).output; });
@@ -184,11 +192,12 @@ void files() {
 
 int main(int argc, char** argv) {
   const std::map<std::string, void (*)()> groups{{"ops", ops}, {"layers", layers}, {"zoo", zoo}, {"files", files}};
-  if (argc < 3 || !groups.contains(argv[2])) {
-    fmt::print(stderr, "usage: spool-bench-wide FOLDER ops|layers|zoo|files [PART OF A NAME]\n");
+  if (argc < 4 || !groups.contains(argv[3])) {
+    fmt::print(stderr, "usage: spool-bench-wide FOLDER DEVICE ops|layers|zoo|files [PART OF A NAME]\n");
     return 1;
   }
   folder = argv[1];
-  if (argc > 3) wanted = argv[3];
-  groups.at(argv[2])();
+  device = Device::parse(argv[2]);
+  if (argc > 4) wanted = argv[4];
+  groups.at(argv[3])();
 }

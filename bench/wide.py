@@ -159,7 +159,7 @@ def peer_ms(group: str, case: dict[str, Any], folder: Path) -> float:
         call = op_call(name, variant, shapes)
     else:
         call = file_call(name, variant, folder) if group == "files" else network_call(name, variant, shapes[0])
-    return median_ms(call, "cpu", 0.1, warm_up=2)
+    return median_ms(call, torch.get_default_device().type, 0.1, warm_up=2)
 
 
 def write_photos(folder: Path) -> None:
@@ -175,14 +175,18 @@ def main() -> None:
     parser.add_argument("spool_bench_wide")
     parser.add_argument("group", choices=["ops", "layers", "zoo", "files"])
     parser.add_argument("part_of_a_name", nargs="?", default="")
-    args = parser.parse_args()
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
+    args = parser.parse_intermixed_args()
     keep_freed_memory()
+    if args.device == "cuda":
+        torch.set_default_device("cuda")
+        torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
     rows: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         if args.group == "files":
             write_photos(folder / "images/all")
-        output = subprocess.check_output([args.spool_bench_wide, folder, args.group, args.part_of_a_name])
+        output = subprocess.check_output([args.spool_bench_wide, folder, args.device, args.group, args.part_of_a_name])
         for case in map(json.loads, output.splitlines()):
             if HAS_TORCHVISION or args.group in ("ops", "layers") or case["name"] == "loader_tensors":
                 shape = "×".join(map(str, case["shapes"][0])) if case["shapes"] else ""

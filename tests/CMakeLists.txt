@@ -4,13 +4,14 @@ add_compile_options(-O0)  # The time goes to the library; this halves the time t
 spool_sources(support_sources support)
 add_library(spool_test_support STATIC ${support_sources})
 target_include_directories(spool_test_support PUBLIC ${PROJECT_SOURCE_DIR})
-target_compile_definitions(spool_test_support PUBLIC TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+target_compile_definitions(spool_test_support PRIVATE TESTS_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
 target_link_libraries(spool_test_support PUBLIC spool GTest::gtest)
 add_dependencies(spool_test_support spool_libraries)
 
 spool_sources(test_sources core ops ops/table autograd graph layers optim io data onnx)
 add_executable(spool-tests ${test_sources})
 target_link_libraries(spool-tests PRIVATE spool_test_support GTest::gtest_main)
+target_precompile_headers(spool-tests PRIVATE support/testing.h)
 
 # The Python tests start these.
 add_executable(spool-rank-tests distributed/ranks.cpp)
@@ -47,6 +48,6 @@ if(SPOOL_WITH_CUDA)
   spool_sources(kernel_test_sources kernels)
   add_executable(spool-kernel-tests ${kernel_test_sources})
   target_compile_definitions(spool-kernel-tests PRIVATE HOST_COMPILER="${CMAKE_CXX_COMPILER}" PROJECT_FOLDER="${PROJECT_SOURCE_DIR}")
-  target_link_libraries(spool-kernel-tests PRIVATE spool spool_cuda_codegen GTest::gtest_main ${CMAKE_DL_LIBS})
+  target_link_libraries(spool-kernel-tests PRIVATE spool spool_cpu spool_cuda_codegen GTest::gtest_main ${CMAKE_DL_LIBS})
   add_test(NAME cuda_kernels_without_gpu COMMAND spool-kernel-tests --gtest_brief=1)
 endif()

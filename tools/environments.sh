@@ -24,12 +24,14 @@ declare -A conda_tools=(
   [lint]="clang-tools=22 clang=22 ruff=0.16 mypy=2"
   [peer]="pytorch-cpu=2.14 numpy safetensors pillow"
   [jax]="jax jaxlib=*=cpu*"
+  [gpu_peer]="pytorch-gpu torchvision cuda-sanitizer-api numpy pillow"
 )
 declare -A pip_tools=(
   [test]="onnx==1.22.* onnxruntime pytest==9.* safetensors pillow"
   [lint]="clang-format==22.* clang-tidy==22.* ruff==0.16.* mypy==2.*"
   [peer]="torch numpy safetensors pillow"
   [jax]="jax"
+  [gpu_peer]="torch torchvision numpy pillow"
 )
 
 apt_install() {
@@ -101,7 +103,7 @@ use_mpi_settings() {
   export OMPI_MCA_hwloc_base_binding_policy=${OMPI_MCA_hwloc_base_binding_policy:-none}
 }
 
-# Takes "test", "lint", "peer" or "jax".
+# Takes "test", "lint", "peer", "jax" or "gpu_peer".
 use_tools() {
   local create=create_with_conda list=${conda_tools[$1]} packages folder
   if [[ $route == apt ]]; then create=create_with_pip list=${pip_tools[$1]}; fi

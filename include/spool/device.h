@@ -72,5 +72,10 @@ void set_num_threads(int count);
 bool allow_tf32();
 void set_allow_tf32(bool allow);
 
+/// Whether CUDA gives the same bits at every run, on one kind of GPU with the same libraries. It then neither times
+/// kernels to choose among them nor adds atomically, which costs speed. Off by default. The CPU always repeats.
+bool is_deterministic();
+void set_deterministic(bool deterministic);
+
 }  // namespace spool
 #pragma GCC visibility pop

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <array>
 #include <climits>
+#include <deque>
 #include <vector>
 
 #include "kernels/common/convert.h"
@@ -60,14 +61,25 @@ MPI_Datatype type_for(DType dtype) {
   return types.at(static_cast<int>(dtype));
 }
 
-/// Calls `send(address, count)` for pieces whose counts fit MPI's int.
-template <class Send>
-void in_pieces(const View& values, Send send) {
-  constexpr int64_t kMost = 1 << 27;
-  for (int64_t first = 0; first < values.shape.numel(); first += kMost) {
-    check(send(values.data + first * size_of(values.dtype),
-               static_cast<int>(std::min(kMost, values.shape.numel() - first))));
+// MPI allocates as much memory as it is given to reduce. For a few small pieces at a time, that memory is reused and
+// stays in cache; for whole buckets, the system would have to map it anew at each step.
+constexpr int64_t kPieceBytes = 1 << 20;
+constexpr std::size_t kPiecesUnderWay = 8;
+
+struct Piece {
+  void* data;
+  int count;
+  DType dtype;
+};
+
+std::vector<Piece> pieces_of(const View& values) {
+  const int64_t most = kPieceBytes / size_of(values.dtype);
+  std::vector<Piece> pieces;
+  for (int64_t first = 0; first < values.shape.numel(); first += most) {
+    pieces.push_back({values.data + first * size_of(values.dtype),
+                      static_cast<int>(std::min(most, values.shape.numel() - first)), values.dtype});
   }
+  return pieces;
 }
 
 class MpiJob final : public Job {
@@ -88,15 +100,13 @@ class MpiJob final : public Job {
   }
 
   void all_reduce(const View& values, Reducer reducer) override {
-    in_pieces(values, [&](void* data, int count) {
-      return MPI_Allreduce(MPI_IN_PLACE, data, count, type_for(values.dtype), operation_for(values.dtype, reducer),
-                           blocking_);
-    });
+    for (const auto& [data, count, dtype] : pieces_of(values))
+      check(MPI_Allreduce(MPI_IN_PLACE, data, count, type_for(dtype), operation_for(dtype, reducer), blocking_));
   }
 
   void broadcast(const View& values, int root) override {
-    in_pieces(values,
-              [&](void* data, int count) { return MPI_Bcast(data, count, type_for(values.dtype), root, blocking_); });
+    for (const auto& [data, count, dtype] : pieces_of(values))
+      check(MPI_Bcast(data, count, type_for(dtype), root, blocking_));
   }
 
   void all_gather(const View& own, const View& all) override {
@@ -106,21 +116,26 @@ class MpiJob final : public Job {
   }
 
   void start_sum(const View& values) override {
-    in_pieces(values, [&](void* data, int count) {
-      return MPI_Iallreduce(MPI_IN_PLACE, data, count, type_for(values.dtype),
-                            operation_for(values.dtype, Reducer::sum), background_, &sums_.emplace_back());
-    });
+    std::ranges::copy(pieces_of(values), std::back_inserter(waiting_));
+    advance_sums();
   }
 
   // MPI makes progress only within its calls.
   void advance_sums() override {
-    int are_done = 0;
-    check(MPI_Testall(static_cast<int>(sums_.size()), sums_.data(), &are_done, MPI_STATUSES_IGNORE));
+    for (int is_done = 1; is_done != 0;) {
+      for (; !waiting_.empty() && under_way_.size() < kPiecesUnderWay; waiting_.pop_front()) {
+        const auto [data, count, dtype] = waiting_.front();
+        check(MPI_Iallreduce(MPI_IN_PLACE, data, count, type_for(dtype), operation_for(dtype, Reducer::sum),
+                             background_, &under_way_.emplace_back()));
+      }
+      if (under_way_.empty()) return;
+      check(MPI_Test(&under_way_.front(), &is_done, MPI_STATUS_IGNORE));
+      if (is_done != 0) under_way_.pop_front();
+    }
   }
 
   void finish_sums() override {
-    check(MPI_Waitall(static_cast<int>(sums_.size()), sums_.data(), MPI_STATUSES_IGNORE));
-    sums_.clear();
+    while (!under_way_.empty()) advance_sums();
   }
 
   bool is_open() const override {
@@ -158,7 +173,8 @@ class MpiJob final : public Job {
   // Ranks start their sums at different points among their other calls, so those have a communicator of their own.
   MPI_Comm blocking_ = MPI_COMM_NULL;
   MPI_Comm background_ = MPI_COMM_NULL;
-  std::vector<MPI_Request> sums_;
+  std::deque<Piece> waiting_;
+  std::deque<MPI_Request> under_way_;
 };
 
 }  // namespace

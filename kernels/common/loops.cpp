@@ -5,11 +5,6 @@
 namespace spool {
 namespace {
 
-int64_t broadcast_stride(const View& view, const Shape& shape, int axis) {
-  const int own_axis = axis - (shape.size() - view.shape.size());
-  return own_axis < 0 || view.shape[own_axis] == 1 ? 0 : view.strides[own_axis];
-}
-
 int64_t distinct_elements(const View& view) {
   int64_t count = 1;
   for (int axis = 0; axis < view.shape.size(); ++axis) count *= view.strides[axis] == 0 ? 1 : view.shape[axis];
@@ -17,6 +12,11 @@ int64_t distinct_elements(const View& view) {
 }
 
 }  // namespace
+
+int64_t broadcast_stride(const View& view, const Shape& shape, int axis) {
+  const int own_axis = axis - (shape.size() - view.shape.size());
+  return own_axis < 0 || view.shape[own_axis] == 1 ? 0 : view.strides[own_axis];
+}
 
 int64_t Loops::count(int first) const {
   int64_t product = 1;

@@ -25,6 +25,9 @@ struct Loops {
   PerOperand offsets(int64_t iteration, int first) const;
 };
 
+/// The step that a view takes along an axis of a shape to which it broadcasts.
+int64_t broadcast_stride(const View& view, const Shape& shape, int axis);
+
 /// Loops over `shape`, in the order in which the operand `leader` lies in memory.
 Loops plan_loops(const Shape& shape, std::span<const View> operands, int leader);
 

@@ -8,6 +8,20 @@
 namespace spool {
 namespace {
 
+/// Which times a loop visits.
+struct Times {
+  int64_t first;
+  int64_t direction;
+  int64_t count;
+
+  /// Those entries of a [time, ...] view, each shifted by `shift`.
+  View of(const View& sequence, int64_t shift) const {
+    View steps = sequence.narrow(0, first + shift, count);
+    steps.strides[0] *= direction;
+    return steps;
+  }
+};
+
 /// Builds a step's program together with its operands, and moves those along the sequence.
 class StepProgram {
  public:
@@ -31,6 +45,15 @@ class StepProgram {
     }
     const View& out = operands_.back();
     backend.pointwise({*program_, arithmetic_type(out.dtype), out.shape, operands_});
+  }
+
+  /// `left` is read one step behind.
+  StepLoop loop(const Times& times, const View& left, const View& right, const View& product) {
+    if (!program_) finish();
+    StepLoop loop{times.of(left, -times.direction), right, product, *program_, {}};
+    for (const auto& [view, time_shift] : inputs_)
+      loop.operands.push_back(is_sequence(view) ? times.of(view, time_shift) : view);
+    return loop;
   }
 
  private:
@@ -166,7 +189,7 @@ View or_zero(const View& view) { return view.present() ? view : View::of(0); }
 
 }  // namespace
 
-void recur_stepwise(Backend& backend, const Recurrence& r) {
+void recur_stepwise(Backend& backend, const Recurrence& r, const LoopKernel& at_once) {
   const int64_t batch = r.hidden.shape[1];
   const PreparedProduct product = backend.prepare_product(batch, r.weight.transposed(), false);
   const Staged initial = Staged::input(backend, r.initial_hidden);
@@ -175,13 +198,19 @@ void recur_stepwise(Backend& backend, const Recurrence& r) {
   StepProgram later;
   build_forward(first, r, from_state.view(), true);
   build_forward(later, r, from_state.view(), false);
-  for (int64_t step = 0; step < r.hidden.shape[0]; ++step) {
+  const int64_t steps = r.hidden.shape[0];
+  for (int64_t step = 0; step < steps; ++step) {
+    if (step == 1 && at_once) {
+      const Times rest{time_of(r, 1), r.reverse ? -1 : 1, steps - 1};
+      if (at_once(later.loop(rest, r.hidden, r.weight.transposed(), from_state.view()))) return;
+    }
     product(step == 0 ? initial.view() : r.hidden.select(0, time_of(r, step - 1)), {}, from_state.view());
     (step == 0 ? first : later).run(backend, time_of(r, step));
   }
 }
 
-void recur_backward_stepwise(Backend& backend, const Recurrence& r, const RecurrenceGradients& g) {
+void recur_backward_stepwise(Backend& backend, const Recurrence& r, const RecurrenceGradients& g,
+                             const LoopKernel& at_once) {
   const PreparedProduct product = backend.prepare_product(r.hidden.shape[1], r.weight, false);
   const Scratch through_weights(backend, r.hidden.dtype, g.initial_hidden.shape);
   backend.copy(or_zero(g.last_hidden), through_weights.view());
@@ -191,8 +220,13 @@ void recur_backward_stepwise(Backend& backend, const Recurrence& r, const Recurr
   StepProgram later;
   build_backward(first, r, g, through_weights.view(), true);
   build_backward(later, r, g, through_weights.view(), false);
-  for (int64_t step = r.hidden.shape[0] - 1; step >= 0; --step) {
+  const int64_t last = r.hidden.shape[0] - 1;
+  for (int64_t step = last; step >= 0; --step) {
     (step == 0 ? first : later).run(backend, time_of(r, step));
+    if (step == last && step > 1 && at_once) {
+      const Times middle{time_of(r, last - 1), r.reverse ? 1 : -1, last - 1};
+      if (at_once(later.loop(middle, g.from_state, r.weight, through_weights.view()))) step = 1;
+    }
     product(g.from_state.select(0, time_of(r, step)), {}, through_weights.view());
   }
   backend.map(Program::of(Formula::add), {g.initial_hidden, through_weights.view(), g.initial_hidden});

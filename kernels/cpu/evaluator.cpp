@@ -23,10 +23,29 @@ std::byte* thread_slots() {
 
 bool is_flat(const Plane& plane, Extent extent) { return plane.row_stride == plane.column_stride * extent.columns; }
 
+/// Whether no value of a tile passes through a slot: the program is one formula from memory to memory, or a reduction
+/// of its input as it lies.
+bool needs_no_slots(const ProgramCall& call, const Loops& loops, int stored_outputs) {
+  const Program& program = call.program;
+  const bool is_one_formula =
+      program.steps.size() == program.inputs.size() + 1 && program.steps[program.outputs[0]].kind == Kind::formula;
+  if (program.outputs.size() != 1 || (stored_outputs == 1 ? !is_one_formula : program.steps.size() != 1)) return false;
+  for (int operand = 0; operand < std::ssize(program.inputs) + stored_outputs; ++operand) {
+    const View& view = call.operands[operand];
+    const bool may_repeat = stored_outputs == 1 && operand < std::ssize(program.inputs);
+    const int64_t stride = loops.strides[0][operand];
+    if (!(view.literal || view.dtype == call.arithmetic) || !(stride == 1 || (stride == 0 && may_repeat))) return false;
+  }
+  return true;
+}
+
 }  // namespace
 
-Tiling::Tiling(const Loops& loops, DType arithmetic) : loops_(loops) {
-  const int64_t capacity = kTileBytes / size_of(arithmetic);
+Tiling::Tiling(const ProgramCall& call, const Loops& loops, int stored_outputs) : loops_(loops) {
+  int64_t capacity = kTileBytes / size_of(call.arithmetic);
+  // Larger tiles cost less to set up. Their rows are limited, since a reduction adds those in the arithmetic type.
+  if (loops.count() > capacity && needs_no_slots(call, loops, stored_outputs))
+    capacity = std::clamp(64 * loops.sizes[0], capacity, 8 * capacity);
   // Where an operand is transposed, a square tile uses all of each cache line that it touches.
   bool transposes = false;
   for (int operand = 0; operand < loops.operand_count; ++operand) {

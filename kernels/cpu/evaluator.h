@@ -15,7 +15,7 @@ class Tiling {
     Loops::PerOperand offsets;
   };
 
-  Tiling(const Loops& loops, DType arithmetic);
+  Tiling(const ProgramCall& call, const Loops& loops, int stored_outputs);
 
   int64_t count() const { return across_ * down_ * loops_.count(2); }
   int64_t elements_per_tile() const { return full_.rows * full_.columns; }

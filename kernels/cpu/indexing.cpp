@@ -29,6 +29,8 @@ void move_part(const Indexed& problem, Loops loops, int cut, int64_t begin, int6
   const int64_t value_step = loops.strides[0][kIndexedValues];
   const int64_t index_step = loops.strides[0][kIndexedIndex];
   const int64_t table_step = loops.strides[0][kIndexedTable];
+  const bool shares_indices = loops.rank > 1 && loops.strides[1][kIndexedIndex] == 0;
+  const Index* checked = nullptr;
   for (int64_t row = 0; row < loops.count(1); ++row) {
     const Loops::PerOperand offsets = loops.offsets(row, 1);
     const auto start = [&](int operand) { return offsets[operand] + begin * loops.strides[cut][operand]; };
@@ -39,6 +41,12 @@ void move_part(const Indexed& problem, Loops loops, int cut, int64_t begin, int6
       T* table_row = table + position(*index);
 #pragma omp simd
       for (int64_t column = 0; column < length; ++column) move(table_row[column], values[column]);
+    } else if (shares_indices && index_step == 1 && value_step == 1 && table_step == 0 && stride == 1) {
+      // As in a flip or a resize, where the indices need checking only once.
+      for (int64_t column = 0; column < (index != checked ? length : 0); ++column) position(index[column]);
+      checked = index;
+#pragma GCC unroll 8
+      for (int64_t column = 0; column < length; ++column) move(table[index[column]], values[column]);
     } else {
       for (int64_t column = 0; column < length; ++column) {
         move(table[column * table_step + position(index[column * index_step])], values[column * value_step]);

@@ -26,9 +26,10 @@ void CpuBackend::pointwise(const ProgramCall& call) {
   if (call.shape.numel() == 0) return;
   Loops loops = plan_loops(call.shape, call.operands, static_cast<int>(call.operands.size()) - 1);
   tile_transposition(loops);
-  const Tiling tiling(loops, call.arithmetic);
+  const int outputs = static_cast<int>(call.outputs().size());
+  const Tiling tiling(call, loops, outputs);
   parallel_for(tiling.count(), tiling.elements_per_tile() * call.program.cost(), [&](int64_t begin, int64_t end) {
-    Evaluator evaluator(call, loops, static_cast<int>(call.outputs().size()));
+    Evaluator evaluator(call, loops, outputs);
     for (int64_t tile = begin; tile < end; ++tile) evaluator.run(tiling[tile]);
   });
 }

@@ -60,7 +60,7 @@ void reduce_piece(const ProgramCall& call, Reducer reducer, Loops loops, const C
   loops.sizes[cut.loop] = size * (piece + 1) / cut.pieces - first;
   const auto accumulate = tile_kernels(call.arithmetic).accumulate[static_cast<int>(reducer)];
   const int out = loops.operand_count - 1;
-  const Tiling tiling(loops, call.arithmetic);
+  const Tiling tiling(call, loops, call.stored_outputs);
   Evaluator evaluator(call, loops, call.stored_outputs);
   for (int64_t index = 0; index < tiling.count(); ++index) {
     Tiling::Tile tile = tiling[index];

@@ -156,14 +156,22 @@ struct Accumulator {
 
   static void along_rows(const Plane& values, const Plane& totals, Extent extent) {
     for (int64_t row = 0; row < extent.rows; ++row) {
-      // Two chains, since a fold must wait for the one before it.
-      Vector partial = S::splat(kIdentity);
-      Vector other = partial;
+      // Four chains, since a fold must wait for the one before it.
       const T* source = values.row<T>(row);
-      S::for_each_vector(extent.columns, [&](int64_t column, int count) HWY_ATTR {
-        other = std::exchange(partial, fold(other, S::load(source + column, count, kIdentity)));
-      });
-      partial = fold(partial, other);
+      const auto load = [&](int64_t column, int count) HWY_ATTR { return S::load(source + column, count, kIdentity); };
+      Vector partial = S::splat(kIdentity);
+      int64_t done = 0;
+      if (extent.columns >= 4 * S::kLanes) {
+        std::array chains{partial, partial, partial, partial};
+        for (; done + 4 * S::kLanes <= extent.columns; done += 4 * S::kLanes) {
+#pragma GCC unroll 4
+          for (int chain = 0; chain < 4; ++chain)
+            chains[chain] = fold(chains[chain], load(done + chain * S::kLanes, S::kLanes));
+        }
+        partial = fold(fold(chains[0], chains[1]), fold(chains[2], chains[3]));
+      }
+      S::for_each_vector(extent.columns - done, [&](int64_t column, int count)
+                                                    HWY_ATTR { partial = fold(partial, load(done + column, count)); });
       Total& total = *totals.row<Total>(row);
       total = fold(total, fold_lanes(partial));
     }
@@ -175,15 +183,15 @@ struct Accumulator {
   }
 
   static void across_rows(const Plane& values, const Plane& totals, Extent extent) {
-    alignas(64) std::array<T, kTileBytes / sizeof(T)> partials;
-    S::for_each_vector(extent.columns, [&](int64_t column, int count) HWY_ATTR {
+    S::for_each_vector(extent.columns, [&](int64_t column, int count) HWY_ATTR __attribute__((always_inline)) {
       Vector partial = S::splat(kIdentity);
       for (int64_t row = 0; row < extent.rows; ++row) {
         partial = fold(partial, S::load(values.row<T>(row) + column, count, kIdentity));
       }
-      S::store(partial, &partials[column], S::kLanes);
+      std::array<T, S::kLanes> partials;
+      S::store(partial, partials.data(), S::kLanes);
+      into_row(partials.data(), totals.row<Total>(0) + column, count);
     });
-    into_row(partials.data(), totals.row<Total>(0), extent.columns);
   }
 
   static void run(const Plane& values, const Plane& totals, Extent extent) {

@@ -119,20 +119,18 @@ struct Simd {
 
   static HWY_INLINE Vector erf(Vector a) {
     if constexpr (sizeof(T) == 8) return each_lane(a, a, [](T x, T) { return std::erf(x); });
-    // Least-squares fits of erf(x) / x in x * x below 1, and of log(erfc(x)) from 1 to 4. The relative error is 2e-7.
-    const Vector size = hn::Min(magnitude(a), splat(4));
-    const Vector near = polynomial(
-        a * a, {7.88249745e-05, -0.000801885501, 0.00518931216, -0.0268543288, 0.112835974, -0.37612626, 1.12837911});
-    const Vector far = polynomial(
-        size, {0.000168765138, -0.00277339621, 0.0211368166, -0.101636477, -0.639840305, -1.12606847, -0.000592383847});
-    return choose(splat(1) < magnitude(a), hn::CopySign(splat(1) - hn::Exp(Tag(), far), a), a * near);
+    // A minimax fit of erf(x) / x in x * x, up to where a float rounds to 1. The relative error is 4e-7.
+    const Vector fit =
+        a * polynomial(a * a, {2.04602542e-06, 0.000284844151, 0.00377257208, 0.0527693674, 0.190594251, 1.12837915}) /
+        polynomial(a * a, {3.8047786e-05, 0.00116386331, 0.0149832422, 0.11418293, 0.502242488, 1});
+    return choose(either(splat(3.925) < magnitude(a), splat(1) < magnitude(fit)), hn::CopySign(splat(1), a), fit);
   }
 
   /// The coefficients start with that of the highest power.
-  static HWY_INLINE Vector polynomial(Vector x, const std::array<double, 7>& coefficients) {
+  static HWY_INLINE Vector polynomial(Vector x, const std::array<double, 6>& coefficients) {
     Vector total = splat(coefficients[0]);
-#pragma GCC unroll 6
-    for (int index = 1; index < 7; ++index) total = hn::MulAdd(total, x, splat(coefficients[index]));
+#pragma GCC unroll 5
+    for (int index = 1; index < 6; ++index) total = hn::MulAdd(total, x, splat(coefficients[index]));
     return total;
   }
 

@@ -20,7 +20,7 @@ struct Captured {
 };
 
 Event mark(cudaStream_t stream) {
-  Event event([](cudaEvent_t* created) { check(cudaEventCreateWithFlags(created, cudaEventDisableTiming)); });
+  Event event = make_event();
   check(cudaEventRecord(event.get(), stream));
   return event;
 }

@@ -12,10 +12,6 @@ constexpr std::size_t kCachedKernels = 4096;
 
 thread_local Lane* current_lane = nullptr;
 
-Stream make_stream() {
-  return Stream([](cudaStream_t* stream) { check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking)); });
-}
-
 Allocator::System device_memory(int device) {
   const auto allocate = [device](std::size_t bytes) -> void* {
     const OnDevice current(device);
@@ -59,6 +55,12 @@ Context::Context(int device)
   check(cudaGetDeviceProperties(&properties_, device));
 }
 
+ChipLimits Context::limits() const {
+  constexpr int kPortableClusterBlocks = 8;
+  return {properties_.multiProcessorCount, static_cast<int>(properties_.sharedMemPerBlockOptin),
+          properties_.clusterLaunch != 0 ? kPortableClusterBlocks : 1};
+}
+
 cudaStream_t Context::stream() const { return (is_capturing() ? current_lane->stream : stream_).get(); }
 Allocator& Context::allocator() { return is_capturing() ? current_lane->allocator : allocator_; }
 
@@ -80,12 +82,33 @@ Buffer Context::make_counters() {
 
 void Context::launch(const KernelLaunch& launch) {
   const OnDevice current(device_);
-  const auto kernel = kernels_.get(launch.key, [&] { return load(launch.source()); });
+  const auto kernel = kernels_.get(launch.key, [&] { return load(launch); });
   keep(kernel);
   if (launch.blocks > properties_.maxGridSize[0]) fail("CUDA", "a grid of {} blocks is too large", launch.blocks);
-  const dim3 grid(launch.blocks, launch.grid_rows);
+  cudaLaunchAttribute cluster{.id = cudaLaunchAttributeClusterDimension, .pad = {}, .val = {}};
+  cluster.val.clusterDim = {static_cast<unsigned>(launch.cluster_blocks), 1, 1};
+  const cudaLaunchConfig_t configuration{.gridDim = dim3(launch.blocks, launch.grid_rows),
+                                         .blockDim = dim3(kBlockThreads),
+                                         .dynamicSmemBytes = static_cast<std::size_t>(launch.shared_bytes),
+                                         .stream = stream(),
+                                         .attrs = &cluster,
+                                         .numAttrs = launch.cluster_blocks > 1 ? 1U : 0U};
   void* arguments = const_cast<int64_t*>(launch.arguments.data());
-  check(cudaLaunchKernel(kernel->function, grid, dim3(kBlockThreads), &arguments, 0, stream()));
+  check(cudaLaunchKernelExC(&configuration, kernel->function, &arguments));
+}
+
+float Context::milliseconds(const std::function<void()>& queue) const {
+  const auto record = [&](cudaEvent_t* event) {
+    check(cudaEventCreate(event));
+    check(cudaEventRecord(*event, stream()));
+  };
+  const Event start(record);
+  queue();
+  const Event stop(record);
+  check(cudaEventSynchronize(stop.get()));
+  float elapsed = 0;
+  check(cudaEventElapsedTime(&elapsed, start.get(), stop.get()));
+  return elapsed;
 }
 
 void Context::synchronize() {
@@ -101,13 +124,18 @@ void Context::unload(cudaLibrary_t library) {
   cudaLibraryUnload(library);
 }
 
-Context::Kernel Context::load(const std::string& source) {
-  const std::string code = cached_kernel(source, 10 * properties_.major + properties_.minor);
+Context::Kernel Context::load(const KernelLaunch& launch) {
+  const std::string code = cached_kernel(launch.source(), 10 * properties_.major + properties_.minor);
   Kernel kernel{decltype(Kernel::library)([&](cudaLibrary_t* library) {
                   check(cudaLibraryLoadData(library, code.data(), nullptr, nullptr, 0, nullptr, nullptr, 0));
                 }),
                 nullptr};
   check(cudaLibraryGetKernel(&kernel.function, kernel.library.get(), "kernel"));
+  // Beyond 48 KiB, a kernel has to ask.
+  if (launch.shared_bytes > 0) {
+    check(cudaKernelSetAttributeForDevice(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                          limits().shared_bytes, device_));
+  }
   void* variable = nullptr;
   void* record = nullptr;
   check(cudaLibraryGetGlobal(&variable, nullptr, kernel.library.get(), "fault_record"));

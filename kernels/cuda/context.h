@@ -42,6 +42,7 @@ class Context {
 
   int device() const { return device_; }
   const cudaDeviceProp& properties() const { return properties_; }
+  ChipLimits limits() const;
 
   // During a capture, these are the lane's.
 
@@ -60,6 +61,9 @@ class Context {
   /// Compiles the kernel at its first use.
   void launch(const KernelLaunch& launch);
 
+  /// How long the GPU takes over the work that `queue` gives it. This waits for that.
+  float milliseconds(const std::function<void()>& queue) const;
+
   /// Waits for the stream, and throws if a kernel has noted a fault since the last time.
   void synchronize();
 
@@ -71,7 +75,7 @@ class Context {
     cudaKernel_t function;
   };
 
-  Kernel load(const std::string& source);
+  Kernel load(const KernelLaunch& launch);
 
   int device_;
   cudaDeviceProp properties_{};

@@ -1,3 +1,4 @@
+#include <cstdlib>
 #include <memory>
 
 #include "kernels/common/doubling_sum.h"
@@ -6,7 +7,8 @@
 #include "kernels/cuda/capture.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cublas.h"
-#include "kernels/cuda/cudnn.h"
+#include "kernels/cuda/cudnn_convolutions.h"
+#include "kernels/cuda/cudnn_layers.h"
 #include "kernels/cuda/uploads.h"
 
 namespace spool::cuda {
@@ -15,7 +17,12 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int device, const Settings& settings)
-      : settings_(settings), context_(device), uploads_(context_), cublas_(context_), cudnn_(context_) {}
+      : settings_(settings),
+        context_(device),
+        uploads_(context_),
+        cublas_(context_),
+        convolutions_(context_, settings),
+        layers_(*this, context_, settings) {}
 
   std::string description() const override {
     const cudaDeviceProp& properties = context_.properties();
@@ -58,11 +65,11 @@ class CudaBackend final : public Backend {
   }
 
   void gather(const View& table, int axis, const View& index, const View& values) override {
-    context_.launch(plan_indexed("gather", table, axis, index, values));
+    context_.launch(plan_gather(table, axis, index, values));
   }
 
   void scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer) override {
-    context_.launch(plan_indexed(fmt::format("scatter<{}>", static_cast<int>(reducer)), table, axis, index, values));
+    context_.launch(plan_scatter(table, axis, index, values, reducer, settings_.is_deterministic()));
   }
 
   void cumsum(const View& input, const View& output) override { cumsum_by_doubling(*this, input, output); }
@@ -93,7 +100,7 @@ class CudaBackend final : public Backend {
     // cuDNN's f64 engines are channels-first.
     const DType dtype = convolution.input.dtype;
     const StagedConvolution staged(*this, convolution, dtype, dtype == DType::f64 ? all_axes(4) : channels_last());
-    cudnn_.convolve(staged.problem(), settings_.allow_tf32());
+    convolutions_.convolve(staged.problem());
     staged.write_back();
     if (convolution.bias.present()) {
       map(Program::of(Formula::add),
@@ -121,16 +128,30 @@ class CudaBackend final : public Backend {
     context_.launch(plan_cross_entropy("backward", problem, loss_grad, logits_grad));
   }
 
-  void recur(const Recurrence& recurrence) override { recur_stepwise(*this, recurrence); }
+  void recur(const Recurrence& recurrence) override { recur_stepwise(*this, recurrence, loop_kernel()); }
 
   void recur_backward(const Recurrence& recurrence, const RecurrenceGradients& gradients) override {
-    recur_backward_stepwise(*this, recurrence, gradients);
+    recur_backward_stepwise(*this, recurrence, gradients, loop_kernel());
   }
+
+  std::optional<WholeLayer> offer_layer(const LayerSizes& sizes) override {
+    return uses_step_loops_ ? std::nullopt : layers_.offer(sizes);
+  }
+
+  void run_layer(const WholeLayer& layer, const LayerCall& call) override { layers_.run(layer, call); }
 
   bool prefers_replay() const override { return true; }
   std::function<void()> capture(std::vector<ReplayTask> tasks) override { return capture_graph(context_, tasks); }
 
  private:
+  LoopKernel loop_kernel() {
+    return [this](const StepLoop& loop) {
+      const auto launch = uses_step_loops_ ? plan_step_loop(loop, context_.limits()) : std::nullopt;
+      if (launch) context_.launch(*launch);
+      return launch.has_value();
+    };
+  }
+
   void pool(std::string_view function, const Window& window, const View& from, const View& to, const View& positions) {
     const Staged source = Staged::input(*this, from, from.dtype, channels_last());
     context_.launch(plan_pool(function, window, source.view(), to, positions));
@@ -140,7 +161,10 @@ class CudaBackend final : public Backend {
   Context context_;
   Uploads uploads_;
   Cublas cublas_;
-  Cudnn cudnn_;
+  CudnnConvolutions convolutions_;
+  CudnnLayers layers_;
+  // Spool's own recurrent kernel has not run on a GPU, so it is used only on request.
+  bool uses_step_loops_ = std::getenv("SPOOL_CUDA_STEP_LOOPS") != nullptr;
 };
 
 }  // namespace

@@ -1,18 +1,12 @@
 #pragma once
 
-#include <cudnn_graph.h>
-
 #include <algorithm>
 #include <span>
 #include <vector>
 
-#include "kernels/cuda/handle.h"
+#include "kernels/cuda/cudnn_library.h"
 
 namespace spool::cuda {
-
-inline void check(cudnnStatus_t status) {
-  if (status != CUDNN_STATUS_SUCCESS) fail("conv2d", "cuDNN failed: {}", cudnnGetErrorString(status));
-}
 
 /// An object of cuDNN's graph API, which is set up attribute by attribute and then finalized.
 class Descriptor {

@@ -41,6 +41,15 @@ inline void check(cudaError_t status) {
   fail("CUDA", "{}", cudaGetErrorString(status));
 }
 
+inline Stream make_stream() {
+  return Stream([](cudaStream_t* stream) { check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking)); });
+}
+
+/// An event for ordering work, not for timing it.
+inline Event make_event() {
+  return Event([](cudaEvent_t* event) { check(cudaEventCreateWithFlags(event, cudaEventDisableTiming)); });
+}
+
 /// Makes a device the thread's current one while it lives.
 class OnDevice {
  public:

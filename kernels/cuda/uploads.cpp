@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::size_t kSlotBytes = std::size_t{4} << 20;
 constexpr std::size_t kMostSlots = 64;
+constexpr std::size_t kLeastSentAhead = std::size_t{256} << 10;
 
 }  // namespace
 
@@ -16,20 +17,34 @@ void Uploads::copy(const void* host, void* device, std::size_t bytes) {
   const std::scoped_lock lock(mutex_);
   for (std::size_t done = 0; done < bytes; done += kSlotBytes) {
     const std::size_t count = std::min(kSlotBytes, bytes - done);
-    const Slot& slot = ring_.emplace_back(take_slot());
+    Slot& slot = ring_.emplace_back(take_slot());
     std::memcpy(slot.memory.get(), static_cast<const std::byte*>(host) + done, count);
-    check(cudaMemcpyAsync(static_cast<std::byte*>(device) + done, slot.memory.get(), count, cudaMemcpyHostToDevice,
+    check(cudaMemcpyAsync(static_cast<std::byte*>(device) + done, send_ahead(slot, count), count, cudaMemcpyDefault,
                           context_.stream()));
     check(cudaEventRecord(slot.emptied.get(), context_.stream()));
   }
+}
+
+const void* Uploads::send_ahead(Slot& slot, std::size_t bytes) {
+  if (bytes < kLeastSentAhead) return slot.memory.get();
+  if (slot.landing.get() == nullptr) {
+    slot.landing = decltype(slot.landing)([](void** memory) {
+      if (cudaMalloc(memory, kSlotBytes) != cudaSuccess) cudaGetLastError();
+    });
+  }
+  // With the device's memory full, the piece waits for its turn on the host.
+  if (slot.landing.get() == nullptr) return slot.memory.get();
+  check(cudaMemcpyAsync(slot.landing.get(), slot.memory.get(), bytes, cudaMemcpyHostToDevice, bus_.get()));
+  check(cudaEventRecord(slot.landed.get(), bus_.get()));
+  check(cudaStreamWaitEvent(context_.stream(), slot.landed.get()));
+  return slot.landing.get();
 }
 
 Uploads::Slot Uploads::take_slot() {
   if (ring_.empty() ||
       (ring_.size() < kMostSlots && cudaEventQuery(ring_.front().emptied.get()) == cudaErrorNotReady)) {
     return {
-        decltype(Slot::memory)([](void** memory) { check(cudaHostAlloc(memory, kSlotBytes, cudaHostAllocDefault)); }),
-        Event([](cudaEvent_t* event) { check(cudaEventCreateWithFlags(event, cudaEventDisableTiming)); })};
+        decltype(Slot::memory)([](void** memory) { check(cudaHostAlloc(memory, kSlotBytes, cudaHostAllocDefault)); })};
   }
   check(cudaEventSynchronize(ring_.front().emptied.get()));
   Slot slot = std::move(ring_.front());

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -10,9 +11,11 @@
 #include "spool/device.h"
 #include "src/core/allocator.h"
 #include "src/core/cell.h"
+#include "src/core/error.h"
 #include "src/core/program.h"
 #include "src/core/reducer.h"
 #include "src/core/view.h"
+#include "src/core/whole_layer.h"
 #include "src/core/window.h"
 
 namespace spool {
@@ -147,6 +150,13 @@ class Backend {
   virtual void recur(const Recurrence& recurrence) = 0;
   virtual void recur_backward(const Recurrence& recurrence, const RecurrenceGradients& gradients) = 0;
 
+  /// How the back end would run a whole recurrent layer, if it does that better than `recur`.
+  virtual std::optional<WholeLayer> offer_layer(const LayerSizes& /*sizes*/) { return std::nullopt; }
+  /// Runs an offered layer; backward if the call has gradients. Two such calls must not run side by side.
+  virtual void run_layer(const WholeLayer& /*layer*/, const LayerCall& /*call*/) {
+    fail("recurrent layer", "its gradient must be computed on the device on which it ran");
+  }
+
   /// Whether a fixed sequence of kernels on fixed addresses is better launched through `capture`.
   virtual bool prefers_replay() const = 0;
 
@@ -192,6 +202,7 @@ class Settings {
  public:
   virtual ~Settings() = default;
   virtual bool allow_tf32() const = 0;
+  virtual bool is_deterministic() const = 0;
 };
 
 /// What libspool_cuda.so exports under the name `kCudaFactory`. The back end is never destroyed. Throws if the device

@@ -27,6 +27,9 @@ class Deferral {
   /// False if the kernels will never run. State on the host must then stay as it is.
   virtual bool runs_kernels() const { return true; }
 
+  /// Whether an op that is deferred now will run on the device of its tensors.
+  virtual bool keeps_devices() const { return false; }
+
   /// Whether it owns a reference to the storage.
   virtual bool holds(const Storage& storage) const = 0;
 };

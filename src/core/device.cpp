@@ -20,7 +20,10 @@ constexpr int kMaxCudaDevices = 64;
 
 struct ProcessSettings final : Settings {
   bool allow_tf32() const override { return tf32; }
+  bool is_deterministic() const override { return deterministic; }
+
   std::atomic<bool> tf32 = true;
+  std::atomic<bool> deterministic = false;
 };
 constinit ProcessSettings settings;
 
@@ -106,6 +109,13 @@ bool allow_tf32() { return settings.tf32; }
 void set_allow_tf32(bool allow) {
   Deferral::flush_active();
   settings.tf32 = allow;
+}
+
+bool is_deterministic() { return settings.deterministic; }
+
+void set_deterministic(bool deterministic) {
+  Deferral::flush_active();
+  settings.deterministic = deterministic;
 }
 
 }  // namespace spool

@@ -27,8 +27,7 @@ class Printer {
       return;
     }
     const int inner_axes = shape_.size() - axis - 1;
-    const std::string separator =
-        inner_axes == 0 ? ", " : "," + std::string(inner_axes, '\n') + std::string(axis + 1, ' ');
+    const std::string separator = inner_axes == 0 ? ", " : fmt::format(",{:\n<{}}{:{}}", "", inner_axes, "", axis + 1);
     stream << '[';
     for (const int64_t index : shown(shape_[axis])) {
       if (index > 0) stream << separator;

@@ -45,6 +45,7 @@ class Recording final : public Deferral {
   }
 
   bool holds(const Storage& storage) const override { return record_.holds(storage); }
+  bool keeps_devices() const override { return !library_.has_placement() && !Origin::current().device; }
 
  private:
   /// A thread has one recording at a time, and they share the record's capacity.

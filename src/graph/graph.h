@@ -38,6 +38,7 @@ struct Instruction {
   std::vector<View> inputs = {};
   std::vector<View> outputs = {};
   bool checks_data = false;  ///< It may find an error in its data, so it runs even if nobody reads its results.
+  bool takes_turns = false;  ///< It must not run beside another of which this is true.
 
   // For a pointwise program or a reduction; see ProgramCall.
   std::shared_ptr<const Program> program = nullptr;

@@ -149,6 +149,25 @@ class Lowering final : public Backend {
               });
   }
 
+  void run_layer(const WholeLayer& layer, const LayerCall& call) override {
+    const auto& [own, results, reserve, given, gradients] = call;
+    const bool is_backward = !gradients.empty();
+    std::vector<View> inputs(own.begin(), own.end());
+    std::vector<View> outputs(gradients.begin(), gradients.end());
+    std::vector<View>& kept = is_backward ? inputs : outputs;
+    kept.insert(kept.end(), {results.output, results.last_hidden, results.last_cell, reserve});
+    if (is_backward) inputs.insert(inputs.end(), {given.output, given.last_hidden, given.last_cell});
+    add_other(std::move(inputs), std::move(outputs), [layer, count = own.size()](Backend& backend, Operands views) {
+      const Operands rest = views.subspan(count);
+      LayerCall rebound{views.first(count), {rest[0], rest[1], rest[2]}, rest[3]};
+      if (rest.size() > 4) {
+        rebound.given = {rest[4], rest[5], rest[6]};
+        rebound.gradients = rest.last(count);
+      }
+      backend.run_layer(layer, rebound);
+    }).takes_turns = true;
+  }
+
   // An op's kernel calls none of these.
 
   std::string description() const override { unreachable(); }

@@ -155,6 +155,8 @@ void Replay::capture() {
       const bool written = index++ >= instruction.inputs.size();
       if (view.present()) touched.push_back({view.data, view.data + span_bytes(view), written});
     }
+    static constexpr std::byte kTurn{};
+    if (instruction.takes_turns) touched.push_back({&kTurn, &kTurn + 1, true});
     tasks.push_back({[&instruction, operands = std::move(operands)] { instruction.run(operands); }});
   }
   if (tasks.size() <= kMostTasksInLanes) assign_lanes(tasks, accesses);

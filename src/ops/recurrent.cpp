@@ -157,6 +157,22 @@ CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& fr
   return cell_step(kind, gates_of(from_input), gates_of(from_state), hidden, cell);
 }
 
+Tensors scanned_layer(Cell kind, std::span<const Tensor> inputs) {
+  const Tensor active = inputs[kLengths].defined() ? active_steps(inputs[kLengths], inputs[kSequence]) : Tensor();
+  // Padding may hold anything, even NaN, and must not reach the weights' gradients.
+  const auto masked = [&](const Tensor& sequence) { return active.defined() ? where(active, sequence, 0) : sequence; };
+  const Tensor x = masked(inputs[kSequence]);
+  std::array<Tensors, 3> parts;
+  for (auto own = inputs.subspan(kFirstWeight); !own.empty(); own = own.subspan(kWeightsPerDirection)) {
+    const Scan scan{kind, !parts[kHidden].empty()};
+    const Tensors results =
+        run_direction(scan, x, {own[0], own[1], own[2], own[3]}, inputs[kInitialHidden], inputs[kInitialCell], active);
+    for (const int output : {kHidden, kLastHidden, kLastCell}) parts[output].push_back(results[output]);
+  }
+  return {masked(parts[kHidden].size() == 1 ? parts[kHidden][0] : cat(parts[kHidden], 2)), stack(parts[kLastHidden]),
+          kind == Cell::lstm ? stack(parts[kLastCell]) : Tensor()};
+}
+
 Tensors recurrent_layer(Cell kind, const Tensor& x, std::span<const RecurrentWeights> directions,
                         const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths) {
   Tensors inputs{x, initial_hidden, initial_cell, lengths};
@@ -164,20 +180,8 @@ Tensors recurrent_layer(Cell kind, const Tensor& x, std::span<const RecurrentWei
     inputs.insert(inputs.end(), {weight_ih, weight_hh, bias_ih, bias_hh});
   }
   return composite("recurrent_layer", inputs, RecurrentLayer{kind, static_cast<int>(directions.size())}, [&] {
-    const Tensor active = lengths.defined() ? active_steps(lengths, x) : Tensor();
-    // Padding may hold anything, even NaN, and must not reach the weights' gradients.
-    const auto masked = [&](const Tensor& sequence) {
-      return active.defined() ? where(active, sequence, 0) : sequence;
-    };
-    const Tensor input = masked(x);
-    std::array<Tensors, 3> parts;
-    for (bool reverse = false; const RecurrentWeights& weights : directions) {
-      const Tensors results = run_direction({kind, reverse}, input, weights, initial_hidden, initial_cell, active);
-      for (const int output : {kHidden, kLastHidden, kLastCell}) parts[output].push_back(results[output]);
-      reverse = true;
-    }
-    return Tensors{masked(directions.size() == 1 ? parts[kHidden][0] : cat(parts[kHidden], 2)),
-                   stack(parts[kLastHidden]), kind == Cell::lstm ? stack(parts[kLastCell]) : Tensor()};
+    std::optional<Tensors> results = whole_layer(kind, inputs);
+    return results ? std::move(*results) : scanned_layer(kind, inputs);
   });
 }
 

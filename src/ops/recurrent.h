@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <span>
 
 #include "src/core/op.h"
@@ -14,9 +15,6 @@ struct RecurrentWeights {
   Tensor bias_hh;
 };
 
-/// The positions of a "recurrent_layer" entry's inputs, for recorders. Each direction's four weights follow.
-enum RecurrentInput : std::uint8_t { kSequence, kInitialHidden, kInitialCell, kLengths, kFirstWeight };
-
 /// One step from elementary ops. The input's and the state's shares of the gates are [batch, gates * hidden].
 CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& from_state, const Tensor& hidden,
                            const Tensor& cell);
@@ -26,5 +24,11 @@ CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& fr
 /// [time, batch, directions * hidden], the last hidden state and, for an LSTM, the last cell state.
 Tensors recurrent_layer(Cell kind, const Tensor& x, std::span<const RecurrentWeights> directions,
                         const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths);
+
+/// The same from inputs by RecurrentInput, as a product and a scan for each direction.
+Tensors scanned_layer(Cell kind, std::span<const Tensor> inputs);
+
+/// The same as one kernel, if the device offers that.
+std::optional<Tensors> whole_layer(Cell kind, std::span<const Tensor> inputs);
 
 }  // namespace spool

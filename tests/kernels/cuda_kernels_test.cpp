@@ -1,75 +1,14 @@
-#include <dlfcn.h>
-#include <gtest/gtest.h>
-#include <spool/spool.h>
-#include <unistd.h>
-
-#include <cstdlib>
+#include <algorithm>
+#include <cmath>
 #include <deque>
-#include <filesystem>
-#include <fstream>
 
-#include "kernels/cuda/codegen/compiler.h"
-#include "kernels/cuda/codegen/launch.h"
+#include "tests/kernels/on_host.h"
 
-// The CUDA kernels on a machine without a GPU: NVRTC compiles every kind, and those that need no barriers also run as
-// host C++, with a loop for the grid, and are compared with the CPU back end.
+// The CUDA kernels on a machine without a GPU: NVRTC compiles them, and they run as host C++ and are compared with the
+// CPU back end.
 
 namespace spool::cuda {
 namespace {
-
-constexpr const char* kHostPrologue = R"(
-#include <math.h>
-#define __global__
-#define __grid_constant__
-#define __launch_bounds__(threads)
-static struct { long long x, y; } blockIdx, threadIdx, blockDim{256};
-template <class T> void atomicAdd(T* total, T value) { *total += value; }
-template <class T> T atomicCAS(T* at, T expected, T next) { const T old = *at; if (old == expected) *at = next; return old; }
-)";
-
-constexpr const char* kHostEpilogue = R"(
-void spool::report_fault(Fault, long long, long long) { __builtin_trap(); }
-template <class Arguments> void call(void (*kernel)(Arguments), const void* words) { kernel(*static_cast<const Arguments*>(words)); }
-extern "C" void run_grid(long long blocks, long long rows, const void* words) {
- for (blockIdx.y = 0; blockIdx.y < rows; ++blockIdx.y)
-  for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x)
-    for (threadIdx.x = 0; threadIdx.x < blockDim.x; ++threadIdx.x) call(spool::cuda::kernel, words);
-}
-)";
-
-void expect_compiles(const KernelLaunch& launch) {
-  // The back end looks this symbol up in every kernel, also in one that never uses it.
-  for (const int architecture : {80, 90}) {
-    EXPECT_NE(compile_kernel(launch.source(), architecture).find("fault_record"), std::string::npos);
-  }
-}
-
-void run_on_host(const KernelLaunch& launch) {
-  static int count = 0;
-  expect_compiles(launch);
-  const std::string stem = std::filesystem::temp_directory_path() /
-                           ("spool-kernel-" + std::to_string(getpid()) + "-" + std::to_string(count++));
-  std::ofstream(stem + ".cpp") << kHostPrologue << launch.source() << kHostEpilogue;
-  const std::string command =
-      "'" HOST_COMPILER "' -std=c++17 -w -shared -fPIC -I'" PROJECT_FOLDER "' '" + stem + ".cpp' -o '" + stem + ".so'";
-  ASSERT_EQ(std::system(command.c_str()), 0);  // NOLINT(bugprone-command-processor)
-  void* library = dlopen((stem + ".so").c_str(), RTLD_NOW);
-  ASSERT_NE(library, nullptr) << dlerror();
-  reinterpret_cast<void (*)(long long, long long, const void*)>(dlsym(library, "run_grid"))(
-      launch.blocks, launch.grid_rows, launch.arguments.data());
-  dlclose(library);
-  for (const char* extension : {".cpp", ".so"}) std::filesystem::remove(stem + extension);
-}
-
-/// Host memory with a tensor's elements, which stands in for the device's.
-template <class T>
-struct Host {
-  explicit Host(const Tensor& tensor) : values(tensor.to_vector<T>()), shape(tensor.shape()) {}
-  View view() { return View::dense(values.data(), dtype_of<T>(), shape); }
-
-  std::vector<T> values;
-  Shape shape;
-};
 
 /// A view that is only planned with.
 View described(DType dtype, const Shape& shape) { return View::dense(nullptr, dtype, shape); }
@@ -98,7 +37,7 @@ TEST(CudaKernels, EveryFormulaAndDTypeCompiles) {
   }
 }
 
-TEST(CudaKernels, ReductionsAndLossesCompile) {
+TEST(CudaKernels, ReductionsOfEveryKindCompile) {
   const ReductionResources resources{132, nullptr, [](std::size_t) { return nullptr; }};
   const Shape shape{4096, 64};
   for (const auto& [dtype, reducer] : {std::pair{DType::bf16, Reducer::sum},
@@ -111,14 +50,51 @@ TEST(CudaKernels, ReductionsAndLossesCompile) {
           plan_reduce({Program::identity(), arithmetic_type(dtype), shape, operands}, reducer, 1, resources));
     }
   }
-  const std::array with_stored{described(DType::f32, shape), described(DType::f32, shape), described(DType::f32, {64})};
+}
+
+TEST(CudaKernels, ReductionsMatchTheCpu) {
+  std::vector<unsigned> counters(kReductionCounters);
+  std::vector<double> partials;
+  const auto make_scratch = [&](std::size_t bytes) {
+    return partials.assign(bytes / sizeof(double) + 1, NAN), partials.data();
+  };
   const Program& both = program_of<1>([](Value x) { return std::array{relu(x), square(x)}; });
-  expect_compiles(plan_reduce({both, DType::f32, shape, with_stored, 1}, Reducer::sum, 1, resources));
-  for (const auto& [dtype, classes] : {std::pair{DType::f32, 10}, {DType::f64, 10000}}) {
-    const CrossEntropy problem{described(dtype, {4, classes}), {}, {}, -100, 0};
-    for (const char* function : {"forward", "backward"}) {
-      expect_compiles(plan_cross_entropy(function, problem, described(dtype, {4}), described(dtype, {4})));
+  // Long reductions are split over the grid, and widths that divide by four are read four at a time.
+  for (const Shape& shape : {Shape{1500, 12}, Shape{3, 9001}, Shape{1, 4}}) {
+    const Tensor x = randint(7, shape).to(DType::f32) - 3;
+    for (const Axes& axes : {Axes{0}, Axes{1}, Axes{0, 1}}) {
+      const Tensor expected = sum(square(x), axes, {.keepdim = true}) / 2;
+      Host<float> input(x);
+      Host<float> stored(zeros_like(x));
+      Host<float> totals(zeros_like(expected));
+      const std::array operands{input.view(), stored.view(), totals.view()};
+      run_on_host(
+          plan_reduce({both, DType::f32, shape, operands, 1}, Reducer::sum, 0.5, {4, counters.data(), make_scratch}));
+      EXPECT_EQ(stored.distance_from(relu(x)), 0) << shape << axes;
+      EXPECT_EQ(totals.distance_from(expected), 0) << shape << axes;
+      EXPECT_EQ(std::ranges::max(counters), 0U);
     }
+  }
+}
+
+TEST(CudaKernels, CrossEntropyMatchesTheCpu) {
+  // A warp takes a short row, and a block a long one.
+  for (const int64_t classes : {10, 700}) {
+    const Tensor logits = parameter(randn({11, classes}, {.dtype = DType::f64}) * 9);
+    const Tensor targets = where(arange(11) == 4, -100, randint(classes, {11}));
+    const Tensor expected = cross_entropy(logits, targets, {.reduction = Reduction::none, .label_smoothing = 0.25});
+    Host<double> input(logits);
+    Host<int64_t> classes_wanted(targets);
+    Host<double> statistics(zeros({11, 2}));
+    Host<double> losses(zeros({11}));
+    Host<double> counted(zeros({11}));
+    Host<double> grad(zeros_like(logits));
+    const CrossEntropy problem{input.view(), classes_wanted.view(), statistics.view(), -100, 0.25};
+    run_on_host(plan_cross_entropy("forward", problem, losses.view(), counted.view()));
+    run_on_host(plan_cross_entropy("backward", problem, losses.view(), grad.view()));
+    EXPECT_LT(losses.distance_from(expected), 1e-12);
+    EXPECT_EQ(counted.distance_from(targets >= 0), 0);
+    EXPECT_LT(grad.distance_from(gradients({expected}, {logits}, {.seeds = {expected}})[0]), 1e-12);
   }
 }
 
@@ -173,22 +149,27 @@ TEST(CudaKernels, IndexingMatchesTheCpu) {
   Host<float> host_table(table);
   Host<int64_t> host_index(index);
   Host<float> values(zeros_like(picked));
-  run_on_host(plan_indexed("gather", host_table.view(), 1, host_index.view(), values.view()));
+  run_on_host(plan_gather(host_table.view(), 1, host_index.view(), values.view()));
   EXPECT_EQ(values.values, picked.to_vector<float>());
-  Host<float> totals(zeros_like(table));
-  run_on_host(plan_indexed("scatter<0>", totals.view(), 1, host_index.view(), values.view()));
-  EXPECT_EQ(totals.values, gradients({picked}, {table}, {.seeds = {picked}})[0].to_vector<float>());
+  for (const bool in_order : {false, true}) {
+    Host<float> totals(zeros_like(table));
+    run_on_host(plan_scatter(totals.view(), 1, host_index.view(), values.view(), Reducer::sum, in_order));
+    EXPECT_EQ(totals.values,
+              gradients({picked}, {table}, {.seeds = {picked}, .retain_graph = true})[0].to_vector<float>());
+  }
 }
 
 TEST(CudaKernels, ScatterFoldsWithAnyReducer) {
   Host<int64_t> index(tensor<int64_t>({0, 2, 0, 2}));
   Host<float> reals(tensor<float>({3, -1, 5, -2}));
-  Host<float> largest(full({3}, -9.0));
-  run_on_host(plan_indexed("scatter<1>", largest.view(), 0, index.view(), reals.view()));
-  EXPECT_EQ(largest.values, (std::vector<float>{5, -9, -1}));
-  Host<int64_t> totals(ones({3}));
-  run_on_host(plan_indexed("scatter<0>", totals.view(), 0, index.view(), index.view()));
-  EXPECT_EQ(totals.values, (std::vector<int64_t>{1, 1, 5}));
+  for (const bool in_order : {false, true}) {
+    Host<float> largest(full({3}, -9.0));
+    run_on_host(plan_scatter(largest.view(), 0, index.view(), reals.view(), Reducer::max, in_order));
+    EXPECT_EQ(largest.values, (std::vector<float>{5, -9, -1}));
+    Host<int64_t> totals(ones({3}));
+    run_on_host(plan_scatter(totals.view(), 0, index.view(), index.view(), Reducer::sum, in_order));
+    EXPECT_EQ(totals.values, (std::vector<int64_t>{1, 1, 5}));
+  }
 }
 
 TEST(CudaKernels, SortingMatchesTheCpu) {

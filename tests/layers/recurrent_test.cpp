@@ -75,6 +75,30 @@ TEST_P(RecurrentLayers, TheFusedLayerEqualsElementaryOps) {
   }
 }
 
+// On a GPU, lengths turn a layer from cuDNN's kernels to Spool's own.
+TEST_P(RecurrentLayers, FullLengthsChangeNothing) {
+  const auto check = [](auto layer) {
+    layer.to(device());
+    const Tensor sequence = parameter(randn({6, 5, 4}, on_device()));
+    const Tensor state = parameter(randn({4, 5, 7}, on_device()));
+    Tensors inputs = layer.parameters();
+    inputs.insert(inputs.end(), {sequence, state});
+    const auto results = [&](const Tensor& lengths) {
+      const auto result = layer(sequence, {state}, {.lengths = lengths});
+      Tensors all = gradients({sum(sin(result.output)) + sum(square(result.h))}, inputs);
+      all.insert(all.end(), {result.output, result.h});
+      return all;
+    };
+    const Tensors expected = results(full({5}, 6));
+    auto compiled = compile([&] { return results({}); });
+    EXPECT_TRUE(near(results({}), expected, 1e-5));
+    for (int call = 0; call < 4; ++call) EXPECT_TRUE(near(compiled(), expected, 1e-5));
+  };
+  check(nn::LSTM(4, 7, {.num_layers = 2, .bidirectional = true}));
+  check(nn::GRU(4, 7, {.num_layers = 2, .bidirectional = true}));
+  check(nn::RNN(4, 7, {.num_layers = 4, .bias = false}));
+}
+
 TEST_P(RecurrentLayers, AnInitialStateBroadcasts) {
   nn::LSTM lstm(3, 2);
   lstm.to(device());

@@ -91,7 +91,7 @@ TEST_P(Import, TakesANewHeadAndExportsAgain) {
 // tests/onnx/loop.onnx, of opset 11, multiplies x by the weight "scale" [2] until a sum reaches 100, and counts the
 // steps.
 TEST_P(Import, LoopsTrainAndExportAgain) {
-  onnx::Model model = onnx::load(TESTS_FOLDER "/onnx/loop.onnx");
+  onnx::Model model = onnx::load(test_file("onnx/loop.onnx"));
   model.to(device());
   const Tensors results = model({reals({1, 1})});
   EXPECT_TRUE(holds(results[0], {32, 243}));

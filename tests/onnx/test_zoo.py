@@ -11,7 +11,15 @@ from tool import TOOL, run_files
 PROBE = TOOL.with_name("spool-test-probe")
 SIDES = {"inception-v3": 107, "xception": 71, "overfeat": 231, "yolo-v1": 448}
 NAMES = subprocess.check_output([PROBE, "names", "", ""], text=True).split()
-ONE_OF_EACH_BLOCK = {"resnet-20", "resnet-50", "densenet-121", "mobilenet-v2", "squeezenet-1.1", "inception-v3", "xception"}
+ONE_OF_EACH_BLOCK = {
+    "resnet-20",
+    "resnet-50",
+    "densenet-121",
+    "mobilenet-v2",
+    "squeezenet-1.1",
+    "inception-v3",
+    "xception",
+}
 
 
 @pytest.mark.parametrize("name", NAMES if "SPOOL_TEST_SLOW" in os.environ else sorted(ONE_OF_EACH_BLOCK))

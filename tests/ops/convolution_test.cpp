@@ -54,5 +54,20 @@ TEST_P(LargeConvolutions, Tf32IsCloseAndCanBeSwitchedOff) {
   EXPECT_LT(errors(), device() == Device::cpu() ? 1e-5 : 2e-3);
 }
 
+TEST_P(LargeConvolutions, TheDeterministicSwitchRepeatsEveryBit) {
+  const Tensor table = parameter(randn({5, 32 * 16}, on_device()));
+  const Tensor weight = parameter(randn({32, 32, 3, 3}, on_device()));
+  const Tensor rows = randint(5, {8 * 16}, {.device = device()});
+  const auto grads = [&] {
+    return gradients({sum(sin(conv2d(embedding(rows, table).reshape({8, 32, 16, 16}), weight) / 30))}, {table, weight});
+  };
+  const Tensors usual = grads();
+  set_deterministic(true);
+  const Tensors first = grads();
+  for (int repeat = 0; repeat < 5; ++repeat) EXPECT_TRUE(near(grads(), first, 0));
+  set_deterministic(false);
+  EXPECT_TRUE(near(first, usual, 1e-4));
+}
+
 }  // namespace
 }  // namespace spool::testing

@@ -12,7 +12,7 @@ AssertionResult matches_pytorch(const std::string& name, const StateDict& given,
   }
   static const auto stored = [] {
     std::map<std::string, Tensor> all;
-    for (const auto& [key, tensor] : load(TESTS_FOLDER "/reference/pytorch.safetensors")) all[key] = tensor;
+    for (const auto& [key, tensor] : load(test_file("reference/pytorch.safetensors"))) all[key] = tensor;
     return all;
   }();
   Tensors expected;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <cstdlib>
 
 namespace spool::testing {
 
@@ -86,6 +87,11 @@ AssertionResult gradients_match(const std::function<Tensors()>& function, const 
     }
   }
   return AssertionSuccess();
+}
+
+std::filesystem::path test_file(const std::string& name) {
+  const char* checkout = std::getenv("SPOOL_TEST_CHECKOUT");
+  return (checkout != nullptr ? std::filesystem::path(checkout) / "tests" : TESTS_FOLDER) / name;
 }
 
 std::string name_for(Device device) {

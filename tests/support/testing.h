@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <filesystem>
 #include <functional>
 #include <initializer_list>
 #include <string>
@@ -34,6 +35,9 @@ AssertionResult gradients_match(const std::function<Tensors()>& function, const 
 
 /// A fixed tensor like `other` with distinct values, to weight an output with.
 Tensor weights_like(const Tensor& other);
+
+/// A file under tests/: of the checkout that was built, or of the one that `SPOOL_TEST_CHECKOUT` names.
+std::filesystem::path test_file(const std::string& name);
 
 /// The name of a device in the names of tests.
 std::string name_for(Device device);

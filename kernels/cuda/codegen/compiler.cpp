@@ -3,17 +3,11 @@
 #include <nvrtc.h>
 
 #include <array>
-#include <cstdlib>
-#include <filesystem>
-#include <fstream>
-#include <functional>
 #include <memory>
-#include <optional>
-#include <sstream>
 #include <vector>
 
+#include "kernels/cuda/codegen/disk_cache.h"
 #include "src/core/error.h"
-#include "src/core/pending_file.h"
 
 namespace spool::cuda {
 namespace {
@@ -29,21 +23,6 @@ std::string fetch(nvrtcProgram program, nvrtcResult (*size_of)(nvrtcProgram, std
   std::string bytes(size, '\0');
   check(get(program, bytes.data()));
   return bytes;
-}
-
-std::optional<std::filesystem::path> cache_file(const std::string& source, int architecture) {
-  const char* cache_home = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  const bool has_cache_home = cache_home != nullptr && cache_home[0] == '/';
-  if (!has_cache_home && home == nullptr) return std::nullopt;
-  const auto root = has_cache_home ? std::filesystem::path(cache_home) : std::filesystem::path(home) / ".cache";
-  std::string everything = source;
-  for (const EmbeddedHeader& header : embedded_headers()) everything += header.text;
-  int major = 0;
-  int minor = 0;
-  check(nvrtcVersion(&major, &minor));
-  const std::size_t digest = std::hash<std::string>()(everything);
-  return root / "spool/kernels" / fmt::format("{:016x}-sm{}-nvrtc{}.{}.cubin", digest, architecture, major, minor);
 }
 
 }  // namespace
@@ -69,17 +48,15 @@ std::string compile_kernel(const std::string& source, int architecture) {
 }
 
 std::string cached_kernel(const std::string& source, int architecture) {
-  const std::optional<std::filesystem::path> path = cache_file(source, architecture);
-  if (!path) return compile_kernel(source, architecture);
-  if (std::ostringstream cached; cached << std::ifstream(*path, std::ios::binary).rdbuf()) return cached.str();
+  int major = 0;
+  int minor = 0;
+  check(nvrtcVersion(&major, &minor));
+  std::string key = fmt::format("sm_{} NVRTC {}.{}\n{}", architecture, major, minor, source);
+  for (const EmbeddedHeader& header : embedded_headers()) key += header.text;
+  const CacheEntry entry("kernels", key);
+  if (std::optional<std::string> cached = entry.read()) return std::move(*cached);
   std::string code = compile_kernel(source, architecture);
-  try {
-    std::filesystem::create_directories(path->parent_path());
-    PendingFile file("kernel cache", *path);
-    file.write(code);
-    file.commit();
-  } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch): a read-only cache costs only time.
-  }
+  entry.write(code);
   return code;
 }
 

@@ -2,6 +2,7 @@
 #include <utility>
 
 #include <fmt/format.h>
+#include <algorithm>
 
 #include "kernels/cuda/codegen/source.h"
 #include "src/core/philox.h"
@@ -19,6 +20,24 @@ KernelLaunch instantiate(std::string_view header, std::string argument_type, std
             return kernel_source(header, "", argument_type, function);
           },
           ceil_div(threads, kBlockThreads)};
+}
+
+KernelLaunch plan_indexed(std::string_view function, const View& table, int axis, const View& index, const View& values,
+                          bool in_order) {
+  const Loops loops = plan_indexed_loops(table, axis, index, values);
+  std::vector<int> order = natural_order(loops);
+  const auto is_spread = [&](int loop) { return !in_order || loops.strides[loop][kIndexedTable] != 0; };
+  std::ranges::sort(order, {}, [&](int loop) { return std::pair(!is_spread(loop), loop); });
+  IndexedTail tail{1, 1, table.shape[axis], table.strides[axis]};
+  for (const int loop : order) (is_spread(loop) ? tail.threads : tail.turns) *= loops.sizes[loop];
+  const std::string type =
+      fmt::format("Indexed<{}, {}, {}, {}, {}>", stored_type(table.dtype), stored_type(index.dtype),
+                  index_type(needs_wide_index(loops)), order.size(), std::ranges::count_if(order, is_spread));
+  KernelLaunch launch =
+      instantiate("indexing.cuh", type + "::Input", fmt::format("{}::{}", type, function), tail.threads);
+  append_loops(launch, loops, order, std::array{values, index, table}, table.dtype);
+  launch.append_argument(tail);
+  return launch;
 }
 
 }  // namespace
@@ -40,17 +59,13 @@ KernelLaunch plan_random(const View& seed, const View& offset, const View& out) 
   return launch;
 }
 
-KernelLaunch plan_indexed(std::string_view function, const View& table, int axis, const View& index,
-                          const View& values) {
-  const Loops loops = plan_indexed_loops(table, axis, index, values);
-  const std::vector<int> order = natural_order(loops);
-  const std::string type = fmt::format("Indexed<{}, {}, {}, {}>", stored_type(table.dtype), stored_type(index.dtype),
-                                       index_type(needs_wide_index(loops)), order.size());
-  KernelLaunch launch =
-      instantiate("indexing.cuh", type + "::Input", fmt::format("{}::{}", type, function), loops.count());
-  append_loops(launch, loops, order, std::array{values, index, table}, table.dtype);
-  launch.append_argument(IndexedTail{loops.count(), table.shape[axis], table.strides[axis]});
-  return launch;
+KernelLaunch plan_gather(const View& table, int axis, const View& index, const View& values) {
+  return plan_indexed("gather", table, axis, index, values, false);
+}
+
+KernelLaunch plan_scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer,
+                          bool in_order) {
+  return plan_indexed(fmt::format("scatter<{}>", static_cast<int>(reducer)), table, axis, index, values, in_order);
 }
 
 std::vector<KernelLaunch> plan_sort(const View& keys, bool descending, const View& order, const View& spare) {

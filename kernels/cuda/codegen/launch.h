@@ -2,11 +2,13 @@
 
 #include <cstring>
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
 #include "kernels/common/plan_cache.h"
+#include "kernels/common/stepwise.h"
 #include "kernels/cuda/device/arguments.h"
 #include "src/core/backend.h"
 
@@ -20,6 +22,8 @@ struct KernelLaunch {
   int64_t blocks = 1;                   ///< Of `kBlockThreads` threads each.
   int64_t grid_rows = 1;
   std::vector<int64_t> arguments = {};
+  int cluster_blocks = 1;
+  int shared_bytes = 0;  ///< Beyond what the source declares.
 
   template <class Part>
   void append_argument(const Part& part) {
@@ -44,12 +48,23 @@ KernelLaunch plan_pointwise(const ProgramCall& call);
 std::vector<KernelLaunch> plan_pointwise_batch(std::span<const ProgramCall> calls);
 KernelLaunch plan_reduce(const ProgramCall& call, Reducer reducer, double scale, const ReductionResources& resources);
 
+struct ChipLimits {
+  int multiprocessors;
+  int shared_bytes;    ///< The most that a block may ask for.
+  int cluster_blocks;  ///< 1 before Hopper.
+};
+
+/// Nothing if the right-hand matrix does not fit in the shared memory of a cluster.
+std::optional<KernelLaunch> plan_step_loop(const StepLoop& loop, const ChipLimits& limits);
+
 KernelLaunch plan_iota(const View& out);
 KernelLaunch plan_random(const View& seed, const View& offset, const View& out);
 
-/// `function` is "gather", or "scatter<N>" with a Reducer's number.
-KernelLaunch plan_indexed(std::string_view function, const View& table, int axis, const View& index,
-                          const View& values);
+KernelLaunch plan_gather(const View& table, int axis, const View& index, const View& values);
+
+/// With `in_order`, one thread folds all the values that may meet in an entry, so that no atomics are needed.
+KernelLaunch plan_scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer,
+                          bool in_order);
 
 /// Sorts the rows of `keys`, and leaves their positions in `order`. `spare` is a second i64 matrix of that shape.
 std::vector<KernelLaunch> plan_sort(const View& keys, bool descending, const View& order, const View& spare);

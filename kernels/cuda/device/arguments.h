@@ -35,7 +35,8 @@ struct PointwiseTail {
 };
 
 struct IndexedTail {
-  long long count;
+  long long threads;
+  long long turns;       ///< How many values each thread moves.
   long long table_size;  ///< Along the indexed axis.
   long long table_stride;
 };
@@ -48,6 +49,22 @@ struct ReduceTail {
   NumberBits scale;
   void* partials;      ///< If the grid has several rows: [rows, kept_count] of a thread's totals.
   unsigned* finished;  ///< For each column of the grid, how many of its blocks are done. Zero between launches.
+};
+
+/// See StepLoop. Strides are in elements.
+struct StepLoopTail {
+  const void* left;
+  long long left_step_stride;
+  long long left_row_stride;
+  const void* right;
+  long long right_row_stride;
+  long long right_column_stride;
+  void* product;
+  long long depth;
+  long long gates;           ///< The blocks of columns.
+  long long cluster_blocks;  ///< How many thread blocks share the hidden units.
+  long long units;           ///< For each of them.
+  long long splits;          ///< How many threads share the depth of a column.
 };
 
 template <class Loops, class Tail>

@@ -26,8 +26,9 @@ void fold_atomically(T* total, T value) {
   }
 }
 
-/// A thread for each value. The operands are the values, the index and the table.
-template <class Element, class Position, class Offset, int kLoops>
+/// The first `kSpread` loops are spread over threads, and each thread walks the others. The operands are the values,
+/// the index and the table.
+template <class Element, class Position, class Offset, int kLoops, int kSpread>
 struct Indexed {
   using T = Element;
   using Index = Offset;
@@ -40,13 +41,17 @@ struct Indexed {
   /// Calls `move(value, table entry)`, the latter null if the index is out of range.
   template <class Move>
   static void visit(const Input& arguments, Move move) {
-    if (thread_number() >= arguments.tail.count) return;
-    Cursor<Indexed> cursor{arguments.loops};
-    cursor.template advance<0, kRank>(static_cast<Index>(thread_number()));
-    const long long index = *cursor.template address<Position>(1);
-    const bool valid = check_index(index, arguments.tail.table_size, Fault::index_out_of_range);
-    move(*cursor.template address<T>(0),
-         valid ? cursor.template address<T>(2) + index * arguments.tail.table_stride : nullptr);
+    if (thread_number() >= arguments.tail.threads) return;
+    Cursor<Indexed> start{arguments.loops};
+    start.template advance<0, kSpread>(static_cast<Index>(thread_number()));
+    for (Index turn = 0; turn < (kSpread < kRank ? arguments.tail.turns : 1); ++turn) {
+      Cursor<Indexed> cursor = start;
+      cursor.template advance<kSpread, kRank>(turn);
+      const long long index = *cursor.template address<Position>(1);
+      const bool valid = check_index(index, arguments.tail.table_size, Fault::index_out_of_range);
+      move(*cursor.template address<T>(0),
+           valid ? cursor.template address<T>(2) + index * arguments.tail.table_stride : nullptr);
+    }
   }
 
   static void gather(const Input& arguments) {
@@ -56,7 +61,12 @@ struct Indexed {
   template <int kReducer>
   static void scatter(const Input& arguments) {
     visit(arguments, [](const T& value, T* entry) {
-      if (entry != nullptr) fold_atomically<static_cast<Reducer>(kReducer)>(entry, value);
+      if (entry == nullptr) return;
+      if constexpr (kSpread < kRank) {
+        *entry = folded(static_cast<Reducer>(kReducer), *entry, value);
+      } else {
+        fold_atomically<static_cast<Reducer>(kReducer)>(entry, value);
+      }
     });
   }
 };

@@ -1,7 +1,7 @@
 #pragma once
 
 // What every kernel starts with. Kernels are compiled at run time by NVRTC, for which a function without annotations is
-// a device function. Those that use neither shared memory nor barriers also compile as host C++, for the tests.
+// a device function. They also compile as host C++, on the tests' stand-in for a grid.
 
 #include "kernels/common/convert.h"
 #include "kernels/common/scalar.h"
@@ -14,6 +14,22 @@ __device__ spool::cuda::FaultRecord* fault_record;
 
 inline void spool::report_fault(Fault fault, long long value, long long limit) {
   *fault_record = {static_cast<long long>(fault), value, limit};
+}
+
+/// The shared memory that the launch asked for.
+inline char* dynamic_shared_memory() {
+  extern __shared__ __align__(32) char memory[];
+  return memory;
+}
+
+/// A barrier for all threads of a cluster, after which each sees what the others wrote before it. Before Hopper, a
+/// cluster is one block.
+inline void synchronize_cluster() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("barrier.cluster.arrive.release;\nbarrier.cluster.wait.acquire;" ::: "memory");
+#else
+  __syncthreads();
+#endif
 }
 #endif
 

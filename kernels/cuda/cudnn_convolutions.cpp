@@ -1,7 +1,7 @@
-#include "kernels/cuda/cudnn.h"
+#include "kernels/cuda/cudnn_convolutions.h"
 
 #include <array>
-#include <limits>
+#include <optional>
 
 namespace spool::cuda {
 namespace {
@@ -10,7 +10,6 @@ constexpr std::size_t kCachedPlans = 1024;
 constexpr std::size_t kMostWorkspaceBytes = std::size_t{1} << 30;
 constexpr int64_t kLeastWorkWorthTiming = 10'000'000;  // Multiply-adds.
 constexpr int kEnginesTimed = 10;
-constexpr float kUnusable = std::numeric_limits<float>::infinity();
 
 /// The identifiers of the input, the weight and the output.
 constexpr std::array<int64_t, 3> kTensorIds{1, 2, 3};
@@ -36,17 +35,11 @@ constexpr std::array<PassNames, 3> kPassNames{{
      CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA},
 }};
 
-cudnnDataType_t data_type(DType dtype) {
-  if (dtype == DType::f64) return CUDNN_DATA_DOUBLE;
-  if (dtype == DType::f32) return CUDNN_DATA_FLOAT;
-  return dtype == DType::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF;
-}
-
 int64_t alignment_of(const View& view) { return cuda::alignment_of(view.data, 32); }
 
 Descriptor describe(const View& view, int64_t id) {
   Descriptor tensor(CUDNN_BACKEND_TENSOR_DESCRIPTOR);
-  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, data_type(view.dtype));
+  tensor.set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, cudnn_type(view.dtype));
   tensor.set_integers(CUDNN_ATTR_TENSOR_DIMENSIONS, view.shape);
   tensor.set_integers(CUDNN_ATTR_TENSOR_STRIDES, view.strides);
   tensor.set_integers(CUDNN_ATTR_TENSOR_UNIQUE_ID, {id});
@@ -58,7 +51,7 @@ Descriptor describe(const View& view, int64_t id) {
 // cuDNN infers the groups from the shapes.
 Descriptor describe(const Window& window, DType dtype) {
   Descriptor result(CUDNN_BACKEND_CONVOLUTION_DESCRIPTOR);
-  result.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, data_type(arithmetic_type(dtype)));
+  result.set(CUDNN_ATTR_CONVOLUTION_COMP_TYPE, CUDNN_TYPE_DATA_TYPE, cudnn_type(arithmetic_type(dtype)));
   result.set(CUDNN_ATTR_CONVOLUTION_CONV_MODE, CUDNN_TYPE_CONVOLUTION_MODE, CUDNN_CROSS_CORRELATION);
   result.set_integers(CUDNN_ATTR_CONVOLUTION_SPATIAL_DIMS, {2});
   result.set_integers(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS, {window.height.padding, window.width.padding});
@@ -115,7 +108,7 @@ struct OperationGraph {
 };
 
 /// Engines must keep the precision that was asked for, and must not take seconds to compile.
-bool is_acceptable(const Descriptor& configuration, bool exact_f32) {
+bool is_acceptable(const Descriptor& configuration, bool exact_f32, bool deterministic) {
   const std::vector<Descriptor> engine =
       configuration.read(CUDNN_ATTR_ENGINECFG_ENGINE, CUDNN_BACKEND_ENGINE_DESCRIPTOR, 1);
   const auto numerics = engine.at(0).read<cudnnBackendNumericalNote_t>(
@@ -126,63 +119,62 @@ bool is_acceptable(const Descriptor& configuration, bool exact_f32) {
   return !has(numerics, CUDNN_NUMERICAL_NOTE_DOWN_CONVERT_INPUTS) &&
          !has(numerics, CUDNN_NUMERICAL_NOTE_REDUCED_PRECISION_REDUCTION) &&
          !(exact_f32 && has(numerics, CUDNN_NUMERICAL_NOTE_TENSOR_CORE)) &&
+         !(deterministic && has(numerics, CUDNN_NUMERICAL_NOTE_NONDETERMINISTIC)) &&
          !has(behaviour, CUDNN_BEHAVIOR_NOTE_RUNTIME_COMPILATION);
 }
 
 }  // namespace
 
-Cudnn::Cudnn(Context& context)
-    : context_(context), handle_([](cudnnHandle_t* handle) { check(cudnnCreate(handle)); }), plans_(kCachedPlans) {}
+CudnnConvolutions::CudnnConvolutions(Context& context, const Settings& settings)
+    : context_(context), settings_(settings), library_(context), plans_(kCachedPlans) {}
 
-void Cudnn::convolve(const Convolution& convolution, bool tf32) {
-  const OnDevice current(context_.device());
+void CudnnConvolutions::convolve(const Convolution& convolution) {
   const auto& [pass, window, input, weight, output, bias] = convolution;
-  const PlanKey key(pass, window, input, weight, tf32, alignment_of(input), alignment_of(weight), alignment_of(output));
-  const std::scoped_lock lock(mutex_);
-  check(cudnnSetStream(handle_.get(), context_.stream()));
-  const auto plan = plans_.get(key, [&] { return make_plan(convolution, tf32); });
+  const Demands demands{input.dtype == DType::f32 && !settings_.allow_tf32(), settings_.is_deterministic()};
+  const PlanKey key(pass, window, input, weight, demands, alignment_of(input), alignment_of(weight),
+                    alignment_of(output));
+  const CudnnLibrary::Turn turn(library_);
+  const auto plan = plans_.get(key, [&] { return make_plan(key, convolution, demands); });
   Context::keep(plan);
-  check(run(*plan, convolution));
+  run(*plan, convolution);
 }
 
-Cudnn::Plan Cudnn::make_plan(const Convolution& convolution, bool tf32) {
-  if (Context::is_capturing()) fail("conv2d", "engines cannot be timed while a graph is captured");
-  const OperationGraph graph(handle_.get(), convolution);
+// The result is written where it belongs, so timing takes no extra tensors.
+auto CudnnConvolutions::make_plan(const PlanKey& key, const Convolution& convolution, Demands demands) -> Plan {
+  const OperationGraph graph(library_.handle(), convolution);
   const Shape& weight = convolution.weight.shape;
-  const bool worth_timing = convolution.output.shape.numel() * (weight.numel() / weight[0]) >= kLeastWorkWorthTiming;
-  std::optional<Plan> best;
-  float best_time = kUnusable;
-  int candidates_left = worth_timing ? kEnginesTimed : 1;
+  const bool is_timed = !demands.deterministic &&
+                        convolution.output.shape.numel() * (weight.numel() / weight[0]) >= kLeastWorkWorthTiming;
   for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
-    for (Descriptor& configuration : graph.suggestions(mode)) {
-      if (candidates_left == 0 || !is_acceptable(configuration, convolution.input.dtype == DType::f32 && !tf32))
-        continue;
-      std::optional<Plan> plan = try_plan(std::move(configuration));
-      const float time = plan ? milliseconds(*plan, convolution) : kUnusable;
-      if (time < kUnusable) --candidates_left;
-      if (time < best_time) {
-        best = std::move(plan);
-        best_time = time;
-      }
-    }
-    if (best) return std::move(*best);
+    const auto engines = std::make_shared<std::vector<Descriptor>>(graph.suggestions(mode));
+    std::erase_if(*engines, [&](const Descriptor& engine) {
+      return !is_acceptable(engine, demands.exact_f32, demands.deterministic);
+    });
+    std::vector<std::optional<Plan>> plans(engines->size());
+    const auto plan_of = [&](int engine) -> Plan& {
+      std::optional<Plan>& plan = plans[engine];
+      if (plan) return *plan;
+      Descriptor execution(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
+      execution.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, library_.handle());
+      execution.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, (*engines)[engine]);
+      execution.finalize();
+      const std::size_t bytes =
+          execution.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1).at(0);
+      if (bytes > kMostWorkspaceBytes) fail("conv2d", "a workspace of {} bytes is too large", bytes);
+      return plan.emplace(Plan{std::move(execution), bytes, engines});
+    };
+    PlanKey job = key;
+    job.add(mode);
+    const std::optional<int> best =
+        library_.fastest(job, static_cast<int>(engines->size()), is_timed ? kEnginesTimed : 1,
+                         [&](int engine) { run(plan_of(engine), convolution); });
+    if (best) return std::move(plan_of(*best));
   }
   fail("conv2d", "cuDNN has no engine that fits in memory for {} images {} and the weight {}", convolution.input.dtype,
        convolution.input.shape, weight);
 }
 
-std::optional<Cudnn::Plan> Cudnn::try_plan(Descriptor configuration) const {
-  Descriptor execution(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
-  execution.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, handle_.get());
-  execution.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, configuration);
-  if (!execution.try_finalize()) return std::nullopt;
-  const std::size_t bytes =
-      execution.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1).at(0);
-  if (bytes > kMostWorkspaceBytes) return std::nullopt;
-  return Plan{std::move(configuration), std::move(execution), bytes};
-}
-
-cudnnStatus_t Cudnn::run(const Plan& plan, const Convolution& convolution) {
+void CudnnConvolutions::run(const Plan& plan, const Convolution& convolution) {
   const Buffer workspace(context_.allocator(), plan.workspace_bytes);
   const std::array<void*, 3> addresses{convolution.input.data, convolution.weight.data, convolution.output.data};
   const Descriptor arguments(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
@@ -190,27 +182,7 @@ cudnnStatus_t Cudnn::run(const Plan& plan, const Convolution& convolution) {
   arguments.set_all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses);
   arguments.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace.data());
   arguments.finalize();
-  return cudnnBackendExecute(handle_.get(), plan.execution.get(), arguments.get());
-}
-
-// The result is written where it belongs, so timing takes no extra tensors.
-float Cudnn::milliseconds(const Plan& plan, const Convolution& convolution) {
-  const auto record = [&](cudaEvent_t* event) {
-    check(cudaEventCreate(event));
-    check(cudaEventRecord(*event, context_.stream()));
-  };
-  try {
-    if (run(plan, convolution) != CUDNN_STATUS_SUCCESS) return kUnusable;
-  } catch (const Error&) {
-    return kUnusable;  // Its workspace does not fit.
-  }
-  const Event start(record);
-  for (int repeat = 0; repeat < 3; ++repeat) check(run(plan, convolution));
-  const Event stop(record);
-  check(cudaEventSynchronize(stop.get()));
-  float elapsed = 0;
-  check(cudaEventElapsedTime(&elapsed, start.get(), stop.get()));
-  return elapsed;
+  check(cudnnBackendExecute(library_.handle(), plan.execution.get(), arguments.get()));
 }
 
 }  // namespace spool::cuda

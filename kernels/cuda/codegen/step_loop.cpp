@@ -1,0 +1,74 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "kernels/cuda/codegen/program_source.h"
+
+// The launch of device/step_loop.cuh.
+
+namespace spool::cuda {
+namespace {
+
+/// A step takes as long as a block needs to read its weights, so clusters grow until that is no more than this.
+constexpr int64_t kQuickWeightBytes = 32 << 10;
+constexpr int kMostRowBytes = 32;
+
+/// One loop for each of the three axes, whatever their sizes.
+Loops unmerged_loops(const Shape& shape, std::span<const View> operands) {
+  Loops loops{.rank = 3, .operand_count = static_cast<int>(operands.size())};
+  for (int loop = 0; loop < loops.rank; ++loop) {
+    loops.sizes[loop] = shape[2 - loop];
+    for (int operand = 0; const View& view : operands)
+      loops.strides[loop][operand++] = broadcast_stride(view, shape, 2 - loop);
+  }
+  return loops;
+}
+
+}  // namespace
+
+std::optional<KernelLaunch> plan_step_loop(const StepLoop& loop, const ChipLimits& limits) {
+  const DType dtype = loop.product.dtype;
+  const Shape shape{loop.left.shape[0], loop.left.shape[1], loop.operands.back().shape.back()};
+  const int64_t depth = loop.right.shape[0];
+  const int64_t gates = loop.right.shape[1] / shape[2];
+
+  int cluster = 1;
+  const auto units = [&] { return ceil_div(shape[2], cluster); };
+  const auto weight_bytes = [&] { return depth * gates * units() * size_of(dtype); };
+  while (cluster < limits.cluster_blocks && weight_bytes() > kQuickWeightBytes) cluster *= 2;
+  const int64_t splits = std::clamp<int64_t>(kBlockThreads / (gates * units()), 1, depth);
+
+  // As few sequences to a cluster as leave each block a multiprocessor of its own.
+  const int number_bytes = size_of(arithmetic_type(dtype));
+  const auto shared_bytes = [&](int rows) {
+    return (depth + splits * gates * units()) * rows * number_bytes + weight_bytes();
+  };
+  int rows = 1;
+  while (ceil_div(shape[1], rows) * cluster > limits.multiprocessors && 2 * rows * number_bytes <= kMostRowBytes &&
+         shared_bytes(2 * rows) <= limits.shared_bytes)
+    rows *= 2;
+  if (shared_bytes(rows) > limits.shared_bytes) return std::nullopt;
+
+  const ProgramCall call{loop.program, arithmetic_type(dtype), shape, loop.operands};
+  Loops loops = unmerged_loops(shape, loop.operands);
+  Variant variant = vectorize(call, loops, 1);
+  variant.wide_index = 1;  // Signed, for steps that go backward.
+  variant.stored = call.outputs().size();
+  KernelLaunch launch{.key = PlanKey('s', loop.program.digest, variant, dtype, rows),
+                      .source =
+                          [&program = loop.program, variant, dtype, rows] {
+                            const std::string function =
+                                fmt::format("StepLoopBlock<{}, {}>::run", stored_type(dtype), rows);
+                            return program_source(program, variant, {"step_loop.cuh", function, "StepLoopTail"});
+                          },
+                      .blocks = ceil_div(shape[1], rows) * cluster,
+                      .cluster_blocks = cluster,
+                      .shared_bytes = static_cast<int>(shared_bytes(rows))};
+  append_loops(launch, loops, natural_order(loops), loop.operands, call.arithmetic);
+  launch.append_argument(StepLoopTail{loop.left.data, loop.left.strides[0], loop.left.strides[1], loop.right.data,
+                                      loop.right.strides[0], loop.right.strides[1], loop.product.data, depth, gates,
+                                      cluster, units(), splits});
+  return launch;
+}
+
+}  // namespace spool::cuda

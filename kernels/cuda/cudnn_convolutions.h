@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/cuda/cudnn_descriptor.h"
+
+namespace spool::cuda {
+
+/// Convolutions on cuDNN's graph API. For a large one, the engines that cuDNN suggests are timed.
+class CudnnConvolutions {
+ public:
+  CudnnConvolutions(Context& context, const Settings& settings);
+
+  /// The views are dense, and the bias is left to the caller.
+  void convolve(const Convolution& convolution);
+
+ private:
+  /// What an engine must keep to.
+  struct Demands {
+    bool exact_f32;
+    bool deterministic;
+  };
+
+  struct Plan {
+    Descriptor execution;
+    std::size_t workspace_bytes;
+    std::shared_ptr<const void> configurations;  ///< The execution plan refers to one of them.
+  };
+
+  Plan make_plan(const PlanKey& key, const Convolution& convolution, Demands demands);
+  void run(const Plan& plan, const Convolution& convolution);
+
+  Context& context_;
+  const Settings& settings_;
+  CudnnLibrary library_;
+  PlanCache<Plan> plans_;
+};
+
+}  // namespace spool::cuda

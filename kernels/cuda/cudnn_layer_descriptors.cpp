@@ -1,0 +1,91 @@
+#include "kernels/cuda/cudnn_layer_descriptors.h"
+
+#include <array>
+
+namespace spool::cuda {
+namespace {
+
+int narrowed(int64_t size) {
+  if (size > INT32_MAX) fail("cuDNN", "a size of {} is too large", size);
+  return static_cast<int>(size);
+}
+
+cudnnRNNMode_t cell_mode(Cell kind) {
+  if (kind == Cell::lstm) return CUDNN_LSTM;
+  if (kind == Cell::gru) return CUDNN_GRU;
+  return kind == Cell::tanh ? CUDNN_RNN_TANH : CUDNN_RNN_RELU;
+}
+
+// With all lengths equal, the packed layout is a dense [time, batch, width].
+LayerDescriptors::Sequence describe_sequence(const LayerSizes& sizes, int64_t width) {
+  narrowed(sizes.time * sizes.batch * width);
+  LayerDescriptors::Sequence sequence([](auto* created) { check(cudnnCreateRNNDataDescriptor(created)); });
+  const std::vector<int> lengths(sizes.batch, narrowed(sizes.time));
+  check(cudnnSetRNNDataDescriptor(sequence.get(), cudnn_type(sizes.dtype), CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED,
+                                  narrowed(sizes.time), narrowed(sizes.batch), narrowed(width), lengths.data(),
+                                  nullptr));
+  return sequence;
+}
+
+LayerDescriptors::Array make_array() {
+  return LayerDescriptors::Array([](auto* created) { check(cudnnCreateTensorDescriptor(created)); });
+}
+
+Shape weight_shape(const LayerSizes& sizes, std::size_t weight) {
+  const int64_t rows = gate_count(sizes.kind) * sizes.hidden;
+  const std::size_t role = weight % kWeightsPerDirection;
+  return role >= 2 ? Shape{rows} : Shape{rows, role == 0 ? sizes.features : sizes.hidden};
+}
+
+// cuDNN numbers the gates as Spool does, those of the input's weights before those of the state's.
+std::ptrdiff_t find_weight(cudnnHandle_t handle, const LayerDescriptors& described, std::byte* block, int weight) {
+  const int gates = gate_count(described.sizes.kind);
+  const bool is_bias = weight % kWeightsPerDirection >= 2;
+  if (is_bias && !described.sizes.has_biases) return 0;
+  const std::array arrays{make_array(), make_array()};
+  const auto offset_of = [&](int gate) {
+    void* matrix = nullptr;
+    void* bias = nullptr;
+    check(cudnnGetRNNWeightParams(handle, described.layer.get(), weight / kWeightsPerDirection, described.weight_bytes,
+                                  block, weight % 2 * gates + gate, arrays[0].get(), &matrix, arrays[1].get(), &bias));
+    return static_cast<std::byte*>(is_bias ? bias : matrix) - block;
+  };
+  const int64_t gate_bytes = weight_shape(described.sizes, weight).numel() / gates * size_of(described.sizes.dtype);
+  for (int gate = 1; gate < gates; ++gate) {
+    if (offset_of(gate) != offset_of(0) + gate * gate_bytes) fail("cuDNN", "the gates' weights do not adjoin");
+  }
+  return offset_of(0);
+}
+
+}  // namespace
+
+LayerDescriptors::LayerDescriptors(cudnnHandle_t handle, Allocator& allocator, const LayerSizes& sizes,
+                                   cudnnRNNAlgo_t algorithm, cudnnMathType_t precision)
+    : sizes(sizes),
+      no_dropout([](auto* created) { check(cudnnCreateDropoutDescriptor(created)); }),
+      layer([](auto* created) { check(cudnnCreateRNNDescriptor(created)); }),
+      input(describe_sequence(sizes, sizes.features)),
+      output(describe_sequence(sizes, sizes.directions * sizes.hidden)),
+      state(make_array()) {
+  const int hidden = narrowed(sizes.hidden);
+  check(cudnnSetDropoutDescriptor(no_dropout.get(), handle, 0, nullptr, 0, 0));
+  check(cudnnSetRNNDescriptor_v8(
+      layer.get(), algorithm, cell_mode(sizes.kind), sizes.has_biases ? CUDNN_RNN_DOUBLE_BIAS : CUDNN_RNN_NO_BIAS,
+      sizes.directions == 2 ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL, CUDNN_LINEAR_INPUT, cudnn_type(sizes.dtype),
+      cudnn_type(arithmetic_type(sizes.dtype)), precision, narrowed(sizes.features), hidden, hidden, 1,
+      no_dropout.get(), CUDNN_RNN_PADDED_IO_DISABLED));
+  const std::array shape{sizes.directions, narrowed(sizes.batch), hidden};
+  const std::array strides{shape[1] * hidden, hidden, 1};
+  check(cudnnSetTensorNdDescriptor(state.get(), cudnn_type(sizes.dtype), 3, shape.data(), strides.data()));
+  check(cudnnGetRNNWeightSpaceSize(handle, layer.get(), &weight_bytes));
+  check(cudnnGetRNNTempSpaceSizes(handle, layer.get(), mode(), input.get(), &workspace_bytes, &reserve_bytes));
+  const Buffer block(allocator, weight_bytes);
+  for (int weight = 0; weight < sizes.directions * kWeightsPerDirection; ++weight)
+    weight_offsets.push_back(find_weight(handle, *this, block.data(), weight));
+}
+
+View LayerDescriptors::weight_in(std::byte* block, std::size_t weight) const {
+  return View::dense(block + weight_offsets[weight], sizes.dtype, weight_shape(sizes, weight));
+}
+
+}  // namespace spool::cuda

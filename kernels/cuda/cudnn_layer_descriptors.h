@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cudnn_adv.h>
+
+#include <vector>
+
+#include "kernels/cuda/cudnn_library.h"
+
+namespace spool::cuda {
+
+/// A recurrent layer of one size, described to cuDNN.
+struct LayerDescriptors {
+  using Sequence = Handle<cudnnRNNDataDescriptor_t, cudnnDestroyRNNDataDescriptor>;
+  using Array = Handle<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
+
+  /// Throws if cuDNN does not support it.
+  LayerDescriptors(cudnnHandle_t handle, Allocator& allocator, const LayerSizes& sizes, cudnnRNNAlgo_t algorithm,
+                   cudnnMathType_t precision);
+
+  cudnnForwardMode_t mode() const { return sizes.trains ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE; }
+
+  /// Where a weight, counted from the first, lies in the one block in which cuDNN takes them all.
+  View weight_in(std::byte* block, std::size_t weight) const;
+
+  LayerSizes sizes;
+  Handle<cudnnDropoutDescriptor_t, cudnnDestroyDropoutDescriptor> no_dropout;
+  Handle<cudnnRNNDescriptor_t, cudnnDestroyRNNDescriptor> layer;
+  Sequence input;
+  Sequence output;
+  Array state;
+  std::size_t weight_bytes = 0;
+  std::size_t workspace_bytes = 0;
+  std::size_t reserve_bytes = 0;
+  std::vector<std::ptrdiff_t> weight_offsets;
+};
+
+}  // namespace spool::cuda
