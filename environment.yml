@@ -11,6 +11,7 @@ dependencies:
   - fmt=12
   - cli11=2
   - zlib=1
+  - libdeflate=1
   - libpng=1.6
   - libjpeg-turbo=3
   - nlohmann_json=3

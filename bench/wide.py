@@ -1,11 +1,7 @@
-"""Times the cases of wide.cpp in Spool and in PyTorch, and prints how many times as fast Spool is.
-
-The zoo and the JPEG loader need torchvision, and are left out without it.
-"""
+"""Times the cases of wide.cpp in Spool and in PyTorch, and prints how many times as fast Spool is."""
 
 import argparse
 import functools
-import importlib.util
 import json
 import os
 import statistics
@@ -24,7 +20,6 @@ from PIL import Image
 from torch import Tensor, nn
 
 Call = Callable[[], object]
-HAS_TORCHVISION = importlib.util.find_spec("torchvision") is not None
 
 
 @functools.cache
@@ -188,9 +183,8 @@ def main() -> None:
             write_photos(folder / "images/all")
         output = subprocess.check_output([args.spool_bench_wide, folder, args.device, args.group, args.part_of_a_name])
         for case in map(json.loads, output.splitlines()):
-            if HAS_TORCHVISION or args.group in ("ops", "layers") or case["name"] == "loader_tensors":
-                shape = "×".join(map(str, case["shapes"][0])) if case["shapes"] else ""
-                rows[case["name"], shape][case["variant"]] = peer_ms(args.group, case, folder) / case["ms"]
+            shape = "×".join(map(str, case["shapes"][0])) if case["shapes"] else ""
+            rows[case["name"], shape][case["variant"]] = peer_ms(args.group, case, folder) / case["ms"]
     variants = list(dict.fromkeys(variant for row in rows.values() for variant in row))
     print("| Case | Input |", " | ".join(variants), "|\n|---|---|" + "---:|" * len(variants))
     for (name, shape), row in rows.items():

@@ -5,6 +5,7 @@
 #include "spool/optim/optimizer.h"
 #include "src/core/op.h"
 #include "src/core/state_match.h"
+#include "src/ops/copy.h"
 
 // The names and shapes of an optimizer's state do not depend on how far it has got: what it has yet to make is zeros.
 
@@ -50,7 +51,7 @@ void Optimizer::load_state_dict(const StateDict& state) {
   for (const Entry& old : entries_) {
     // In the parameter's memory order, as an unbroken run has it.
     const auto like_parameter = [&](const Tensor& value) {
-      return zeros_like(old.param).to(arithmetic_type(old.param.dtype())).copy_(value.to(old.param.device()));
+      return copy_in_order(detach(value).to(old.param.device()).to(arithmetic_type(old.param.dtype())), memory_order(old.param));
     };
     const std::vector<int64_t> own = next++->to_vector<int64_t>();
     Entry& entry = entries.emplace_back(Entry{.param = old.param, .group = old.group, .updates = own[0]});

@@ -15,7 +15,8 @@ case $route in
 esac
 
 apt_libraries=(g++ cmake ninja-build ccache libhwy-dev libopenblas-openmp-dev libonnx-dev libprotobuf-dev libfmt-dev
-  libcli11-dev zlib1g-dev libpng-dev libjpeg-dev nlohmann-json3-dev libdlpack-dev libopenmpi-dev openmpi-bin libgtest-dev)
+  libcli11-dev zlib1g-dev libdeflate-dev libpng-dev libjpeg-dev nlohmann-json3-dev libdlpack-dev libopenmpi-dev
+  openmpi-bin libgtest-dev)
 conda_cuda=(cuda-nvcc cuda-nvrtc-dev libcublas-dev libcudnn-dev nccl)
 
 # Each set of tools has an environment of its own, since their protobufs and OpenMPs differ from Spool's.
@@ -23,15 +24,16 @@ declare -A conda_tools=(
   [test]="onnx=1.22 onnxruntime=*=*cpu* pytest=9 safetensors pillow"
   [lint]="clang-tools=22 clang=22 ruff=0.16 mypy=2"
   [peer]="pytorch-cpu=2.14 numpy safetensors pillow"
+  [vision_peer]="pytorch-cpu torchvision=0.28=cpu* numpy safetensors pillow"
   [jax]="jax jaxlib=*=cpu*"
-  [gpu_peer]="pytorch-gpu torchvision cuda-sanitizer-api numpy pillow"
+  [sanitizer]="cuda-sanitizer-api"
 )
 declare -A pip_tools=(
   [test]="onnx==1.22.* onnxruntime pytest==9.* safetensors pillow"
   [lint]="clang-format==22.* clang-tidy==22.* ruff==0.16.* mypy==2.*"
   [peer]="torch numpy safetensors pillow"
+  [vision_peer]="torch torchvision numpy safetensors pillow"
   [jax]="jax"
-  [gpu_peer]="torch torchvision numpy pillow"
 )
 
 apt_install() {
@@ -103,7 +105,7 @@ use_mpi_settings() {
   export OMPI_MCA_hwloc_base_binding_policy=${OMPI_MCA_hwloc_base_binding_policy:-none}
 }
 
-# Takes "test", "lint", "peer", "jax" or "gpu_peer".
+# Takes the name of a set of tools.
 use_tools() {
   local create=create_with_conda list=${conda_tools[$1]} packages folder
   if [[ $route == apt ]]; then create=create_with_pip list=${pip_tools[$1]}; fi

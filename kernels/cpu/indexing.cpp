@@ -31,9 +31,13 @@ void move_part(const Indexed& problem, Loops loops, int cut, int64_t begin, int6
   const int64_t table_step = loops.strides[0][kIndexedTable];
   const bool shares_indices = loops.rank > 1 && loops.strides[1][kIndexedIndex] == 0;
   const Index* checked = nullptr;
-  for (int64_t row = 0; row < loops.count(1); ++row) {
-    const Loops::PerOperand offsets = loops.offsets(row, 1);
-    const auto start = [&](int operand) { return offsets[operand] + begin * loops.strides[cut][operand]; };
+  const int64_t rows = loops.count(1);
+  Loops::PerOperand offsets{};
+  for (int64_t row = 0, inner = 0; row < rows; ++row, inner = inner + 1 == loops.sizes[1] ? 0 : inner + 1) {
+    if (inner == 0) offsets = loops.offsets(row, 1);
+    const auto start = [&](int operand) {
+      return offsets[operand] + inner * loops.strides[1][operand] + begin * loops.strides[cut][operand];
+    };
     T* values = problem.values.as<T>() + start(kIndexedValues);
     const Index* index = problem.index.as<Index>() + start(kIndexedIndex);
     T* table = problem.table.as<T>() + start(kIndexedTable);

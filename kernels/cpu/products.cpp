@@ -68,10 +68,12 @@ PreparedConvolution kernel_for(const Convolution& like) {
 /// Otherwise the threads share each step.
 template <class Body>
 void for_each_batch_part(const Recurrence& recurrence, Body body) {
-  constexpr int64_t kFewestRows = 4;
   constexpr std::size_t kMostWeightBytes = std::size_t{2} << 20;
+  // A step on weights this small is over before threads could meet.
+  constexpr std::size_t kSmallWeightBytes = std::size_t{256} << 10;
+  const int64_t fewest_rows = recurrence.weight.dense_bytes() <= kSmallWeightBytes ? 1 : 4;
   const int64_t batch = recurrence.hidden.shape[1];
-  if (batch < kFewestRows * available_threads() || recurrence.weight.dense_bytes() > kMostWeightBytes) {
+  if (batch < fewest_rows * available_threads() || recurrence.weight.dense_bytes() > kMostWeightBytes) {
     const FlushSubnormals flush;
     return body(0, batch);
   }

@@ -1,4 +1,4 @@
-#include <zlib.h>
+#include <libdeflate.h>
 
 #include <algorithm>
 
@@ -22,8 +22,8 @@ constexpr const char* kVersion = "1";
 std::string checksum(const StateDict& tensors) {
   std::uint64_t total = 0;
   for (const auto& [name, tensor] : tensors) {
-    const auto extend = [](uLong crc, std::string_view bytes) {
-      return bytes.empty() ? crc : crc32_z(crc, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size());
+    const auto extend = [](std::uint32_t crc, std::string_view bytes) {
+      return bytes.empty() ? crc : libdeflate_crc32(crc, bytes.data(), bytes.size());
     };
     total += extend(extend(0, fmt::format("{} {} {}", name, tensor.dtype(), tensor.shape())), HostBytes(tensor).view());
   }

@@ -24,8 +24,9 @@ Tensor triangle(std::string_view op, const Tensor& x, int64_t diagonal) {
   if (x.dim() < 2) fail(op, "needs at least two axes, but the shape is {}", x.shape());
   return composite(op, {x}, diagonal, [&] {
     const TensorOptions there{.device = x.device()};
-    const Tensor distance = arange(x.size(-1), there) - arange(x.size(-2), there).unsqueeze(1);
-    return where(op == "tril" ? distance <= diagonal : distance >= diagonal, x, false);
+    const Tensor column = arange(x.size(-1), there);
+    const Tensor edge = arange(x.size(-2), there).unsqueeze(1) + std::clamp(diagonal, -x.size(-2), x.size(-1));
+    return where(op == "tril" ? column <= edge : column >= edge, x, false);
   });
 }
 

@@ -7,9 +7,13 @@
 #include "spool/ops/indexing.h"
 #include "src/ops/pointwise.h"
 #include "src/ops/windows.h"
+#include "src/ops/copy.h"
 
 namespace spool {
 namespace {
+
+constexpr int64_t kShortestRun = 16;
+constexpr int64_t kFewestWorthTurning = 4096;
 
 bool is_nearest(Interpolation mode) { return mode == Interpolation::nearest || mode == Interpolation::nearest_exact; }
 
@@ -97,8 +101,16 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   }
   return composite(options.antialias ? "antialiased_interpolate" : "interpolate", {x}, options, [&] {
     const DType wide = is_floating(x.dtype()) || size_of(x.dtype()) > 2 ? DType::f64 : DType::f32;
-    Tensor result = is_nearest(options.mode) ? x : x.to(is_floating(x.dtype()) ? arithmetic_type(x.dtype()) : wide);
-    for (int axis = 2; axis < x.dim(); ++axis) {
+    // Kernels are fast on long runs of memory. Unless the channels make such runs, the last axis is therefore
+    // resampled while it lies outside the others.
+    const bool turns = !is_nearest(options.mode) && x.dim() > 3 && x.strides().back() < kShortestRun &&
+                       x.numel() > kFewestWorthTurning;
+    Axes turned = all_axes(x.dim());
+    std::rotate(turned.begin() + 2, turned.end() - 1, turned.end());
+    Tensor result = turns ? copy_in_order(x, turned) : x;
+    if (!is_nearest(options.mode)) result = result.to(is_floating(x.dtype()) ? arithmetic_type(x.dtype()) : wide);
+    for (int axis = x.dim() - 1; axis >= 2; --axis) {
+      if (turns && axis == x.dim() - 2) result = result.contiguous();
       const int64_t size = sizes[axis - 2];
       const double step = options.scale_factor ? 1 / *options.scale_factor
                                                : static_cast<double>(x.size(axis)) / static_cast<double>(size);
