@@ -7,7 +7,7 @@ from pathlib import Path
 
 import torch
 import torch.nn.functional as F
-from peer_torch import LanguageModel, Residual, conv_bn, keep_freed_memory
+from peer_torch import LanguageModel, Residual, conv_bn, use_fast_settings
 from torch import Tensor, nn
 
 
@@ -82,10 +82,7 @@ def main() -> None:
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_args()
     torch.manual_seed(0)
-    torch.backends.cudnn.benchmark = True
-    torch.backends.cuda.matmul.allow_tf32 = True
-    torch.set_flush_denormal(True)
-    keep_freed_memory()
+    use_fast_settings()
     (train_resnet if args.data.is_dir() else train_char_rnn)(args.data, args.epochs, args.device)
 
 

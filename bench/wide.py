@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import torch
 import torch.nn.functional as F
-from peer_torch import keep_freed_memory, median_ms
+from peer_torch import median_ms, use_fast_settings
 from PIL import Image
 from torch import Tensor, nn
 
@@ -172,10 +172,9 @@ def main() -> None:
     parser.add_argument("part_of_a_name", nargs="?", default="")
     parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     args = parser.parse_intermixed_args()
-    keep_freed_memory()
+    use_fast_settings()
     if args.device == "cuda":
         torch.set_default_device("cuda")
-        torch.backends.cudnn.benchmark = torch.backends.cuda.matmul.allow_tf32 = True
     rows: dict[tuple[str, str], dict[str, float]] = defaultdict(dict)
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)

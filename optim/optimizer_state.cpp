@@ -51,7 +51,8 @@ void Optimizer::load_state_dict(const StateDict& state) {
   for (const Entry& old : entries_) {
     // In the parameter's memory order, as an unbroken run has it.
     const auto like_parameter = [&](const Tensor& value) {
-      return copy_in_order(detach(value).to(old.param.device()).to(arithmetic_type(old.param.dtype())), memory_order(old.param));
+      return copy_in_order(detach(value).to(old.param.device()).to(arithmetic_type(old.param.dtype())),
+                           memory_order(old.param));
     };
     const std::vector<int64_t> own = next++->to_vector<int64_t>();
     Entry& entry = entries.emplace_back(Entry{.param = old.param, .group = old.group, .updates = own[0]});

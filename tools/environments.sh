@@ -27,6 +27,7 @@ declare -A conda_tools=(
   [vision_peer]="pytorch-cpu torchvision=0.28=cpu* numpy safetensors pillow"
   [jax]="jax jaxlib=*=cpu*"
   [sanitizer]="cuda-sanitizer-api"
+  [docs]="doxygen"
 )
 declare -A pip_tools=(
   [test]="onnx==1.22.* onnxruntime pytest==9.* safetensors pillow"

@@ -90,6 +90,7 @@ class MpiJob final : public Job {
     owns_mpi_ = was_started == 0;
     int provided = 0;
     if (owns_mpi_) check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
+    if (owns_mpi_ && provided < MPI_THREAD_SERIALIZED) fail("MPI", "this build of it cannot be called from threads");
     for (MPI_Comm* own : {&blocking_, &background_}) {
       check(MPI_Comm_dup(MPI_COMM_WORLD, own));
       check(MPI_Comm_set_errhandler(*own, MPI_ERRORS_RETURN));

@@ -23,11 +23,7 @@ ncclDataType_t type_for(DType dtype) {
 class Nccl final : public Collectives {
  public:
   Nccl(Job& job, int device, cudaStream_t kernels)
-      : device_(device),
-        kernels_(kernels),
-        own_([](cudaStream_t* stream) { check(cudaStreamCreateWithFlags(stream, cudaStreamNonBlocking)); }),
-        event_([](cudaEvent_t* event) { check(cudaEventCreateWithFlags(event, cudaEventDisableTiming)); }),
-        communicator_([&](ncclComm_t* communicator) {
+      : device_(device), kernels_(kernels), communicator_([&](ncclComm_t* communicator) {
           ncclUniqueId id{};
           if (job.rank == 0) check_nccl(ncclGetUniqueId(&id));
           job.broadcast(View::dense(&id, DType::u8, {sizeof(id)}), 0);
@@ -85,8 +81,8 @@ class Nccl final : public Collectives {
 
   int device_;
   cudaStream_t kernels_;
-  Stream own_;
-  Event event_;
+  Stream own_ = make_stream();
+  Event event_ = make_event();
   Handle<ncclComm_t, ncclCommDestroy> communicator_;
 };
 

@@ -95,8 +95,12 @@ std::optional<WholeLayer> CudnnLayers::offer(const LayerSizes& sizes) {
   const PlanKey key(typical, precision);
   const std::optional<int> algorithm = *algorithms_.get(key, [&] { return fastest_algorithm(key, sizes, precision); });
   if (!algorithm) return std::nullopt;
-  return WholeLayer{sizes, *algorithm, precision,
-                    static_cast<int64_t>(plan_for(sizes, *algorithm, precision)->reserve_bytes)};
+  try {
+    const std::size_t reserve_bytes = plan_for(sizes, *algorithm, precision)->reserve_bytes;
+    return WholeLayer{sizes, *algorithm, precision, static_cast<int64_t>(reserve_bytes)};
+  } catch (const Error&) {
+    return std::nullopt;  // It is longer than the one that was tried, and past cuDNN's limits.
+  }
 }
 
 void CudnnLayers::run(const WholeLayer& layer, const LayerCall& call) {

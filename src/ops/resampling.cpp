@@ -5,9 +5,9 @@
 
 #include "spool/ops/creation.h"
 #include "spool/ops/indexing.h"
+#include "src/ops/copy.h"
 #include "src/ops/pointwise.h"
 #include "src/ops/windows.h"
-#include "src/ops/copy.h"
 
 namespace spool {
 namespace {

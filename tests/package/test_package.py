@@ -1,11 +1,14 @@
 """Builds the manual's programs against Spool as users get it."""
 
+import ctypes
 import os
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
+import numpy as np
+import onnxruntime
 import pytest
 
 PROJECT = Path(__file__).parents[2]
@@ -60,6 +63,20 @@ def test_only_spools_symbols_are_exported():
     symbols = run("nm", "--dynamic", "--defined-only", "--just-symbols", BUILD / "lib/libspool.so").split()
     assert len(symbols) > 500
     assert [each for each in symbols if not re.match(r"_Z(T[VIS])?NK?5spool", each)] == []
+
+
+def test_one_process_can_hold_onnx_runtime_too(tmp_path, monkeypatch):
+    (program,) = samples(PROJECT / "README.md")
+    (tmp_path / "app.cpp").write_text(program.replace("int main()", 'extern "C" void train()'))
+    monkeypatch.chdir(tmp_path)
+    links = ["-L", BUILD / "lib", f"-Wl,-rpath,{BUILD / 'lib'}", "-lspool"]
+    run("c++", "-std=c++20", "-shared", "-fPIC", "-I", PROJECT / "include", "app.cpp", *links)
+    library = ctypes.CDLL(tmp_path / "a.out", ctypes.RTLD_GLOBAL)
+    points = np.array([[0.1, 0], [2, 2]], np.float32)
+    for _ in range(2):
+        library.train()
+        (logits,) = onnxruntime.InferenceSession("net.onnx").run(None, {"points": points})
+        assert logits.argmax(1).tolist() == [0, 1]
 
 
 def test_the_manuals_samples_compile(tmp_path):
