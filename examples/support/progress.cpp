@@ -20,7 +20,8 @@ Progress::Progress(int64_t epochs, int64_t steps_per_epoch, std::string unit)
     : epochs_(epochs),
       steps_per_epoch_(steps_per_epoch),
       unit_(std::move(unit)),
-      on_terminal_(isatty(STDOUT_FILENO) != 0) {}
+      // mpirun gives its ranks a terminal, even when its own output goes to a file.
+      on_terminal_(isatty(STDOUT_FILENO) != 0 && spool::distributed::size() == 1) {}
 
 void Progress::step(const spool::Tensor& loss, int64_t samples) {
   if (spool::distributed::rank() != 0) return;

@@ -30,7 +30,7 @@ struct SaveOptions {
   std::vector<std::string> outputs = {};  ///< By default "output_0", "output_1", ...
   int opset = 17;
   /// For a callable that is not itself a module: the module to put in eval mode and take parameter names from.
-  nn::Module* module = nullptr;
+  nn::Module* module{};
 };
 
 /// The newest opset that `save` can write, with the libonnx that Spool was built on.

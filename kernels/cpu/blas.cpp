@@ -33,6 +33,11 @@ std::string description() {
          openblas_get_corename();
 }
 
+bool uses_avx2() {
+  const std::string_view core = openblas_get_corename();
+  return core == "Zen" || core == "Haswell";
+}
+
 void multiply(const View& a, const View& b, const View& out, bool accumulate) {
   const Matrix left(cpu_backend(), a, out.dtype);
   const Matrix right(cpu_backend(), b, out.dtype);

@@ -11,6 +11,8 @@ namespace spool::cpu::blas {
 
 std::string description();
 
+bool uses_avx2();
+
 /// `out = a · b`, or with `accumulate`, `out += a · b`, for matrices. `out` is row-major, with any row stride.
 void multiply(const View& a, const View& b, const View& out, bool accumulate);
 

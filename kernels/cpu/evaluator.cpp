@@ -1,6 +1,7 @@
 #include "kernels/cpu/evaluator.h"
 
 #include <algorithm>
+#include <bit>
 #include <memory>
 
 namespace spool::cpu {
@@ -22,6 +23,20 @@ std::byte* thread_slots() {
 }
 
 bool is_flat(const Plane& plane, Extent extent) { return plane.row_stride == plane.column_stride * extent.columns; }
+
+bool has_transposed(const Loops& loops) {
+  for (int operand = 0; operand < loops.operand_count; ++operand) {
+    if (loops.strides[0][operand] > 1 && loops.strides[1][operand] == 1) return true;
+  }
+  return false;
+}
+
+int64_t rows_to_join(const Loops& loops) {
+  constexpr int64_t kShortRow = 64;
+  constexpr int64_t kFewestRows = 256;
+  if (loops.sizes[0] > kShortRow || loops.sizes[1] < kFewestRows || has_transposed(loops)) return 1;
+  return static_cast<int64_t>(std::bit_floor<std::uint64_t>(4 * kShortRow / loops.sizes[0]));
+}
 
 /// Whether no value of a tile passes through a slot: the program is one formula from memory to memory, or a reduction
 /// of its input as it lies.
@@ -47,12 +62,10 @@ Tiling::Tiling(const ProgramCall& call, const Loops& loops, int stored_outputs) 
   if (loops.count() > capacity && needs_no_slots(call, loops, stored_outputs))
     capacity = std::clamp(64 * loops.sizes[0], capacity, 8 * capacity);
   // Where an operand is transposed, a square tile uses all of each cache line that it touches.
-  bool transposes = false;
-  for (int operand = 0; operand < loops.operand_count; ++operand) {
-    transposes |= loops.strides[0][operand] > 1 && loops.strides[1][operand] == 1;
-  }
+  const bool transposes = has_transposed(loops);
   full_.columns = std::min(loops.sizes[0], transposes ? std::max<int64_t>(32, capacity / loops.sizes[1]) : capacity);
   full_.rows = std::min(loops.sizes[1], capacity / full_.columns);
+  if (const int64_t joined = rows_to_join(loops); full_.rows > joined) full_.rows -= full_.rows % joined;
   across_ = ceil_div(loops.sizes[0], full_.columns);
   down_ = ceil_div(loops.sizes[1], full_.rows);
 }
@@ -75,7 +88,8 @@ Evaluator::Evaluator(const ProgramCall& call, const Loops& loops, int stored_out
       kernels_(tile_kernels(call.arithmetic)),
       input_count_(static_cast<int>(call.program.inputs.size())),
       stored_outputs_(stored_outputs),
-      slots_(thread_slots()) {
+      slots_(thread_slots()),
+      joined_rows_(rows_to_join(loops)) {
   direct_output_.fill(-1);
   for (int step = 0; step < std::ssize(program_.steps); ++step) {
     if (program_.steps[step].kind == Kind::constant) set_number(step, program_.steps[step].constant);
@@ -87,6 +101,19 @@ Evaluator::Evaluator(const ProgramCall& call, const Loops& loops, int stored_out
     if (can_write_directly(output))
       direct_output_[program_.outputs[output]] = static_cast<signed char>(input_count_ + output);
   }
+  for (int input = 0; input < (joined_rows_ > 1 ? input_count_ : 0); ++input) widen(input);
+}
+
+void Evaluator::widen(int input) {
+  const auto moves = [&](const Loops::PerOperand& strides) { return strides[input] != 0; };
+  if (!moves(loops_.strides[0]) || std::ranges::any_of(std::span(loops_.strides).subspan(1), moves)) return;
+  const View& view = call_.operands[input];
+  const int step = program_.inputs[input];
+  const Extent repeated{joined_rows_, loops_.sizes[0]};
+  const Plane slot = slot_plane(step, repeated);
+  kernels_.load[static_cast<int>(view.dtype)]({view.data, 0, loops_.strides[0][input]}, slot, repeated);
+  planes_[step] = {slot.data, 0, 1};
+  is_widened_[step] = true;
 }
 
 void Evaluator::run(const Tiling::Tile& tile) {
@@ -132,8 +159,8 @@ void Evaluator::set_number(int step, Number number) {
 
 void Evaluator::load(int input, const Tiling::Tile& tile) {
   const View& view = call_.operands[input];
-  if (view.literal) return;
   const int step = program_.inputs[input];
+  if (view.literal || is_widened_[step]) return;
   const Plane source = operand_plane(input, tile);
   if (view.dtype == call_.arithmetic && source.column_stride <= 1 &&
       (program_.steps[step].last_use < Program::kMaxSteps || !is_overwritten(input))) {
@@ -174,13 +201,24 @@ void Evaluator::run_steps(const Tiling::Tile& tile) {
     const auto direct = direct_output_[index];
     planes_[index] = direct >= 0 ? operand_plane(direct, tile) : slot_plane(index, tile.extent);
     std::array<Plane, 3> arguments{};
-    bool flat = is_flat(planes_[index], tile.extent);
+    Plane result = planes_[index];
+    bool flat = is_flat(result, tile.extent);
+    bool joins = flat && joined_rows_ > 1 && tile.extent.rows % joined_rows_ == 0;
     for (int position = 0; position < arity(step.formula); ++position) {
       arguments[position] = planes_[step.arguments[position]];
-      flat = flat && is_flat(arguments[position], tile.extent);
+      const bool is_argument_flat = is_flat(arguments[position], tile.extent);
+      flat = flat && is_argument_flat;
+      joins = joins && (is_argument_flat || is_widened_[step.arguments[position]]);
     }
-    const Extent extent = flat ? Extent{1, tile.extent.rows * tile.extent.columns} : tile.extent;
-    kernels_.apply[static_cast<int>(step.formula)](arguments.data(), planes_[index], extent);
+    Extent extent = tile.extent;
+    if (flat) {
+      extent = {1, extent.rows * extent.columns};
+    } else if (joins) {
+      extent = {extent.rows / joined_rows_, extent.columns * joined_rows_};
+      result.row_stride *= joined_rows_;
+      for (Plane& argument : arguments) argument.row_stride *= joined_rows_;
+    }
+    kernels_.apply[static_cast<int>(step.formula)](arguments.data(), result, extent);
   }
 }
 

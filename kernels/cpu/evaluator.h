@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <bitset>
 
 #include "kernels/common/loops.h"
 #include "kernels/cpu/tile_kernels.h"
@@ -48,6 +49,7 @@ class Evaluator {
   void load(int input, const Tiling::Tile& tile);
   bool can_write_directly(int output) const;
   bool is_overwritten(int input) const;
+  void widen(int input);
   void run_steps(const Tiling::Tile& tile);
 
   const ProgramCall& call_;
@@ -59,6 +61,11 @@ class Evaluator {
   std::array<signed char, Program::kMaxSteps> direct_output_;  ///< The operand that a step computes straight into.
   std::array<Plane, Program::kMaxSteps> planes_;               ///< Where each value of the current tile is.
   std::byte* slots_;
+
+  // Where rows are short, as with few channels, a step takes `joined_rows_` of them as one. An input that is the same
+  // in every row is then repeated that often in its slot.
+  int64_t joined_rows_;
+  std::bitset<Program::kMaxSteps> is_widened_;
 };
 
 }  // namespace spool::cpu

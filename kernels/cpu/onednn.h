@@ -15,6 +15,8 @@ std::string description();
 /// Whether there are fast kernels for the dtype on this processor.
 bool supports(DType dtype);
 
+bool uses_avx512();
+
 /// The views are as `Matrix` gives them, and `bias` is dense.
 void multiply(const View& a, const View& b, const View& bias, const View& out);
 

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <memory>
 
 #include "kernels/common/matrix.h"
@@ -22,6 +23,16 @@ constexpr int64_t kTinyProduct = 1024;
 bool on_onednn(DType dtype) {
   if constexpr (onednn::kIsBuilt) return onednn::supports(dtype);
   return false;
+}
+
+/// On processors with AVX2 alone, OpenBLAS is up to a fifth faster than oneDNN once every side of a product is long.
+bool is_faster_on_blas(int64_t rows, int64_t inner, int64_t columns) {
+  constexpr int64_t kShortestSide = 256;
+  if constexpr (onednn::kIsBuilt) {
+    static const bool has_avx2_alone = blas::uses_avx2() && !onednn::uses_avx512();
+    return has_avx2_alone && std::min({rows, inner, columns}) >= kShortestSide;
+  }
+  return true;
 }
 
 /// 16-bit floats are computed as f32 where the processor lacks them.
@@ -54,9 +65,29 @@ void multiply_on_blas(const View& a, const View& b, const View& bias, const View
   });
 }
 
+/// Dense channels-last images or weights as a matrix with a column for each channel.
+View by_pixel(const View& images) {
+  return View::dense(images.data, images.dtype, {images.shape.numel() / images.shape[1], images.shape[1]});
+}
+
+/// Whether this is the weight's gradient of a 1x1 convolution, and so just a product, which OpenBLAS should take.
+bool is_weight_product(const Convolution& like) {
+  const auto is_plain = [](const WindowAxis& axis) {
+    return axis.kernel == 1 && axis.stride == 1 && axis.padding == 0;
+  };
+  return like.pass == ConvolutionPass::weight && like.window.groups == 1 && is_plain(like.window.height) &&
+         is_plain(like.window.width) &&
+         is_faster_on_blas(like.weight.shape[0], by_pixel(like.input).shape[0], like.weight.shape[1]);
+}
+
 /// The views are dense and channels-last.
 PreparedConvolution kernel_for(const Convolution& like) {
   if (PreparedConvolution winograd = prepare_winograd(like)) return winograd;
+  if (is_weight_product(like)) {
+    return [](const Convolution& each) {
+      blas::multiply(by_pixel(each.output).transposed(), by_pixel(each.input), by_pixel(each.weight), false);
+    };
+  }
   if constexpr (onednn::kIsBuilt) {
     if (on_onednn(like.input.dtype)) return onednn::prepare_convolution(like);
   }
@@ -93,7 +124,10 @@ void CpuBackend::matmul(const View& a, const View& b, const View& bias, const Vi
   const Staged offset = Staged::input(*this, bias, dtype, {0});
   const Staged result = Staged::output(*this, out, dtype, all_axes(out.shape.size()));
   auto multiply = multiply_on_blas;
-  if constexpr (onednn::kIsBuilt) multiply = on_onednn(dtype) ? onednn::multiply : multiply;
+  if constexpr (onednn::kIsBuilt) {
+    if (on_onednn(dtype) && !is_faster_on_blas(out.shape[out.shape.size() - 2], a.shape.back(), out.shape.back()))
+      multiply = onednn::multiply;
+  }
   multiply(left.view(), right.view(), offset.view(), result.view());
   result.write_back();
 }

@@ -154,24 +154,31 @@ struct Accumulator {
     return hn::GetLane(kReducer == Reducer::max ? hn::MaxOfLanes(tag, vector) : hn::MinOfLanes(tag, vector));
   }
 
+  /// In four chains, since a fold must wait for the one before it.
+  template <class Load>
+  static HWY_INLINE Vector fold_all(int64_t count, Load load) {
+    Vector partial = S::splat(kIdentity);
+    int64_t done = 0;
+    if (count >= 4) {
+      Vector chains[4] = {load(0), load(1), load(2), load(3)};
+      for (done = 4; done + 4 <= count; done += 4) {
+#pragma GCC unroll 4
+        for (int chain = 0; chain < 4; ++chain) chains[chain] = fold(chains[chain], load(done + chain));
+      }
+      partial = fold(fold(chains[0], chains[1]), fold(chains[2], chains[3]));
+    }
+    for (; done < count; ++done) partial = fold(partial, load(done));
+    return partial;
+  }
+
   static void along_rows(const Plane& values, const Plane& totals, Extent extent) {
     for (int64_t row = 0; row < extent.rows; ++row) {
-      // Four chains, since a fold must wait for the one before it.
       const T* source = values.row<T>(row);
-      const auto load = [&](int64_t column, int count) HWY_ATTR { return S::load(source + column, count, kIdentity); };
-      Vector partial = S::splat(kIdentity);
-      int64_t done = 0;
-      if (extent.columns >= 4 * S::kLanes) {
-        std::array chains{partial, partial, partial, partial};
-        for (; done + 4 * S::kLanes <= extent.columns; done += 4 * S::kLanes) {
-#pragma GCC unroll 4
-          for (int chain = 0; chain < 4; ++chain)
-            chains[chain] = fold(chains[chain], load(done + chain * S::kLanes, S::kLanes));
-        }
-        partial = fold(fold(chains[0], chains[1]), fold(chains[2], chains[3]));
-      }
-      S::for_each_vector(extent.columns - done, [&](int64_t column, int count)
-                                                    HWY_ATTR { partial = fold(partial, load(done + column, count)); });
+      const int64_t whole = extent.columns / S::kLanes;
+      Vector partial = fold_all(
+          whole, [&](int64_t index) HWY_ATTR { return S::load(source + index * S::kLanes, S::kLanes, kIdentity); });
+      if (const int rest = extent.columns % S::kLanes; rest > 0)
+        partial = fold(partial, S::load(source + whole * S::kLanes, rest, kIdentity));
       Total& total = *totals.row<Total>(row);
       total = fold(total, fold_lanes(partial));
     }
@@ -184,10 +191,8 @@ struct Accumulator {
 
   static void across_rows(const Plane& values, const Plane& totals, Extent extent) {
     S::for_each_vector(extent.columns, [&](int64_t column, int count) HWY_ATTR __attribute__((always_inline)) {
-      Vector partial = S::splat(kIdentity);
-      for (int64_t row = 0; row < extent.rows; ++row) {
-        partial = fold(partial, S::load(values.row<T>(row) + column, count, kIdentity));
-      }
+      const Vector partial = fold_all(
+          extent.rows, [&](int64_t row) HWY_ATTR { return S::load(values.row<T>(row) + column, count, kIdentity); });
       std::array<T, S::kLanes> partials;
       S::store(partial, partials.data(), S::kLanes);
       into_row(partials.data(), totals.row<Total>(0) + column, count);

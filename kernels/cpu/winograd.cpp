@@ -161,15 +161,19 @@ class Winograd {
   /// The pixels of a square that starts `margin` before a tile, by position. Those beyond the image are `outside`.
   template <int kSize>
   auto pixels(const View& images, int64_t tile, int margin, float* outside) const {
-    std::array<float*, kSize * kSize> found{};
-    const int64_t top = tile / across_ % down_ * kTile - margin;
+    std::array<float*, kSize * kSize> found;
+    const int64_t line = tile / across_;
+    const int64_t top = line % down_ * kTile - margin;
     const int64_t left = tile % across_ * kTile - margin;
-    float* image = images.as<float>() + tile / across_ / down_ * images.strides[0];
-    for (int64_t y = top, position = 0; y < top + kSize; ++y) {
-      for (int64_t x = left; x < left + kSize; ++x) {
-        const bool inside = y >= 0 && y < images.shape[2] && x >= 0 && x < images.shape[3];
-        found[position++] = inside ? image + y * images.strides[2] + x * images.strides[3] : outside;
-      }
+    float* image = images.as<float>() + line / down_ * images.strides[0];
+    const auto [height, width] = std::pair(images.shape[2], images.shape[3]);
+    const auto [row_stride, column_stride] = std::pair(images.strides[2], images.strides[3]);
+#pragma GCC unroll 36
+    for (int position = 0; position < kSize * kSize; ++position) {
+      const int64_t y = top + position / kSize;
+      const int64_t x = left + position % kSize;
+      found[position] =
+          y >= 0 && y < height && x >= 0 && x < width ? image + y * row_stride + x * column_stride : outside;
     }
     return [found](int position) { return found[position]; };
   }
@@ -324,6 +328,8 @@ PreparedConvolution prepare_with(const Convolution& like, bool streams) {
 
 }  // namespace
 
+int vector_lanes() { return Simd<float>::kLanes; }
+
 PreparedConvolution winograd_kernel(const Convolution& like, int tile, bool streams) {
   return (tile == 4 ? prepare_with<4> : prepare_with<2>)(like, streams);
 }
@@ -334,6 +340,7 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::cpu {
 
+HWY_EXPORT(vector_lanes);
 HWY_EXPORT(winograd_kernel);
 
 namespace {
@@ -353,8 +360,9 @@ bool is_eligible(const Convolution& convolution) {
 PreparedConvolution prepare_winograd(const Convolution& like) {
   if (!is_eligible(like)) return nullptr;
   // Costs are in multiply-adds. Unless the filters stream, each thread goes through all the transformed ones at least
-  // once.
-  const int64_t per_image_value = like.pass == ConvolutionPass::weight ? 28 : 14;
+  // once. With wide vectors, the weight's gradient waits for memory, since it reads two images.
+  const bool waits = like.pass == ConvolutionPass::weight && HWY_DYNAMIC_DISPATCH(vector_lanes)() >= 16;
+  const int64_t per_image_value = waits ? 28 : 14;
   const Shape& images = like.pass == ConvolutionPass::input ? like.input.shape : like.output.shape;
   const int64_t inputs = like.weight.shape[1];
   const int64_t outputs = like.weight.shape[0];

@@ -14,25 +14,51 @@
 HWY_BEFORE_NAMESPACE();
 namespace spool::cpu::HWY_NAMESPACE {
 
-/// Calls `store(row, value)` with each element of `kMatrix · x`, where `load(column)` gives x. It skips zeros.
+/// A row of a matrix as terms: `factor * (x[column] + next * x[column + 1])`.
+struct RowTerm {
+  int column = 0;
+  float factor = 0;
+  float next = 0;
+};
+
+/// Neighbours of one size become a sum or a difference, which other rows share. Zeros are left out, and a factor of 1
+/// comes first, so that every multiplication goes with an addition.
+template <std::size_t kColumns>
+constexpr std::array<RowTerm, kColumns> terms_of(const std::array<float, kColumns>& row) {
+  std::array<RowTerm, kColumns> terms{};
+  for (int column = 0, count = 0; column < static_cast<int>(kColumns); ++column) {
+    if (row[column] == 0) continue;
+    const float ratio = column % 2 == 1 && column + 1 < static_cast<int>(kColumns) ? row[column + 1] / row[column] : 0;
+    RowTerm& term = terms[count++] = {column, row[column], ratio * ratio == 1 ? ratio : 0};
+    if (term.next != 0) ++column;
+    if (term.factor == 1) std::swap(term, terms[0]);
+  }
+  return terms;
+}
+
+/// Calls `store(row, value)` with each element of `kMatrix · x`, where `load(column)` gives x.
 template <const auto& kMatrix, class Load, class Store>
 HWY_INLINE void multiply_by(Load load, Store store) {
   using S = Simd<float>;
   constexpr int kRows = kMatrix.size();
   constexpr int kColumns = kMatrix[0].size();
-  S::Vector x[kColumns];
+  static constexpr auto kTerms = [] {
+    std::array<std::array<RowTerm, kColumns>, kRows> all;
+    for (int row = 0; row < kRows; ++row) all[row] = terms_of(kMatrix[row]);
+    return all;
+  }();
+  S::Vector x[kColumns + 1] = {};
 #pragma GCC unroll 6
   for (int column = 0; column < kColumns; ++column) x[column] = load(column);
 #pragma GCC unroll 6
   for (int row = 0; row < kRows; ++row) {
     S::Vector total = S::splat(0);
-    bool started = false;
 #pragma GCC unroll 6
-    for (int column = 0; column < kColumns; ++column) {
-      const float factor = kMatrix[row][column];
+    for (int index = 0; index < kColumns; ++index) {
+      const auto [column, factor, next] = kTerms[row][index];
       if (factor == 0) continue;
-      total = started ? total + S::splat(factor) * x[column] : S::splat(factor) * x[column];
-      started = true;
+      const S::Vector value = next == 0 ? x[column] : x[column] + S::splat(next) * x[column + 1];
+      total = index > 0 ? total + S::splat(factor) * value : S::splat(factor) * value;
     }
     store(row, total);
   }

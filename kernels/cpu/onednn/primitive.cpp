@@ -5,18 +5,24 @@
 #include "kernels/cpu/onednn.h"
 
 namespace spool::cpu::onednn {
+namespace {
+
+bool has(dnnl::cpu_isa isa) {
+  static const auto present = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
+  return (present & static_cast<unsigned>(isa)) == static_cast<unsigned>(isa);
+}
+
+}  // namespace
 
 std::string description() {
   return fmt::format("oneDNN {}.{}.{}", dnnl::version()->major, dnnl::version()->minor, dnnl::version()->patch);
 }
 
 bool supports(DType dtype) {
-  const auto has = [](dnnl::cpu_isa isa) {
-    static const auto present = static_cast<unsigned>(dnnl::get_effective_cpu_isa());
-    return (present & static_cast<unsigned>(isa)) == static_cast<unsigned>(isa);
-  };
   return dtype == DType::f32 || (dtype == DType::bf16 && has(dnnl::cpu_isa::avx512_core_bf16));
 }
+
+bool uses_avx512() { return has(dnnl::cpu_isa::avx512_core); }
 
 const dnnl::engine& engine() {
   static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
