@@ -24,6 +24,10 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # g++ 12 raises it falsely for string concatenation.
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # The first lets ccache keep precompiled headers. The second is about loops that stay scalar at low optimization.
+  add_compile_options("SHELL:-Xclang -fno-pch-timestamp" -Wno-pass-failed)
+endif()
 
 set(spool_link_options LINKER:-Bsymbolic-functions LINKER:--no-undefined)
 if(SPOOL_SANITIZE)

@@ -27,14 +27,14 @@ class Device {
   /// Reads "auto" (the best device), "cpu", "cuda" or "cuda:N".
   static Device parse(std::string_view name);
 
-  constexpr Kind kind() const { return kind_; }
+  constexpr Kind kind() const { return static_cast<Kind>(kind_); }
   constexpr int index() const { return index_; }
   friend constexpr bool operator==(Device, Device) = default;
 
  private:
-  constexpr Device(Kind kind, int index) : kind_(kind), index_(index) {}
+  constexpr Device(Kind kind, int index) : kind_(static_cast<int>(kind)), index_(index) {}
 
-  Kind kind_ = Kind::cpu;
+  int kind_ = 0;  ///< A Kind; this wide, so that there is no padding.
   int index_ = 0;
 };
 

@@ -25,7 +25,7 @@ class IntList {
     for (const std::int64_t value : values) push_back(value);
   }
 
-  int size() const { return size_; }
+  int size() const { return static_cast<int>(size_); }
   bool empty() const { return size_ == 0; }
   std::int64_t operator[](int index) const { return values_[index]; }
   std::int64_t& operator[](int index) { return values_[index]; }
@@ -55,7 +55,7 @@ class IntList {
   [[noreturn]] static void throw_too_many_axes();
 
   std::array<std::int64_t, kMaxRank> values_{};
-  int size_ = 0;
+  std::int64_t size_ = 0;  ///< This wide, so that there is no padding.
 };
 
 /// A tensor's size along each axis.

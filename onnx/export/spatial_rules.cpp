@@ -4,6 +4,7 @@
 #include "onnx/export/tracer.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/interpolate.h"
+#include "src/ops/attributes.h"
 #include "src/ops/windows.h"
 
 // Convolution, pooling and resizing.
@@ -126,14 +127,14 @@ Names adaptive_pool(Tracer& graph, const Entry& op) {
 }
 
 Names interpolate(Tracer& graph, const Entry& op) {
-  const auto& options = op.attributes.as<InterpolateOptions>();
+  const auto& options = op.attributes.as<Resizing>();
   constexpr std::array kModes{"nearest", "nearest", "linear", "cubic"};
   const bool floors = options.mode == Interpolation::nearest;
   const char* coordinates = options.align_corners ? "align_corners" : "half_pixel";
   Names inputs{graph.value(op.inputs[0]), ""};
   // ONNX would align the corners of a size that it has not rounded.
-  if (options.scale_factor && !options.align_corners) {
-    std::vector<float> scales(op.inputs[0].dim(), static_cast<float>(*options.scale_factor));
+  if (options.scale_factor > 0 && !options.align_corners) {
+    std::vector<float> scales(op.inputs[0].dim(), static_cast<float>(options.scale_factor));
     scales[0] = scales[1] = 1;
     inputs.push_back(graph.value(tensor(scales)));
   } else {

@@ -1,19 +1,16 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <cstdint>
-#include <cstring>
 #include <initializer_list>
-#include <new>
 #include <span>
 #include <string_view>
-#include <type_traits>
 #include <vector>
 
 #include "spool/tensor.h"
 #include "src/core/backend.h"
 #include "src/core/error.h"
+#include "src/core/op_attributes.h"
 #include "src/core/tensor_impl.h"
 
 namespace spool {
@@ -21,42 +18,6 @@ namespace spool {
 using Tensors = std::vector<Tensor>;
 class Saved;
 struct Op;
-
-/// An op's settings: any small, trivially copyable value, whose type the op's rules know.
-class Attributes {
- public:
-  Attributes() = default;
-
-  /// From a copy of what `bytes` gave.
-  static Attributes from_words(std::span<const std::int64_t> words) {
-    Attributes attributes;
-    std::memcpy(attributes.bytes_.data(), words.data(), words.size_bytes());
-    attributes.word_count_ = words.size();
-    return attributes;
-  }
-
-  template <class T>
-    requires std::is_trivially_copyable_v<T>
-  Attributes(const T& value) : word_count_((sizeof(T) + 7) / 8) {
-    static_assert(sizeof(T) <= sizeof(bytes_) && alignof(T) <= 8);
-    [[maybe_unused]] T* stored = new (bytes_.data()) T(value);
-#if __has_builtin(__builtin_clear_padding)
-    __builtin_clear_padding(stored);
-#endif
-  }
-
-  template <class T>
-  const T& as() const {
-    return *std::launder(reinterpret_cast<const T*>(bytes_.data()));
-  }
-
-  /// A whole number of 64-bit words. Equal bytes mean equal settings.
-  std::span<const std::byte> bytes() const { return {bytes_.data(), word_count_ * sizeof(std::int64_t)}; }
-
- private:
-  alignas(8) std::array<std::byte, 120> bytes_{};
-  std::size_t word_count_ = 0;
-};
 
 /// An op with its arguments. Optional inputs that were left out are undefined tensors.
 struct Call {

@@ -11,7 +11,7 @@ namespace spool {
 
 void IntList::insert(int index, std::int64_t value) {
   push_back(value);
-  for (int position = size_ - 1; position > index; --position) std::swap(values_[position], values_[position - 1]);
+  for (int position = size() - 1; position > index; --position) std::swap(values_[position], values_[position - 1]);
 }
 
 void IntList::erase(int index) {

@@ -4,6 +4,7 @@
 
 #include "spool/device.h"
 #include "spool/dtype.h"
+#include "spool/ops/interpolate.h"
 #include "spool/shape.h"
 #include "src/core/cell.h"
 
@@ -52,6 +53,13 @@ struct Normalization {
   int first_axis;
   bool centers;  ///< Whether the mean is subtracted.
   double eps;
+};
+
+/// InterpolateOptions, as far as an export can express them.
+struct Resizing {
+  double scale_factor;  ///< 0 if a size is given.
+  Interpolation mode;
+  bool align_corners;
 };
 
 /// Of an einsum, ended by a zero.

@@ -5,6 +5,7 @@
 
 #include "spool/ops/creation.h"
 #include "spool/ops/indexing.h"
+#include "src/ops/attributes.h"
 #include "src/ops/copy.h"
 #include "src/ops/pointwise.h"
 #include "src/ops/windows.h"
@@ -99,7 +100,8 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
                                : options.align_corners && options.antialias) {
     fail("interpolate", "align_corners and antialias are for the linear and cubic modes, and exclude each other");
   }
-  return composite(options.antialias ? "antialiased_interpolate" : "interpolate", {x}, options, [&] {
+  const Resizing resizing{options.scale_factor.value_or(0), options.mode, options.align_corners};
+  return composite(options.antialias ? "antialiased_interpolate" : "interpolate", {x}, resizing, [&] {
     const DType wide = is_floating(x.dtype()) || size_of(x.dtype()) > 2 ? DType::f64 : DType::f32;
     // Kernels are fast on long runs of memory. Unless the channels make such runs, the last axis is therefore
     // resampled while it lies outside the others.
