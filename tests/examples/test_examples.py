@@ -108,4 +108,4 @@ def test_bench_prints_json_lines(tmp_path):
     )
     rows = [json.loads(line) for line in result.stdout.splitlines()]
     assert [row["workload"] for row in rows] == ["tiny", "cell_loop"]
-    assert list(rows[0]) == ["workload", "device", "dtype", "mode", "first_step_s", "ms"]
+    assert list(rows[0]) == ["workload", "device", "dtype", "mode", "first_step_s", "ms", "peak_mb"]
