@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnx import load_tensor, numpy_helper
 import onnxruntime
+from onnx import load_tensor, numpy_helper
 
 TURNS = 3
 
