@@ -174,7 +174,8 @@ struct Simd {
   }
 
   static HWY_INLINE Vector pow(Vector a, Vector b) {
-    if constexpr (sizeof(T) == 4 && kLanes > 1) {
+#if HWY_TARGET != HWY_SCALAR
+    if constexpr (sizeof(T) == 4) {
       // The logarithm's rounding error grows with the result's exponent, so floats go through doubles.
       if (hn::AllTrue(Tag(), hn::And(splat(0) < a, a + magnitude(b) < splat(kInfinity)))) {
         const hn::Half<Tag> half;
@@ -187,6 +188,7 @@ struct Simd {
                            part(hn::LowerHalf(half, a), hn::LowerHalf(half, b)));
       }
     }
+#endif
     return each_lane(a, b, [](T x, T y) { return std::pow(x, y); });
   }
   static Vector floored_quotient(Vector a, Vector b) { return each_lane(a, b, scalar_quotient<T>); }
