@@ -12,11 +12,6 @@ namespace {
 constexpr int64_t kPatchBytes = 256 << 10;
 constexpr int64_t kFewestPixels = 128;
 
-/// A dense channels-last tensor as a matrix, in memory order.
-View as_matrix(const View& images, int64_t rows) {
-  return View::dense(images.data, images.dtype, {rows, images.shape.numel() / rows});
-}
-
 /// Calls `move(input pixel or null, patch entry, channels)` for each tap of the rows of `patches`, which start at the
 /// output pixel `first`.
 template <class T, class Move>
@@ -59,7 +54,7 @@ void fold(T* pixel, const T* entry, int64_t channels) {
 template <class T>
 void convolve_pixels(const Convolution& convolution, const View& weight, int64_t begin, int64_t end) {
   const ConvolutionPass pass = convolution.pass;
-  const View output = as_matrix(convolution.output, convolution.output.shape.numel() / convolution.output.shape[1]);
+  const View output = by_pixel(convolution.output);
   const int64_t outputs_per_group = weight.shape[0] / convolution.window.groups;
   const int64_t block = std::max<int64_t>(kPatchBytes / (weight.shape[1] * sizeof(T)), kFewestPixels);
   const Scratch storage(cpu_backend(), weight.dtype, {std::min(block, end - begin), weight.shape[1]});
@@ -86,7 +81,9 @@ void convolve_pixels(const Convolution& convolution, const View& weight, int64_t
 void convolve(const Convolution& convolution) {
   Backend& backend = cpu_backend();
   const View& output = convolution.output;
-  const View weight = as_matrix(convolution.weight, convolution.weight.shape[0]);
+  const View& filters = convolution.weight;
+  const View weight =
+      View::dense(filters.data, filters.dtype, {filters.shape[0], filters.shape.numel() / filters.shape[0]});
   const int64_t images = output.shape[0];
   const int64_t pixels_per_image = output.shape[2] * output.shape[3];
   const int64_t parts = std::min<int64_t>(images, available_threads());

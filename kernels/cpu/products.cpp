@@ -65,11 +65,6 @@ void multiply_on_blas(const View& a, const View& b, const View& bias, const View
   });
 }
 
-/// Dense channels-last images or weights as a matrix with a column for each channel.
-View by_pixel(const View& images) {
-  return View::dense(images.data, images.dtype, {images.shape.numel() / images.shape[1], images.shape[1]});
-}
-
 /// Whether this is the weight's gradient of a 1x1 convolution, and so just a product, which OpenBLAS should take.
 bool is_weight_product(const Convolution& like) {
   const auto is_plain = [](const WindowAxis& axis) {
@@ -77,7 +72,7 @@ bool is_weight_product(const Convolution& like) {
   };
   return like.pass == ConvolutionPass::weight && like.window.groups == 1 && is_plain(like.window.height) &&
          is_plain(like.window.width) &&
-         is_faster_on_blas(like.weight.shape[0], by_pixel(like.input).shape[0], like.weight.shape[1]);
+         is_faster_on_blas(like.weight.shape[0], blas::by_pixel(like.input).shape[0], like.weight.shape[1]);
 }
 
 /// The views are dense and channels-last.
@@ -85,7 +80,8 @@ PreparedConvolution kernel_for(const Convolution& like) {
   if (PreparedConvolution winograd = prepare_winograd(like)) return winograd;
   if (is_weight_product(like)) {
     return [](const Convolution& each) {
-      blas::multiply(by_pixel(each.output).transposed(), by_pixel(each.input), by_pixel(each.weight), false);
+      blas::multiply(blas::by_pixel(each.output).transposed(), blas::by_pixel(each.input), blas::by_pixel(each.weight),
+                     false);
     };
   }
   if constexpr (onednn::kIsBuilt) {
