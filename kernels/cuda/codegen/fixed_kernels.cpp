@@ -2,7 +2,6 @@
 #include <utility>
 
 #include <fmt/format.h>
-#include <algorithm>
 
 #include "kernels/cuda/codegen/source.h"
 #include "src/core/philox.h"
@@ -25,18 +24,14 @@ KernelLaunch instantiate(std::string_view header, std::string argument_type, std
 KernelLaunch plan_indexed(std::string_view function, const View& table, int axis, const View& index, const View& values,
                           bool in_order) {
   const Loops loops = plan_indexed_loops(table, axis, index, values);
-  std::vector<int> order = natural_order(loops);
   const auto is_spread = [&](int loop) { return !in_order || loops.strides[loop][kIndexedTable] != 0; };
-  std::ranges::sort(order, {}, [&](int loop) { return std::pair(!is_spread(loop), loop); });
-  IndexedTail tail{1, 1, table.shape[axis], table.strides[axis]};
-  for (const int loop : order) (is_spread(loop) ? tail.threads : tail.turns) *= loops.sizes[loop];
+  const auto [order, spread_rank, threads, turns] = split_loops(loops, is_spread);
   const std::string type =
       fmt::format("Indexed<{}, {}, {}, {}, {}>", stored_type(table.dtype), stored_type(index.dtype),
-                  index_type(needs_wide_index(loops)), order.size(), std::ranges::count_if(order, is_spread));
-  KernelLaunch launch =
-      instantiate("indexing.cuh", type + "::Input", fmt::format("{}::{}", type, function), tail.threads);
+                  index_type(needs_wide_index(loops)), order.size(), spread_rank);
+  KernelLaunch launch = instantiate("indexing.cuh", type + "::Input", fmt::format("{}::{}", type, function), threads);
   append_loops(launch, loops, order, std::array{values, index, table}, table.dtype);
-  launch.append_argument(tail);
+  launch.append_argument(IndexedTail{threads, turns, table.shape[axis], table.strides[axis]});
   return launch;
 }
 

@@ -56,21 +56,19 @@ KernelLaunch plan_reduce(const ProgramCall& call, Reducer reducer, double scale,
   Loops loops = plan_reduction_loops(call);
   Variant variant = vectorize(call, loops, static_cast<int>(std::bit_floor<std::uint64_t>(128 / lane_bytes)));
   const auto is_kept = [&](int loop) { return loops.strides[loop][loops.operand_count - 1] != 0; };
-  std::vector<int> order = natural_order(loops);
-  std::ranges::sort(order, {}, [&](int loop) { return std::pair(!is_kept(loop), loop); });
-  variant.kept_rank = std::ranges::count_if(order, is_kept);
+  const auto [order, kept_rank, kept_count, reduced_count] = split_loops(loops, is_kept);
+  variant.kept_rank = kept_rank;
   variant.along_rows = is_kept(0) ? 0 : 1;
   variant.fold = formula_of(reducer);
   variant.stored = call.stored_outputs;
 
-  ReduceTail tail{.kept_count = 1,
-                  .reduced_count = 1,
+  ReduceTail tail{.kept_count = kept_count,
+                  .reduced_count = reduced_count,
                   .reducing_threads = 1,
                   .identity = number_bits(reduction_identity(reducer, call.arithmetic), call.arithmetic),
                   .scale = number_bits(scale, call.arithmetic),
                   .partials = nullptr,
                   .finished = resources.counters};
-  for (const int loop : order) (is_kept(loop) ? tail.kept_count : tail.reduced_count) *= loops.sizes[loop];
   // A block reads at least 256 bytes in a row, if there are that many, and gives its other threads to the reduction.
   constexpr int64_t kElementsPerThread = 4;
   const int64_t side_by_side =

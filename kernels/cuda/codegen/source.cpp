@@ -55,4 +55,12 @@ std::vector<int> natural_order(const Loops& loops) {
   return order;
 }
 
+SplitLoops split_loops(const Loops& loops, const std::function<bool(int)>& is_leading) {
+  SplitLoops split{natural_order(loops)};
+  std::ranges::sort(split.order, {}, [&](int loop) { return std::pair(!is_leading(loop), loop); });
+  split.leading_rank = static_cast<int>(std::ranges::count_if(split.order, is_leading));
+  for (const int loop : split.order) (is_leading(loop) ? split.leading_count : split.rest_count) *= loops.sizes[loop];
+  return split;
+}
+
 }  // namespace spool::cuda

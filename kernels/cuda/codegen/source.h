@@ -34,4 +34,14 @@ void append_loops(KernelLaunch& launch, const Loops& loops, std::span<const int>
 /// 0, 1, ... for every loop, and at least one.
 std::vector<int> natural_order(const Loops& loops);
 
+/// Loops in two groups, each in its natural order.
+struct SplitLoops {
+  std::vector<int> order;  ///< The leading group, then the rest.
+  int leading_rank = 0;
+  int64_t leading_count = 1;  ///< Of iterations, as is the next.
+  int64_t rest_count = 1;
+};
+
+SplitLoops split_loops(const Loops& loops, const std::function<bool(int)>& is_leading);
+
 }  // namespace spool::cuda
