@@ -18,6 +18,13 @@ volatile std::sig_atomic_t was_interrupted = 0;
 
 struct Interrupted {};
 
+/// Unless the name has an index, each rank takes its own GPU.
+Device own_device(const std::string& name) {
+  if (name == "auto") return distributed::device();
+  const bool has_own = name == "cuda" && distributed::device().kind() == Device::Kind::cuda;
+  return has_own ? distributed::device() : Device::parse(name);
+}
+
 }  // namespace
 
 void say(const std::string& line) {
@@ -67,9 +74,7 @@ int Run::main(int argc, char** argv, const std::function<void()>& train) {
       resumes_ = resume->count() > 0;
       if (checkpoint_.empty()) checkpoint_ = std::filesystem::path(output_).replace_extension(".ckpt");
       distributed::on_first_rank([&] { require_writable(output_); });
-      device = Device::parse(device_name_);
-      if (device_name_.find(':') == std::string::npos && device.kind() == Device::Kind::cuda && is_available(device))
-        device = distributed::device();
+      device = own_device(device_name_);
       manual_seed(seed_);
       train();
     });
