@@ -145,8 +145,9 @@ class CudaBackend final : public Backend {
 
  private:
   LoopKernel loop_kernel() {
+    if (!uses_step_loops_) return nullptr;
     return [this](const StepLoop& loop) {
-      const auto launch = uses_step_loops_ ? plan_step_loop(loop, context_.limits()) : std::nullopt;
+      const auto launch = plan_step_loop(loop, context_.limits());
       if (launch) context_.launch(*launch);
       return launch.has_value();
     };

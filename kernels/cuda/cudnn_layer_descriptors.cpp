@@ -60,7 +60,7 @@ std::ptrdiff_t find_weight(cudnnHandle_t handle, const LayerDescriptors& describ
 }  // namespace
 
 LayerDescriptors::LayerDescriptors(cudnnHandle_t handle, Allocator& allocator, const LayerSizes& sizes,
-                                   cudnnRNNAlgo_t algorithm, cudnnMathType_t precision)
+                                   cudnnRNNAlgo_t algorithm)
     : sizes(sizes),
       no_dropout([](auto* created) { check(cudnnCreateDropoutDescriptor(created)); }),
       layer([](auto* created) { check(cudnnCreateRNNDescriptor(created)); }),
@@ -68,6 +68,7 @@ LayerDescriptors::LayerDescriptors(cudnnHandle_t handle, Allocator& allocator, c
       output(describe_sequence(sizes, sizes.directions * sizes.hidden)),
       state(make_array()) {
   const int hidden = narrowed(sizes.hidden);
+  const cudnnMathType_t precision = size_of(sizes.dtype) == 2 ? CUDNN_TENSOR_OP_MATH : CUDNN_DEFAULT_MATH;
   check(cudnnSetDropoutDescriptor(no_dropout.get(), handle, 0, nullptr, 0, 0));
   check(cudnnSetRNNDescriptor_v8(
       layer.get(), algorithm, cell_mode(sizes.kind), sizes.has_biases ? CUDNN_RNN_DOUBLE_BIAS : CUDNN_RNN_NO_BIAS,

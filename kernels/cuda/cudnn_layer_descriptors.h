@@ -14,8 +14,7 @@ struct LayerDescriptors {
   using Array = Handle<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
   /// Throws if cuDNN does not support it.
-  LayerDescriptors(cudnnHandle_t handle, Allocator& allocator, const LayerSizes& sizes, cudnnRNNAlgo_t algorithm,
-                   cudnnMathType_t precision);
+  LayerDescriptors(cudnnHandle_t handle, Allocator& allocator, const LayerSizes& sizes, cudnnRNNAlgo_t algorithm);
 
   cudnnForwardMode_t mode() const { return sizes.trains ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE; }
 

@@ -14,11 +14,6 @@ constexpr std::uint32_t kAlignment = 16;
 constexpr std::array kAlgorithms{CUDNN_RNN_ALGO_STANDARD, CUDNN_RNN_ALGO_PERSIST_STATIC,
                                  CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H};
 
-cudnnMathType_t precision_for(DType dtype, bool tf32) {
-  if (size_of(dtype) == 2) return CUDNN_TENSOR_OP_MATH;
-  return dtype == DType::f32 && !tf32 ? CUDNN_FMA_MATH : CUDNN_DEFAULT_MATH;
-}
-
 /// The memory of one call, in the forms that cuDNN takes.
 class Staging {
  public:
@@ -85,19 +80,20 @@ CudnnLayers::CudnnLayers(Backend& backend, Context& context, const Settings& set
       plans_(kCachedPlans) {}
 
 std::optional<WholeLayer> CudnnLayers::offer(const LayerSizes& sizes) {
-  // cuDNN promises neither that its ReLU keeps NaN, nor that its recurrent layers repeat.
-  if (sizes.kind == Cell::relu || settings_.is_deterministic()) return std::nullopt;
-  const int precision = precision_for(sizes.dtype, settings_.allow_tf32());
+  // cuDNN does not promise that its ReLU keeps NaN, that its recurrent layers repeat, or how exact their f32
+  // activations are.
+  const bool must_be_exact = sizes.dtype == DType::f32 && !settings_.allow_tf32();
+  if (sizes.kind == Cell::relu || settings_.is_deterministic() || must_be_exact) return std::nullopt;
   const CudnnLibrary::Turn turn(library_);
   // Sequences of about the same length share a choice.
   LayerSizes typical = sizes;
   typical.time = static_cast<int64_t>(std::bit_ceil<std::uint64_t>(sizes.time));
-  const PlanKey key(typical, precision);
-  const std::optional<int> algorithm = *algorithms_.get(key, [&] { return fastest_algorithm(key, sizes, precision); });
+  const PlanKey key(typical);
+  const std::optional<int> algorithm = *algorithms_.get(key, [&] { return fastest_algorithm(key, sizes); });
   if (!algorithm) return std::nullopt;
   try {
-    const std::size_t reserve_bytes = plan_for(sizes, *algorithm, precision)->reserve_bytes;
-    return WholeLayer{sizes, *algorithm, precision, static_cast<int64_t>(reserve_bytes)};
+    const std::size_t reserve_bytes = plan_for(sizes, *algorithm)->reserve_bytes;
+    return WholeLayer{sizes, *algorithm, static_cast<int64_t>(reserve_bytes)};
   } catch (const Error&) {
     return std::nullopt;  // It is longer than the one that was tried, and past cuDNN's limits.
   }
@@ -105,22 +101,20 @@ std::optional<WholeLayer> CudnnLayers::offer(const LayerSizes& sizes) {
 
 void CudnnLayers::run(const WholeLayer& layer, const LayerCall& call) {
   const CudnnLibrary::Turn turn(library_);
-  const auto plan = plan_for(layer.sizes, layer.algorithm, layer.precision);
+  const auto plan = plan_for(layer.sizes, layer.algorithm);
   Context::keep(plan);
   call.gradients.empty() ? forward(*plan, call) : backward(*plan, call);
 }
 
-auto CudnnLayers::plan_for(const LayerSizes& sizes, int algorithm, int precision) -> std::shared_ptr<const Plan> {
-  return plans_.get(PlanKey(sizes, algorithm, precision), [&] {
-    return Plan(library_.handle(), context_.allocator(), sizes, kAlgorithms.at(algorithm),
-                static_cast<cudnnMathType_t>(precision));
-  });
+auto CudnnLayers::plan_for(const LayerSizes& sizes, int algorithm) -> std::shared_ptr<const Plan> {
+  return plans_.get(PlanKey(sizes, algorithm),
+                    [&] { return Plan(library_.handle(), context_.allocator(), sizes, kAlgorithms.at(algorithm)); });
 }
 
 // Each is tried on zeros, in both passes if there will be two.
-std::optional<int> CudnnLayers::fastest_algorithm(const PlanKey& key, const LayerSizes& sizes, int precision) {
+std::optional<int> CudnnLayers::fastest_algorithm(const PlanKey& key, const LayerSizes& sizes) {
   return library_.fastest(key, kAlgorithms.size(), kAlgorithms.size(), [&](int algorithm) {
-    const auto plan = plan_for(sizes, algorithm, precision);
+    const auto plan = plan_for(sizes, algorithm);
     Staging staging(backend_, *plan);
     std::vector<View> inputs(kFirstWeight);
     inputs[kSequence] = staging.filled(sizes.dtype, {sizes.time, sizes.batch, sizes.features}, 0);

@@ -16,8 +16,8 @@ class CudnnLayers {
  private:
   using Plan = LayerDescriptors;
 
-  std::shared_ptr<const Plan> plan_for(const LayerSizes& sizes, int algorithm, int precision);
-  std::optional<int> fastest_algorithm(const PlanKey& key, const LayerSizes& sizes, int precision);
+  std::shared_ptr<const Plan> plan_for(const LayerSizes& sizes, int algorithm);
+  std::optional<int> fastest_algorithm(const PlanKey& key, const LayerSizes& sizes);
   void forward(const Plan& plan, const LayerCall& call);
   void backward(const Plan& plan, const LayerCall& call);
 

@@ -69,7 +69,7 @@ std::string recurrent_weights(Tracer& graph, const Entry& op, std::initializer_l
   const auto& layer = op.attributes.as<RecurrentLayer>();
   Tensors sources;
   for (int direction = 0; direction < layer.directions; ++direction) {
-    for (const int index : which) sources.push_back(op.inputs[kFirstWeight + 4 * direction + index]);
+    for (const int index : which) sources.push_back(op.inputs[kFirstWeight + kWeightsPerDirection * direction + index]);
   }
   if (!sources[0].defined()) return "";
   return graph.derived_initializer(sources, [&] {

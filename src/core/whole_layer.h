@@ -31,7 +31,6 @@ struct LayerSizes {
 struct WholeLayer {
   LayerSizes sizes;
   int algorithm;
-  int precision;
   std::int64_t reserve_bytes;
 };
 

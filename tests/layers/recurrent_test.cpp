@@ -77,10 +77,11 @@ TEST_P(RecurrentLayers, TheFusedLayerEqualsElementaryOps) {
 
 // On a GPU, lengths turn a layer from cuDNN's kernels to Spool's own.
 TEST_P(RecurrentLayers, FullLengthsChangeNothing) {
-  const auto check = [](auto layer) {
+  const auto check = [](auto layer, DType dtype, double tolerance) {
+    layer.to(dtype);
     layer.to(device());
-    const Tensor sequence = parameter(randn({6, 5, 4}, on_device()));
-    const Tensor state = parameter(randn({4, 5, 7}, on_device()));
+    const Tensor sequence = parameter(randn({6, 5, 4}, on_device(dtype)));
+    const Tensor state = parameter(randn({4, 5, 7}, on_device(dtype)));
     Tensors inputs = layer.parameters();
     inputs.insert(inputs.end(), {sequence, state});
     const auto results = [&](const Tensor& lengths) {
@@ -91,12 +92,18 @@ TEST_P(RecurrentLayers, FullLengthsChangeNothing) {
     };
     const Tensors expected = results(full({5}, 6));
     auto compiled = compile([&] { return results({}); });
-    EXPECT_TRUE(near(results({}), expected, 1e-5));
-    for (int call = 0; call < 4; ++call) EXPECT_TRUE(near(compiled(), expected, 1e-5));
+    EXPECT_TRUE(near(results({}), expected, tolerance));
+    for (int call = 0; call < 4; ++call) EXPECT_TRUE(near(compiled(), expected, tolerance));
   };
-  check(nn::LSTM(4, 7, {.num_layers = 2, .bidirectional = true}));
-  check(nn::GRU(4, 7, {.num_layers = 2, .bidirectional = true}));
-  check(nn::RNN(4, 7, {.num_layers = 4, .bias = false}));
+  const auto check_all = [&](DType dtype, double tolerance) {
+    check(nn::LSTM(4, 7, {.num_layers = 2, .bidirectional = true}), dtype, tolerance);
+    check(nn::GRU(4, 7, {.num_layers = 2, .bidirectional = true}), dtype, tolerance);
+    check(nn::RNN(4, 7, {.num_layers = 4, .bias = false}), dtype, tolerance);
+  };
+  check_all(DType::f32, 1e-5);
+  check_all(DType::f64, 1e-12);
+  set_allow_tf32(true);  // Only then does cuDNN take f32.
+  check_all(DType::f32, device() == Device::cpu() ? 1e-5 : 2e-3);
 }
 
 TEST_P(RecurrentLayers, AnInitialStateBroadcasts) {
