@@ -14,7 +14,7 @@ namespace {
 
 class Tuning : public ::testing::Test {
  protected:
-  void SetUp() override { setenv("XDG_CACHE_HOME", folder.c_str(), 1); }
+  void SetUp() override { setenv("SPOOL_CACHE_DIR", folder.c_str(), 1); }
   void TearDown() override { std::filesystem::remove_all(folder); }
 
   /// A time of 0 stands for a candidate that does not work.

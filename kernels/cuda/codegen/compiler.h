@@ -16,7 +16,7 @@ std::span<const EmbeddedHeader> embedded_headers();
 /// Compiles a kernel with NVRTC to machine code for an architecture such as 90. It needs no GPU.
 std::string compile_kernel(const std::string& source, int architecture);
 
-/// The same, through a cache in `$XDG_CACHE_HOME/spool/kernels` or `~/.cache/spool/kernels`.
+/// The same, through the cache on disk.
 std::string cached_kernel(const std::string& source, int architecture);
 
 }  // namespace spool::cuda

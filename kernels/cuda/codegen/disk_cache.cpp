@@ -9,14 +9,20 @@
 #include "src/core/pending_file.h"
 
 namespace spool::cuda {
+namespace {
 
-CacheEntry::CacheEntry(std::string_view folder, std::string_view key) {
-  const char* cache_home = std::getenv("XDG_CACHE_HOME");
-  const char* home = std::getenv("HOME");
-  const bool has_cache_home = cache_home != nullptr && cache_home[0] == '/';
-  if (!has_cache_home && home == nullptr) return;
-  const auto root = has_cache_home ? std::filesystem::path(cache_home) : std::filesystem::path(home) / ".cache";
-  path_ = root / "spool" / folder / fmt::format("{:016x}", std::hash<std::string_view>()(key));
+std::optional<std::filesystem::path> cache_root() {
+  using std::filesystem::path;
+  if (const char* own = std::getenv("SPOOL_CACHE_DIR"); own != nullptr && own[0] != '\0') return own;
+  if (const char* all = std::getenv("XDG_CACHE_HOME"); all != nullptr && all[0] == '/') return path(all) / "spool";
+  if (const char* home = std::getenv("HOME")) return path(home) / ".cache" / "spool";
+  return std::nullopt;
+}
+
+}  // namespace
+
+CacheEntry::CacheEntry(std::string_view folder, std::string_view key) : path_(cache_root()) {
+  if (path_) *path_ = *path_ / folder / fmt::format("{:016x}", std::hash<std::string_view>()(key));
 }
 
 std::optional<std::string> CacheEntry::read() const {

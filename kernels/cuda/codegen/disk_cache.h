@@ -7,7 +7,7 @@
 
 namespace spool::cuda {
 
-/// Bytes that are slow to make, kept in a folder of `$XDG_CACHE_HOME/spool` or `~/.cache/spool`.
+/// Bytes that are slow to make, kept in a folder of `$SPOOL_CACHE_DIR`, `$XDG_CACHE_HOME/spool` or `~/.cache/spool`.
 class CacheEntry {
  public:
   /// The key holds all that the bytes depend on.
