@@ -12,7 +12,7 @@ namespace spool::cuda {
 /// With NVRTC, for sm_80 and sm_90.
 void expect_compiles(const KernelLaunch& launch);
 
-/// Also compiles the kernel for the host, and runs it on host_grid.cuh.
+/// Also compiles the kernel for the host, and runs it there.
 void run_on_host(const KernelLaunch& launch);
 
 /// Host memory with a tensor's elements, which stands in for the device's.

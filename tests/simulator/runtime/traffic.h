@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <vector>
+
+namespace spool::simulator {
+
+/// Works out, from the source and the arguments of one of Spool's kernels, how many bytes it reads and writes. A byte
+/// counts once however many threads read it, as it would with a perfect cache.
+class Traffic {
+ public:
+  explicit Traffic(const std::string& source);
+
+  /// The function that the kernel calls, without template arguments: "reduce" or "Pool::max", say.
+  const std::string& kind() const { return kind_; }
+
+  /// 0 for a kernel that is not Spool's.
+  std::int64_t bytes(std::span<const std::int64_t> arguments, unsigned grid_rows) const;
+
+ private:
+  std::int64_t loop_bytes(std::span<const std::int64_t> arguments) const;
+
+  std::string kind_;
+  int element_bytes_ = 0;  ///< Of the first template argument, if that is a type.
+
+  // For a kernel that takes LoopArguments.
+  int rank_ = 0;
+  std::vector<int> access_bytes_;  ///< By operand; 0 for a literal.
+  bool is_batch_ = false;
+};
+
+}  // namespace spool::simulator
