@@ -84,6 +84,7 @@ int main(int argc, char** argv) {
   app.add_flag("--explain", explain, "Print a profile of one step, and the size of its plan, on standard error");
   app.add_option("--losses", losses, "Print five losses instead, and write the weights and batches to this folder");
   return support::run_program(app, argc, argv, [&] {
+    spool::set_allow_tf32(true);  // As the peer does.
     for (const std::string& name : names) {
       for (const std::string& dtype : dtypes) {
         for (const std::string& mode : modes) {

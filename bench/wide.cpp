@@ -198,6 +198,7 @@ int main(int argc, char** argv) {
   }
   folder = argv[1];
   device = Device::parse(argv[2]);
+  set_allow_tf32(true);  // As the peer does.
   if (argc > 4) wanted = argv[4];
   groups.at(argv[3])();
 }

@@ -67,9 +67,20 @@ void empty_cache(Device device);
 int get_num_threads();
 void set_num_threads(int count);
 
-/// Whether f32 matrix products, convolutions and recurrent layers on CUDA may round their inputs to TF32 (10 bits of
-/// mantissa). On by default. The CPU always computes in true float32.
+/// Which f32 ops on CUDA may round their inputs to TF32, which has 10 bits of mantissa. The CPU always computes in true
+/// float32.
+enum class Tf32Mode : std::uint8_t {
+  none,
+  convolutions_and_rnns,  ///< The default, as in PyTorch.
+  all,                    ///< Also `matmul`, `linear` and attention.
+};
+
+Tf32Mode tf32_mode();
+void set_tf32_mode(Tf32Mode mode);
+
+/// Whether the mode is not `none`.
 bool allow_tf32();
+/// Sets the mode to `all` or to `none`.
 void set_allow_tf32(bool allow);
 
 /// Whether CUDA gives the same bits at every run, on one kind of GPU with the same libraries. It then neither times

@@ -87,7 +87,7 @@ class CudaBackend final : public Backend {
     const bool accumulate = bias.present() && !fuses;
     if (accumulate) copy(bias, out);
     cublas_.multiply(Matrix(*this, a, out.dtype), Matrix(*this, b, out.dtype), accumulate ? View() : bias, out,
-                     accumulate, settings_.allow_tf32());
+                     accumulate, settings_.tf32_mode() == Tf32Mode::all);
   }
 
   PreparedProduct prepare_product(int64_t /*rows*/, const View& right, bool /*with_bias*/) override {

@@ -130,7 +130,8 @@ CudnnConvolutions::CudnnConvolutions(Context& context, const Settings& settings)
 
 void CudnnConvolutions::convolve(const Convolution& convolution) {
   const auto& [pass, window, input, weight, output, bias] = convolution;
-  const Demands demands{input.dtype == DType::f32 && !settings_.allow_tf32(), settings_.is_deterministic()};
+  const Demands demands{input.dtype == DType::f32 && settings_.tf32_mode() == Tf32Mode::none,
+                        settings_.is_deterministic()};
   const PlanKey key(pass, window, input, weight, demands, alignment_of(input), alignment_of(weight),
                     alignment_of(output));
   const CudnnLibrary::Turn turn(library_);

@@ -82,7 +82,7 @@ CudnnLayers::CudnnLayers(Backend& backend, Context& context, const Settings& set
 std::optional<WholeLayer> CudnnLayers::offer(const LayerSizes& sizes) {
   // cuDNN does not promise that its ReLU keeps NaN, that its recurrent layers repeat, or how exact their f32
   // activations are.
-  const bool must_be_exact = sizes.dtype == DType::f32 && !settings_.allow_tf32();
+  const bool must_be_exact = sizes.dtype == DType::f32 && settings_.tf32_mode() == Tf32Mode::none;
   if (sizes.kind == Cell::relu || settings_.is_deterministic() || must_be_exact) return std::nullopt;
   const CudnnLibrary::Turn turn(library_);
   // Sequences of about the same length share a choice.

@@ -201,7 +201,7 @@ class Scratch {
 class Settings {
  public:
   virtual ~Settings() = default;
-  virtual bool allow_tf32() const = 0;
+  virtual Tf32Mode tf32_mode() const = 0;
   virtual bool is_deterministic() const = 0;
 };
 

@@ -19,10 +19,10 @@ namespace {
 constexpr int kMaxCudaDevices = 64;
 
 struct ProcessSettings final : Settings {
-  bool allow_tf32() const override { return tf32; }
+  Tf32Mode tf32_mode() const override { return tf32; }
   bool is_deterministic() const override { return deterministic; }
 
-  std::atomic<bool> tf32 = true;
+  std::atomic<Tf32Mode> tf32 = Tf32Mode::convolutions_and_rnns;
   std::atomic<bool> deterministic = false;
 };
 constinit ProcessSettings settings;
@@ -104,12 +104,15 @@ void synchronize(Device device) {
 MemoryStats memory_stats(Device device) { return backend_of(device).allocator().stats(); }
 void empty_cache(Device device) { backend_of(device).allocator().empty_cache(); }
 
-bool allow_tf32() { return settings.tf32; }
+Tf32Mode tf32_mode() { return settings.tf32; }
 
-void set_allow_tf32(bool allow) {
+void set_tf32_mode(Tf32Mode mode) {
   Deferral::flush_active();
-  settings.tf32 = allow;
+  settings.tf32 = mode;
 }
+
+bool allow_tf32() { return tf32_mode() != Tf32Mode::none; }
+void set_allow_tf32(bool allow) { set_tf32_mode(allow ? Tf32Mode::all : Tf32Mode::none); }
 
 bool is_deterministic() { return settings.deterministic; }
 

@@ -128,7 +128,7 @@ void Record::seal() {
     key_.push_back((storage != nullptr ? 1 : 0) | (entry.outside ? 2 : 0) | (is_weight ? 4 : 0) |
                    packed(entry.device)[0] << 8 | packed(entry.device)[1] << 16);
   }
-  key_.push_back((allow_tf32() ? 1 : 0) | (is_deterministic() ? 2 : 0));
+  key_.push_back(static_cast<int>(tf32_mode()) << 1 | (is_deterministic() ? 1 : 0));
 }
 
 void Record::clear() {
