@@ -49,6 +49,18 @@ Layout describe(const View& matrix, bool column_major) {
   return layout;
 }
 
+/// The bias epilogue covers neither f64 nor every misaligned vector, and is known to fail where the weight has one row
+/// or one column.
+bool suits_epilogue(const View& weight, const View& bias) {
+  return weight.dtype != DType::f64 && weight.shape.back() > 1 && weight.transposed().shape.back() > 1 &&
+         bias.dtype == weight.dtype && bias.strides[0] == 1 && alignment_of(bias.data, 16) == 16;
+}
+
+/// Whether a status says that the library has no kernel for a problem. It has then queued nothing.
+bool is_refusal(cublasStatus_t status) {
+  return status == CUBLAS_STATUS_NOT_SUPPORTED || status == CUBLAS_STATUS_INVALID_VALUE;
+}
+
 }  // namespace
 
 struct Cublas::Plan {
@@ -57,6 +69,7 @@ struct Cublas::Plan {
   Layout second;
   Layout out;
   cublasLtMatmulHeuristicResult_t choice = {};
+  int found = 0;
 };
 
 Cublas::Cublas(Context& context)
@@ -66,12 +79,16 @@ Cublas::Cublas(Context& context)
 
 Cublas::~Cublas() = default;
 
-void Cublas::multiply(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool accumulate, bool tf32) {
+bool Cublas::multiply(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool accumulate, bool tf32) {
+  if (bias.present() && !suits_epilogue(b.view(), bias)) return false;
   const OnDevice current(context_.device());
   std::uint32_t alignment = 256;
   for (const View* view : {&a.view(), &b.view(), &bias, &out}) alignment = alignment_of(view->data, alignment);
   const auto plan = plans_.get(PlanKey(a.view(), b.view(), bias.present(), tf32, alignment),
                                [&] { return make_plan(a, b, bias, out, tf32, alignment); });
+  if (plan->found == 0 && bias.present()) return false;
+  if (plan->found == 0)
+    fail("matmul", "cuBLAS has no kernel for {} {} and {}", out.dtype, a.view().shape, b.view().shape);
   Context::keep(plan);
   const std::size_t workspace_bytes = plan->choice.workspaceSize;
   const Buffer workspace = workspace_bytes > 0 ? Buffer(context_.allocator(), workspace_bytes) : Buffer();
@@ -85,9 +102,13 @@ void Cublas::multiply(const Matrix& a, const Matrix& b, const View& bias, const 
   const std::scoped_lock lock(mutex_);
   if (bias.present())
     set(cublasLtMatmulDescSetAttribute, plan->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.data);
-  check(cublasLtMatmul(handle_.get(), plan->operation.get(), factor(true), b.view().data, plan->first.get(),
-                       a.view().data, plan->second.get(), factor(accumulate), out.data, plan->out.get(), out.data,
-                       plan->out.get(), &plan->choice.algo, workspace.data(), workspace_bytes, context_.stream()));
+  const cublasStatus_t status =
+      cublasLtMatmul(handle_.get(), plan->operation.get(), factor(true), b.view().data, plan->first.get(),
+                     a.view().data, plan->second.get(), factor(accumulate), out.data, plan->out.get(), out.data,
+                     plan->out.get(), &plan->choice.algo, workspace.data(), workspace_bytes, context_.stream());
+  if (bias.present() && is_refusal(status)) return false;
+  check(status);
+  return true;
 }
 
 Cublas::Plan Cublas::make_plan(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool tf32,
@@ -120,10 +141,10 @@ Cublas::Plan Cublas::make_plan(const Matrix& a, const Matrix& b, const View& bia
                              CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
     prefer(operand, alignment);
   }
-  int found = 0;
-  check(cublasLtMatmulAlgoGetHeuristic(handle_.get(), plan.operation.get(), plan.first.get(), plan.second.get(),
-                                       plan.out.get(), plan.out.get(), preference.get(), 1, &plan.choice, &found));
-  if (found == 0) fail("matmul", "cuBLAS has no kernel for {} {} and {}", out.dtype, a.view().shape, b.view().shape);
+  const cublasStatus_t status =
+      cublasLtMatmulAlgoGetHeuristic(handle_.get(), plan.operation.get(), plan.first.get(), plan.second.get(),
+                                     plan.out.get(), plan.out.get(), preference.get(), 1, &plan.choice, &plan.found);
+  if (!is_refusal(status)) check(status);
   return plan;
 }
 

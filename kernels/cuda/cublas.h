@@ -14,7 +14,8 @@ class Cublas {
   ~Cublas();
 
   /// `out = a · b + bias`, or with `accumulate`, `out += a · b`. `bias` is optional, and `bias` and `out` are dense.
-  void multiply(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool accumulate, bool tf32);
+  /// Returns false, having done nothing, if the library cannot add this bias itself.
+  bool multiply(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool accumulate, bool tf32);
 
  private:
   struct Plan;

@@ -82,12 +82,12 @@ class CudaBackend final : public Backend {
   }
 
   void matmul(const View& a, const View& b, const View& bias, const View& out) override {
-    // cuBLASLt's bias epilogue covers neither f64 nor every misaligned vector.
-    const bool fuses = out.dtype != DType::f64 && bias.strides[0] == 1 && alignment_of(bias.data, 16) == 16;
-    const bool accumulate = bias.present() && !fuses;
-    if (accumulate) copy(bias, out);
-    cublas_.multiply(Matrix(*this, a, out.dtype), Matrix(*this, b, out.dtype), accumulate ? View() : bias, out,
-                     accumulate, settings_.tf32_mode() == Tf32Mode::all);
+    const Matrix left(*this, a, out.dtype);
+    const Matrix right(*this, b, out.dtype);
+    const bool tf32 = settings_.tf32_mode() == Tf32Mode::all;
+    if (cublas_.multiply(left, right, bias, out, false, tf32)) return;
+    copy(bias, out);
+    cublas_.multiply(left, right, {}, out, true, tf32);
   }
 
   PreparedProduct prepare_product(int64_t /*rows*/, const View& right, bool /*with_bias*/) override {
