@@ -82,23 +82,27 @@ class CudaBackend final : public Backend {
   }
 
   void matmul(const View& a, const View& b, const View& bias, const View& out) override {
-    const Matrix left(*this, a, out.dtype);
-    const Matrix right(*this, b, out.dtype);
+    const DType dtype = library_dtype(out.dtype);
+    const Matrix left(*this, a, dtype);
+    const Matrix right(*this, b, dtype);
+    const Staged result = Staged::output(*this, out, dtype, all_axes(out.shape.size()));
     const bool tf32 = settings_.tf32_mode() == Tf32Mode::all;
-    if (cublas_.multiply(left, right, bias, out, false, tf32)) return;
-    copy(bias, out);
-    cublas_.multiply(left, right, {}, out, true, tf32);
+    if (!cublas_.multiply(left, right, bias, result.view(), false, tf32)) {
+      copy(bias, result.view());
+      cublas_.multiply(left, right, {}, result.view(), true, tf32);
+    }
+    result.write_back();
   }
 
   PreparedProduct prepare_product(int64_t /*rows*/, const View& right, bool /*with_bias*/) override {
-    const auto ready = std::make_shared<Matrix>(*this, right, right.dtype);
+    const auto ready = std::make_shared<Matrix>(*this, right, library_dtype(right.dtype));
     return
         [this, ready](const View& left, const View& bias, const View& out) { matmul(left, ready->view(), bias, out); };
   }
 
   void convolve(const Convolution& convolution) override {
     // cuDNN's f64 engines are channels-first.
-    const DType dtype = convolution.input.dtype;
+    const DType dtype = library_dtype(convolution.input.dtype);
     const StagedConvolution staged(*this, convolution, dtype, dtype == DType::f64 ? all_axes(4) : channels_last());
     convolutions_.convolve(staged.problem());
     staged.write_back();
@@ -135,7 +139,7 @@ class CudaBackend final : public Backend {
   }
 
   std::optional<WholeLayer> offer_layer(const LayerSizes& sizes) override {
-    return uses_step_loops_ ? std::nullopt : layers_.offer(sizes);
+    return uses_step_loops_ || library_dtype(sizes.dtype) != sizes.dtype ? std::nullopt : layers_.offer(sizes);
   }
 
   void run_layer(const WholeLayer& layer, const LayerCall& call) override { layers_.run(layer, call); }
@@ -144,6 +148,11 @@ class CudaBackend final : public Backend {
   std::function<void()> capture(std::vector<ReplayTask> tasks) override { return capture_graph(context_, tasks); }
 
  private:
+  /// The dtype in which cuBLASLt and cuDNN are given tensors. They have no bf16 before Ampere.
+  DType library_dtype(DType dtype) const {
+    return dtype == DType::bf16 && context_.properties().major < 8 ? DType::f32 : dtype;
+  }
+
   LoopKernel loop_kernel() {
     if (!uses_step_loops_) return nullptr;
     return [this](const StepLoop& loop) {
