@@ -11,5 +11,11 @@ class Error : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// A device has no memory left for something. It stays usable, so a program may catch this and try a smaller batch.
+class OutOfMemory : public Error {
+ public:
+  using Error::Error;
+};
+
 }  // namespace spool
 #pragma GCC visibility pop

@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::size_t kSlotBytes = std::size_t{4} << 20;
 constexpr std::size_t kMostSlots = 64;
+constexpr std::size_t kMemoryPerLandingByte = 128;
 constexpr std::size_t kLeastSentAhead = std::size_t{256} << 10;
 
 }  // namespace
@@ -27,12 +28,14 @@ void Uploads::copy(const void* host, void* device, std::size_t bytes) {
 
 const void* Uploads::send_ahead(Slot& slot, std::size_t bytes) {
   if (bytes < kLeastSentAhead) return slot.memory.get();
-  if (slot.landing.get() == nullptr) {
+  const std::size_t most_landings = context_.properties().totalGlobalMem / kMemoryPerLandingByte / kSlotBytes;
+  if (slot.landing.get() == nullptr && landings_ < most_landings) {
     slot.landing = decltype(slot.landing)([](void** memory) {
       if (cudaMalloc(memory, kSlotBytes) != cudaSuccess) cudaGetLastError();
     });
+    if (slot.landing.get() != nullptr) ++landings_;
   }
-  // With the device's memory full, the piece waits for its turn on the host.
+  // With no memory to spare on the device, the piece waits for its turn on the host.
   if (slot.landing.get() == nullptr) return slot.memory.get();
   check(cudaMemcpyAsync(slot.landing.get(), slot.memory.get(), bytes, cudaMemcpyHostToDevice, bus_.get()));
   check(cudaEventRecord(slot.landed.get(), bus_.get()));

@@ -38,6 +38,7 @@ class Uploads {
   Stream bus_ = make_stream();
   std::mutex mutex_;
   std::deque<Slot> ring_;
+  std::size_t landings_ = 0;
 };
 
 }  // namespace spool::cuda

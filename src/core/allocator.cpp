@@ -31,7 +31,7 @@ std::size_t size_of_class(int index) {
 }  // namespace
 
 void* Allocator::allocate(std::size_t bytes) {
-  if (bytes > kLargestBlock) fail(system_.name, "out of memory: {} bytes were asked for", bytes);
+  if (bytes > kLargestBlock) fail_for_memory(system_.name, bytes, stats().used_bytes);
   const int index = class_of(bytes);
   const std::size_t size = size_of_class(index);
   const std::scoped_lock lock(mutex_);
@@ -73,9 +73,7 @@ void* Allocator::allocate_from_system(std::size_t bytes) {
     trim(0);
     block = system_.allocate(bytes);
   }
-  if (block == nullptr) {
-    fail(system_.name, "out of memory: {} bytes were asked for, with {} in use", bytes, stats_.used_bytes);
-  }
+  if (block == nullptr) fail_for_memory(system_.name, bytes, stats_.used_bytes);
   stats_.reserved_bytes += bytes;
   ++stats_.system_allocations;
   return block;

@@ -27,6 +27,10 @@ template <class... Arguments>
   throw Error(std::string(op) + ": " + fmt::format(message, std::forward<Arguments>(arguments)...));
 }
 
+[[noreturn, gnu::cold]] inline void fail_for_memory(std::string_view device, std::size_t bytes, std::size_t in_use) {
+  throw OutOfMemory(fmt::format("{}: out of memory: {} bytes were asked for, with {} in use", device, bytes, in_use));
+}
+
 }  // namespace spool
 
 template <>

@@ -20,6 +20,19 @@ std::string_view bytes_of(const std::vector<std::int64_t>& key) {
 void PlanLibrary::run(const graph::Record& record, bool has_placed_ops) {
   std::unique_lock lock(mutex_);
   has_placed_ops_ |= has_placed_ops;
+  try {
+    run_locked(record, lock);
+  } catch (const OutOfMemory&) {
+    // The plans' arenas would stand in the way of a smaller batch.
+    if (!lock) lock.lock();
+    index_.clear();
+    entries_.clear();
+    stats_.cached_bytes = 0;
+    throw;
+  }
+}
+
+void PlanLibrary::run_locked(const graph::Record& record, std::unique_lock<std::mutex>& lock) {
   // Only a plan can place ops.
   if (!find_or_build(record, places_ops() || options_.plan_at_once)) {
     ++stats_.unplanned_runs;

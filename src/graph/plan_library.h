@@ -32,6 +32,7 @@ class PlanLibrary {
     std::size_t counted_bytes = 0;
   };
 
+  void run_locked(const graph::Record& record, std::unique_lock<std::mutex>& lock);
   bool find_or_build(const graph::Record& record, bool must_plan);
   std::unique_ptr<graph::Plan> build(const graph::Record& record, bool folds_constants);
   void evict();

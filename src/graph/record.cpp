@@ -54,7 +54,7 @@ void Record::append(const Call& call, std::span<const Tensor> outputs) {
   }
   for (const Tensor& output : outputs) {
     if (output.defined() && output.impl().storage->bytes >= kLargestOffset) {
-      fail(to_string(device), "out of memory: {} bytes were asked for", output.impl().storage->bytes);
+      fail_for_memory(to_string(device), output.impl().storage->bytes, memory_stats(device).used_bytes);
     }
   }
   const Origin origin = Origin::of(call.op.name);
