@@ -20,7 +20,8 @@ struct BlobOptions {
       nullptr;  ///< Released with the last view. Without one, the memory must outlive them all.
 };
 
-/// A tensor on memory that is already there, and aligned for its dtype.
+/// A tensor on memory that is already there, and aligned for its dtype. On a GPU, its last view waits for the queued
+/// kernels as it goes.
 Tensor from_blob(void* data, const Shape& shape, const BlobOptions& options = {});
 
 /// Takes the DLPack tensor over, and calls its deleter with the last view, or at once if it throws. Work that was

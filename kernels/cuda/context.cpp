@@ -118,6 +118,12 @@ void Context::synchronize() {
   throw_fault(static_cast<Fault>(fault), value, limit);
 }
 
+void Context::read(const void* device, void* host, std::size_t bytes) const {
+  const OnDevice current(device_);
+  check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, stream()));
+  check(cudaStreamSynchronize(stream()));
+}
+
 // A launch of it may still be queued.
 void Context::unload(cudaLibrary_t library) {
   cudaDeviceSynchronize();

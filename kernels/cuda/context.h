@@ -67,6 +67,12 @@ class Context {
   /// Waits for the stream, and throws if a kernel has noted a fault since the last time.
   void synchronize();
 
+  /// Only waits. CUDA's own errors of queued work persist, so the next call reports those too.
+  void wait() const noexcept { cudaStreamSynchronize(stream_.get()); }
+
+  /// Copies to the host, and waits for that. It leaves the faults that kernels have noted to `synchronize`.
+  void read(const void* device, void* host, std::size_t bytes) const;
+
  private:
   static void unload(cudaLibrary_t library);
 

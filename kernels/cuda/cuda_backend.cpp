@@ -33,13 +33,13 @@ class CudaBackend final : public Backend {
 
   Allocator& allocator() override { return context_.allocator(); }
   void synchronize() override { context_.synchronize(); }
+  void wait() noexcept override { context_.wait(); }
   void* native_stream() override { return context_.stream(); }
 
   void upload(const void* host, void* device, std::size_t bytes) override { uploads_.copy(host, device, bytes); }
 
   void download(const void* device, void* host, std::size_t bytes) override {
-    const OnDevice current(context_.device());
-    check(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, context_.stream()));
+    context_.read(device, host, bytes);
     context_.synchronize();
   }
 

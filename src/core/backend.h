@@ -88,6 +88,9 @@ class Backend {
   virtual void download(const void* device, void* host, std::size_t bytes) = 0;
   virtual void synchronize() = 0;
 
+  /// Waits for the queued work, and leaves its errors for `download` or `synchronize` to throw.
+  virtual void wait() noexcept {}
+
   /// The queue that kernels go to, if there is one, for libraries that add work to it.
   virtual void* native_stream() { return nullptr; }
 

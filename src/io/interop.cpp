@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "spool/grad_mode.h"
+#include "src/core/backend.h"
 #include "src/core/error.h"
 #include "src/core/tensor_impl.h"
 
@@ -27,6 +28,17 @@ DType dtype_from(DLDataType type) {
   }
   fail("from_dlpack", "there is no dtype for the code {} with {} bits and {} lanes", type.code, type.bits, type.lanes);
 }
+
+/// Once the last view has gone, the lender may reuse the memory at once, so the kernels on it must have run.
+struct Borrowing {
+  Borrowing(Backend& backend, std::shared_ptr<void> owner) : backend(backend), owner(std::move(owner)) {}
+  ~Borrowing() { backend.wait(); }
+  Borrowing(const Borrowing&) = delete;
+  Borrowing& operator=(const Borrowing&) = delete;
+
+  Backend& backend;
+  std::shared_ptr<void> owner;
+};
 
 struct Loan {
   DLManagedTensor managed;
@@ -55,7 +67,7 @@ Tensor from_blob(void* data, const Shape& shape, const BlobOptions& options) {
   }
   *impl.storage = {.bytes = static_cast<std::size_t>(bytes),
                    .buffer = Buffer(data),
-                   .lender = options.owner,
+                   .lender = std::make_shared<Borrowing>(backend_of(options.device), options.owner),
                    .is_shared_outside = true};
   return result;
 }
