@@ -12,7 +12,7 @@ using Graph = Handle<cudaGraph_t, cudaGraphDestroy>;
 /// An instantiated graph with everything that its launches point to.
 struct Captured {
   explicit Captured(Context& context) {
-    for (int index = 0; index < ReplayTask::kLanes; ++index) lanes.emplace_back(context);
+    for (int index = 0; index < ReplayTask::kLanes; ++index) lanes.emplace_back(context, index);
   }
 
   std::deque<Lane> lanes;

@@ -33,8 +33,9 @@ Allocator::System device_memory(int device) {
 Lane::Scope::Scope(Lane& lane) { current_lane = &lane; }
 Lane::Scope::~Scope() { current_lane = nullptr; }
 
-Lane::Lane(Context& context)
-    : stream(make_stream()),
+Lane::Lane(Context& context, int index)
+    : index(index),
+      stream(make_stream()),
       counters(context.make_counters()),
       allocator({"cuda",
                  [this, &device = context.allocator()](std::size_t bytes) {
@@ -73,6 +74,8 @@ void Context::keep(std::shared_ptr<const void> plan) {
 }
 
 bool Context::is_capturing() { return current_lane != nullptr; }
+
+std::optional<int> Context::lane() { return is_capturing() ? std::optional(current_lane->index) : std::nullopt; }
 
 Buffer Context::make_counters() {
   Buffer counters(allocator_, kReductionCounters * sizeof(unsigned));

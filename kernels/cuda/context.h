@@ -3,6 +3,7 @@
 #include <bit>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "kernels/common/plan_cache.h"
@@ -25,8 +26,9 @@ struct Lane {
     Scope& operator=(const Scope&) = delete;
   };
 
-  explicit Lane(Context& context);
+  Lane(Context& context, int index);
 
+  int index;
   Stream stream;
   Buffer counters;
   std::vector<Buffer> memory;
@@ -54,6 +56,8 @@ class Context {
   /// Keeps a plan alive for a graph that is being captured.
   static void keep(std::shared_ptr<const void> plan);
   static bool is_capturing();
+  /// The index of the lane that is being captured, if any.
+  static std::optional<int> lane();
 
   /// Memory for `counters`.
   Buffer make_counters();

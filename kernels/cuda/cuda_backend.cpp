@@ -21,8 +21,9 @@ class CudaBackend final : public Backend {
         context_(device),
         uploads_(context_),
         cublas_(context_),
-        convolutions_(context_, settings),
-        layers_(*this, context_, settings) {}
+        cudnn_(context_),
+        convolutions_(*this, context_, cudnn_, settings),
+        layers_(*this, context_, cudnn_, settings) {}
 
   std::string description() const override {
     const cudaDeviceProp& properties = context_.properties();
@@ -145,7 +146,12 @@ class CudaBackend final : public Backend {
   void run_layer(const WholeLayer& layer, const LayerCall& call) override { layers_.run(layer, call); }
 
   bool prefers_replay() const override { return true; }
-  std::function<void()> capture(std::vector<ReplayTask> tasks) override { return capture_graph(context_, tasks); }
+
+  std::function<void()> capture(std::vector<ReplayTask> tasks) override {
+    const std::scoped_lock lock(capturing_);
+    cudnn_.prepare_for_capture();
+    return capture_graph(context_, tasks);
+  }
 
  private:
   /// The dtype in which cuBLASLt and cuDNN are given tensors. They have no bf16 before Ampere.
@@ -171,8 +177,10 @@ class CudaBackend final : public Backend {
   Context context_;
   Uploads uploads_;
   Cublas cublas_;
+  CudnnLibrary cudnn_;
   CudnnConvolutions convolutions_;
   CudnnLayers layers_;
+  std::mutex capturing_;  ///< Captures share the lanes' handles of cuDNN.
   // Spool's own recurrent kernel has not run on a GPU, so it is used only on request.
   bool uses_step_loops_ = std::getenv("SPOOL_CUDA_STEP_LOOPS") != nullptr;
 };

@@ -3,6 +3,8 @@
 #include <array>
 #include <optional>
 
+#include "kernels/cuda/samples.h"
+
 namespace spool::cuda {
 namespace {
 
@@ -125,8 +127,9 @@ bool is_acceptable(const Descriptor& configuration, bool exact_f32, bool determi
 
 }  // namespace
 
-CudnnConvolutions::CudnnConvolutions(Context& context, const Settings& settings)
-    : context_(context), settings_(settings), library_(context), plans_(kCachedPlans) {}
+CudnnConvolutions::CudnnConvolutions(Backend& backend, Context& context, CudnnLibrary& library,
+                                     const Settings& settings)
+    : backend_(backend), context_(context), library_(library), settings_(settings), plans_(kCachedPlans) {}
 
 void CudnnConvolutions::convolve(const Convolution& convolution) {
   const auto& [pass, window, input, weight, output, bias] = convolution;
@@ -146,7 +149,7 @@ auto CudnnConvolutions::make_plan(const PlanKey& key, const Convolution& convolu
   const Shape& weight = convolution.weight.shape;
   const bool is_timed = !demands.deterministic &&
                         convolution.output.shape.numel() * (weight.numel() / weight[0]) >= kLeastWorkWorthTiming;
-  for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+  const auto choose = [&](cudnnBackendHeurMode_t mode) {
     const auto engines = std::make_shared<std::vector<Descriptor>>(graph.suggestions(mode));
     std::erase_if(*engines, [&](const Descriptor& engine) {
       return !is_acceptable(engine, demands.exact_f32, demands.deterministic);
@@ -161,18 +164,51 @@ auto CudnnConvolutions::make_plan(const PlanKey& key, const Convolution& convolu
       execution.finalize();
       const std::size_t bytes =
           execution.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1).at(0);
-      if (bytes > kMostWorkspaceBytes) fail("conv2d", "a workspace of {} bytes is too large", bytes);
+      if (bytes > kMostWorkspaceBytes) fail("cuDNN", "it needs a workspace of {} bytes, which is too large", bytes);
       return plan.emplace(Plan{std::move(execution), bytes, engines});
     };
     PlanKey job = key;
     job.add(mode);
-    const std::optional<int> best =
-        library_.fastest(job, static_cast<int>(engines->size()), is_timed ? kEnginesTimed : 1,
-                         [&](int engine) { run(plan_of(engine), convolution); });
-    if (best) return std::move(plan_of(*best));
+    const Trials trials{
+        .count = static_cast<int>(engines->size()),
+        .most_timed = is_timed ? kEnginesTimed : 1,
+        .run = [&](int engine) { run(plan_of(engine), convolution); },
+        .agrees = [&](int engine, int plain) { return agree(plan_of(engine), plan_of(plain), convolution, demands); }};
+    return std::move(plan_of(library_.fastest(job, trials)));
+  };
+
+  // Fallback engines are slower, but take more cases and less memory.
+  std::optional<OutOfMemory> lack_of_memory;
+  std::string reason;
+  for (const auto mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    try {
+      return choose(mode);
+    } catch (const OutOfMemory& error) {
+      lack_of_memory = error;
+    } catch (const Error& error) {
+      reason = error.what();
+    }
   }
-  fail("conv2d", "cuDNN has no engine that fits in memory for {} images {} and the weight {}", convolution.input.dtype,
-       convolution.input.shape, weight);
+  if (lack_of_memory) throw OutOfMemory(*lack_of_memory);
+  fail("conv2d", "the {} cannot run {} images {} with the weight {}: {}", context_.properties().name,
+       convolution.input.dtype, convolution.input.shape, weight, reason);
+}
+
+bool CudnnConvolutions::agree(const Plan& plan, const Plan& plain, const Convolution& like, Demands demands) {
+  Samples samples(backend_);
+  const auto random_like = [&](const View& view) {
+    View values = samples.random(view.dtype, view.shape);
+    values.strides = view.strides;
+    return values;
+  };
+  const Convolution problem{like.pass, like.window, random_like(like.input), random_like(like.weight),
+                            random_like(like.output)};
+  const View result = View::dense(problem.result().data, like.input.dtype, {like.result().shape.numel()});
+  const View actual = samples.blank(result.dtype, result.shape);
+  run(plan, problem);
+  backend_.copy(result, actual);
+  run(plain, problem);
+  return samples.agree(context_, actual, result, demands.exact_f32);
 }
 
 void CudnnConvolutions::run(const Plan& plan, const Convolution& convolution) {

@@ -9,7 +9,8 @@ namespace spool::cuda {
 /// Convolutions on cuDNN's graph API. For a large one, the engines that cuDNN suggests are timed.
 class CudnnConvolutions {
  public:
-  CudnnConvolutions(Context& context, const Settings& settings);
+  /// `backend` makes the random data on which a timed engine is checked.
+  CudnnConvolutions(Backend& backend, Context& context, CudnnLibrary& library, const Settings& settings);
 
   /// The views are dense, and the bias is left to the caller.
   void convolve(const Convolution& convolution);
@@ -29,10 +30,12 @@ class CudnnConvolutions {
 
   Plan make_plan(const PlanKey& key, const Convolution& convolution, Demands demands);
   void run(const Plan& plan, const Convolution& convolution);
+  bool agree(const Plan& plan, const Plan& plain, const Convolution& like, Demands demands);
 
+  Backend& backend_;
   Context& context_;
+  CudnnLibrary& library_;
   const Settings& settings_;
-  CudnnLibrary library_;
   PlanCache<Plan> plans_;
 };
 

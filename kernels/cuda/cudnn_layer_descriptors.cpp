@@ -31,12 +31,6 @@ LayerDescriptors::Array make_array() {
   return LayerDescriptors::Array([](auto* created) { check(cudnnCreateTensorDescriptor(created)); });
 }
 
-Shape weight_shape(const LayerSizes& sizes, std::size_t weight) {
-  const int64_t rows = gate_count(sizes.kind) * sizes.hidden;
-  const std::size_t role = weight % kWeightsPerDirection;
-  return role >= 2 ? Shape{rows} : Shape{rows, role == 0 ? sizes.features : sizes.hidden};
-}
-
 // cuDNN numbers the gates as Spool does, those of the input's weights before those of the state's.
 std::ptrdiff_t find_weight(cudnnHandle_t handle, const LayerDescriptors& described, std::byte* block, int weight) {
   const int gates = gate_count(described.sizes.kind);
@@ -58,6 +52,12 @@ std::ptrdiff_t find_weight(cudnnHandle_t handle, const LayerDescriptors& describ
 }
 
 }  // namespace
+
+Shape weight_shape(const LayerSizes& sizes, std::size_t weight) {
+  const int64_t rows = gate_count(sizes.kind) * sizes.hidden;
+  const std::size_t role = weight % kWeightsPerDirection;
+  return role >= 2 ? Shape{rows} : Shape{rows, role == 0 ? sizes.features : sizes.hidden};
+}
 
 LayerDescriptors::LayerDescriptors(cudnnHandle_t handle, Allocator& allocator, const LayerSizes& sizes,
                                    cudnnRNNAlgo_t algorithm)

@@ -8,6 +8,9 @@
 
 namespace spool::cuda {
 
+/// The shape of a weight, counted from the first.
+Shape weight_shape(const LayerSizes& sizes, std::size_t weight);
+
 /// A recurrent layer of one size, described to cuDNN.
 struct LayerDescriptors {
   using Sequence = Handle<cudnnRNNDataDescriptor_t, cudnnDestroyRNNDataDescriptor>;

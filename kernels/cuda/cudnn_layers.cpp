@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <deque>
 
 namespace spool::cuda {
@@ -13,6 +14,19 @@ constexpr std::uint32_t kAlignment = 16;
 // The one that cuDNN compiles at run time is left out, since it has to be built again for each batch size.
 constexpr std::array kAlgorithms{CUDNN_RNN_ALGO_STANDARD, CUDNN_RNN_ALGO_PERSIST_STATIC,
                                  CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H};
+
+/// The persistent algorithms are known to fail on Turing, on sm_86 and on small chips, and beyond these sizes.
+bool is_sound(cudnnRNNAlgo_t algorithm, const LayerSizes& sizes, const cudaDeviceProp& chip) {
+  if (algorithm == CUDNN_RNN_ALGO_STANDARD) return true;
+  if (chip.major < 8 || (chip.major == 8 && chip.minor == 6) || chip.multiProcessorCount < 98 ||
+      sizes.dtype == DType::f64) {
+    return false;
+  }
+  if (algorithm == CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H)
+    return sizes.hidden <= (sizes.trains ? 128 : 192) * (gate_count(sizes.kind) == 1 ? 2 : 1);
+  return sizes.dtype == DType::f16 && sizes.directions == 1 && sizes.hidden <= 1024 && sizes.hidden % 128 == 0 &&
+         sizes.features % 128 == 0 && sizes.batch <= 128 && sizes.batch % 8 == 0;
+}
 
 /// The memory of one call, in the forms that cuDNN takes.
 class Staging {
@@ -71,11 +85,11 @@ class Staging {
 
 }  // namespace
 
-CudnnLayers::CudnnLayers(Backend& backend, Context& context, const Settings& settings)
+CudnnLayers::CudnnLayers(Backend& backend, Context& context, CudnnLibrary& library, const Settings& settings)
     : backend_(backend),
       context_(context),
+      library_(library),
       settings_(settings),
-      library_(context),
       algorithms_(kCachedPlans),
       plans_(kCachedPlans) {}
 
@@ -111,26 +125,61 @@ auto CudnnLayers::plan_for(const LayerSizes& sizes, int algorithm) -> std::share
                     [&] { return Plan(library_.handle(), context_.allocator(), sizes, kAlgorithms.at(algorithm)); });
 }
 
-// Each is tried on zeros, in both passes if there will be two.
 std::optional<int> CudnnLayers::fastest_algorithm(const PlanKey& key, const LayerSizes& sizes) {
-  return library_.fastest(key, kAlgorithms.size(), kAlgorithms.size(), [&](int algorithm) {
-    const auto plan = plan_for(sizes, algorithm);
-    Staging staging(backend_, *plan);
-    std::vector<View> inputs(kFirstWeight);
-    inputs[kSequence] = staging.filled(sizes.dtype, {sizes.time, sizes.batch, sizes.features}, 0);
-    std::byte* weights = staging.filled(DType::u8, {static_cast<int64_t>(plan->weight_bytes)}, 0).data;
-    for (std::size_t weight = 0; weight < plan->weight_offsets.size(); ++weight)
-      inputs.push_back(sizes.has_biases || weight % kWeightsPerDirection < 2 ? plan->weight_in(weights, weight)
-                                                                             : View());
-    LayerCall call{inputs,
-                   {staging.make(sizes.dtype, {sizes.time, sizes.batch, sizes.directions * sizes.hidden}), {}, {}},
-                   plan->reserve_bytes > 0 ? staging.bytes(plan->reserve_bytes) : View()};
-    forward(*plan, call);
-    std::vector<View> gradients = inputs;
-    gradients[kSequence] = staging.make(sizes.dtype, inputs[kSequence].shape);
-    call.gradients = gradients;
-    if (sizes.trains) backward(*plan, call);
-  });
+  std::vector<int> sound;
+  for (int algorithm = 0; algorithm < std::ssize(kAlgorithms); ++algorithm) {
+    if (is_sound(kAlgorithms.at(algorithm), sizes, context_.properties())) sound.push_back(algorithm);
+  }
+  Samples given(backend_);
+  std::vector<View> inputs(kFirstWeight);
+  inputs[kSequence] = given.random(sizes.dtype, {sizes.time, sizes.batch, sizes.features});
+  for (int weight = 0; weight < sizes.directions * kWeightsPerDirection; ++weight) {
+    const Shape shape = weight_shape(sizes, weight);
+    const bool is_absent = shape.size() == 1 && !sizes.has_biases;
+    inputs.push_back(is_absent ? View() : given.random(sizes.dtype, shape, 1 / std::sqrt(shape.back())));
+  }
+  const View output_grad = given.random(sizes.dtype, {sizes.time, sizes.batch, sizes.directions * sizes.hidden});
+  const auto results = [&](int candidate, Samples& samples) {
+    return try_out(*plan_for(sizes, sound[candidate]), inputs, output_grad, samples);
+  };
+  const auto run = [&](int candidate) {
+    Samples samples(backend_);
+    results(candidate, samples);
+  };
+  const auto agrees = [&](int candidate, int plain) {
+    Samples samples(backend_);
+    const auto is_close = [&](const View& a, const View& b) { return !a.present() || samples.agree(context_, a, b); };
+    return std::ranges::equal(results(candidate, samples), results(plain, samples), is_close);
+  };
+  const int count = static_cast<int>(sound.size());
+  try {
+    // Without the standard algorithm, there would be nothing to check the others against.
+    run(0);
+    return count == 1 ? 0 : sound[library_.fastest(key, {count, count, run, agrees})];
+  } catch (const OutOfMemory&) {
+    throw;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+// Runs both passes if there will be two, and gives their results.
+std::vector<View> CudnnLayers::try_out(const Plan& plan, std::span<const View> inputs, const View& output_grad,
+                                       Samples& samples) {
+  const auto like = [&](const View& view) { return view.present() ? samples.blank(view.dtype, view.shape) : View(); };
+  const auto reserve_bytes = static_cast<int64_t>(plan.reserve_bytes);
+  LayerCall call{
+      inputs, {like(output_grad), {}, {}}, reserve_bytes > 0 ? samples.blank(DType::u8, {reserve_bytes}) : View()};
+  forward(plan, call);
+  std::vector<View> results;
+  if (plan.sizes.trains) {
+    std::ranges::transform(inputs, std::back_inserter(results), like);
+    call.given.output = output_grad;
+    call.gradients = results;
+    backward(plan, call);
+  }
+  results.push_back(call.results.output);
+  return results;
 }
 
 void CudnnLayers::forward(const Plan& plan, const LayerCall& call) {

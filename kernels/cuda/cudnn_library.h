@@ -4,15 +4,14 @@
 
 #include <mutex>
 #include <string>
+#include <vector>
 
 #include "kernels/cuda/codegen/tuning.h"
 #include "kernels/cuda/context.h"
 
 namespace spool::cuda {
 
-inline void check(cudnnStatus_t status) {
-  if (status != CUDNN_STATUS_SUCCESS) fail("cuDNN", "{}", cudnnGetErrorString(status));
-}
+void check(cudnnStatus_t status);
 
 inline cudnnDataType_t cudnn_type(DType dtype) {
   if (dtype == DType::f64) return CUDNN_DATA_DOUBLE;
@@ -20,10 +19,19 @@ inline cudnnDataType_t cudnn_type(DType dtype) {
   return dtype == DType::bf16 ? CUDNN_DATA_BFLOAT16 : CUDNN_DATA_HALF;
 }
 
-/// A handle of cuDNN, which serves one thread at a time.
+/// Ways to do one job on cuDNN, numbered from the most promising.
+struct Trials {
+  int count;
+  int most_timed;
+  std::function<void(int)> run;          ///< Queues one. Throws if it is not supported, or does not fit.
+  std::function<bool(int, int)> agrees;  ///< See Candidates.
+};
+
+/// cuDNN's handles, which serve one thread at a time. Each stream has its own, since a handle's internal streams and
+/// memory cannot serve work that runs side by side.
 class CudnnLibrary {
  public:
-  /// While it lives, the handle is this thread's, and queues its work on the context's stream.
+  /// While it lives, the handles are this thread's, and `handle()` queues its work on the context's stream.
   class Turn {
    public:
     explicit Turn(CudnnLibrary& library) : device_(library.context_.device()), lock_(library.mutex_) {
@@ -35,35 +43,23 @@ class CudnnLibrary {
     std::scoped_lock<std::mutex> lock_;
   };
 
-  explicit CudnnLibrary(Context& context)
-      : context_(context), handle_([](cudnnHandle_t* handle) { check(cudnnCreate(handle)); }) {}
+  explicit CudnnLibrary(Context& context);
 
-  cudnnHandle_t handle() const { return handle_.get(); }
+  cudnnHandle_t handle() const { return handles_.at(Context::lane().value_or(-1) + 1).get(); }
 
-  /// The fastest of `count` ways to do a job. `run` queues one, and throws if it is not supported or does not fit.
-  std::optional<int> fastest(const PlanKey& job, int count, int most_timed, const std::function<void(int)>& run) const {
-    if (Context::is_capturing()) fail("cuDNN", "kernels cannot be tried while a graph is captured");
-    const auto works = [&](int candidate) {
-      try {
-        run(candidate);
-        return true;
-      } catch (const Error&) {
-        return false;
-      }
-    };
-    const auto milliseconds = [&](int candidate) {
-      return context_.milliseconds([&] {
-        for (int repeat = 0; repeat < 3; ++repeat) run(candidate);
-      });
-    };
-    return choose_fastest(fmt::format("{} cuDNN {} {}", context_.properties().name, cudnnGetVersion(), job.bytes()),
-                          {count, most_timed, works, milliseconds});
-  }
+  /// Makes the lanes' handles, which cannot be done during a capture.
+  void prepare_for_capture();
+
+  /// The fastest way that gives the right result. If none works, throws the error of the first, and rather that of one
+  /// which only lacked memory.
+  int fastest(const PlanKey& job, const Trials& trials) const;
 
  private:
+  void add_handle();
+
   Context& context_;
   std::mutex mutex_;
-  Handle<cudnnHandle_t, cudnnDestroy> handle_;
+  std::vector<Handle<cudnnHandle_t, cudnnDestroy>> handles_;  ///< The main stream's, then the lanes'.
 };
 
 }  // namespace spool::cuda

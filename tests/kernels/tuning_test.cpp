@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "kernels/cuda/codegen/disk_cache.h"
+#include "spool/error.h"
 
 namespace spool::cuda {
 namespace {
@@ -22,11 +23,12 @@ class Tuning : public ::testing::Test {
     timed = 0;
     return choose_fastest(key,
                           {static_cast<int>(times.size()), most_timed, [&](int each) { return times.at(each) > 0; },
-                           [&](int each) { return ++timed, times.at(each); }});
+                           [&](int each) { return ++timed, times.at(each); }, agrees});
   }
 
   std::filesystem::path folder = std::filesystem::temp_directory_path() / ("spool-cache-" + std::to_string(getpid()));
   int timed = 0;
+  std::function<bool(int, int)> agrees = [](int /*candidate*/, int /*plain*/) { return true; };
 };
 
 TEST_F(Tuning, TimesAJobOnce) {
@@ -41,9 +43,23 @@ TEST_F(Tuning, TimesAgainWhenTheKeptChoiceIsOfNoUse) {
   EXPECT_EQ(choose("job", {5, 4, 3}), 2);
   EXPECT_EQ(choose("job", {5, 4, 0}), 1);
   EXPECT_EQ(choose("job", {5}), 0);
-  CacheEntry("choices", "job").write("damaged");
+  CacheEntry("checked-choices", "job").write("damaged");
   EXPECT_EQ(choose("job", {5, 4}), 1);
   EXPECT_EQ(choose("job", {0, 0}), std::nullopt);
+}
+
+TEST_F(Tuning, KeepsOnlyWhatAgreesWithTheFirstThatWorks) {
+  agrees = [](int candidate, int plain) { return plain == 1 && candidate != 3; };
+  EXPECT_EQ(choose("job", {0, 5, 4, 3}), 2);
+  agrees = [](int /*candidate*/, int /*plain*/) { return false; };
+  EXPECT_EQ(choose("another job", {0, 5, 4, 3}), 1);
+}
+
+TEST_F(Tuning, AChoiceThatCouldNotBeCheckedIsNeitherTakenNorKept) {
+  agrees = [](int /*candidate*/, int /*plain*/) -> bool { throw OutOfMemory("none left"); };
+  EXPECT_EQ(choose("job", {5, 4}), 0);
+  agrees = [](int /*candidate*/, int /*plain*/) { return true; };
+  EXPECT_EQ(choose("job", {5, 4}), 1);
 }
 
 TEST_F(Tuning, WithoutTimingTheFirstThatWorksIsTaken) {

@@ -95,6 +95,7 @@ void start(const Request& request, const std::function<void(const Rnn&)>& pass) 
               request.workspace_bytes >= kWorkspaceBytes &&
               request.reserve_bytes.value_or(SIZE_MAX) >= layer.reserve_bytes(),
           CUDNN_STATUS_BAD_PARAM);
+  if (described.is_persistent) machine().kernels.insert("cuDNN's persistent RNN");
   const auto run = [layer, request, pass] {
     const std::byte* lengths = bytes_at(request.lengths, layer.batch * sizeof(std::int32_t), layer.device);
     if (std::count(reinterpret_cast<const std::int32_t*>(lengths),

@@ -26,7 +26,7 @@ struct Machine {
   Counts counts;
   std::set<int> contexts;            ///< The devices that have one.
   std::set<std::string_view> calls;  ///< The entry points that were reached.
-  std::set<std::string> kernels;     ///< The kinds of Spool's kernels that were launched.
+  std::set<std::string> kernels;     ///< The kinds of kernels that were launched.
 };
 
 /// Never destroyed, since programs free their memory until the very end.
