@@ -22,6 +22,7 @@ class Device {
   static constexpr Device cuda(int index = 0) { return {Kind::cuda, index}; }
 
   /// CUDA if it is usable, else the CPU. If a GPU is present but unusable, says why on standard error, once.
+  /// Under mpirun or srun, the processes on a machine take its GPUs in turn.
   static Device best();
 
   /// Reads "auto" (the best device), "cpu", "cuda" or "cuda:N".

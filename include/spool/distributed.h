@@ -23,7 +23,7 @@ int rank();
 int size();
 int local_rank();  ///< Among the ranks on this machine.
 
-/// The GPU of the local rank's number if there is one, and else `Device::best()`.
+/// This rank's GPU if it is usable, and else the CPU. The ranks on a machine take its GPUs in turn.
 Device device();
 
 enum class ReduceOp : std::uint8_t { sum, mean, max, min };

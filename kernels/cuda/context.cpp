@@ -25,7 +25,11 @@ Allocator::System device_memory(int device) {
     return nullptr;
   };
   // cudaFree waits for the work that may still use the block.
-  return {fmt::format("cuda:{}", device), allocate, cudaFree};
+  const auto free = [device](void* block) {
+    const OnDevice current(device);
+    cudaFree(block);
+  };
+  return {fmt::format("cuda:{}", device), allocate, free};
 }
 
 }  // namespace
@@ -115,10 +119,19 @@ float Context::milliseconds(const std::function<void()>& queue) const {
 }
 
 void Context::synchronize() {
+  const OnDevice current(device_);
   check(cudaStreamSynchronize(stream()));
   if (faults_.get()->fault == 0) return;
   const auto [fault, value, limit] = std::exchange(*faults_.get(), {});
   throw_fault(static_cast<Fault>(fault), value, limit);
+}
+
+void Context::wait() const noexcept {
+  try {
+    const OnDevice current(device_);
+    check(cudaStreamSynchronize(stream_.get()));
+  } catch (const Error&) {  // NOLINT(bugprone-empty-catch): see the declaration.
+  }
 }
 
 void Context::read(const void* device, void* host, std::size_t bytes) const {

@@ -72,7 +72,7 @@ class Context {
   void synchronize();
 
   /// Only waits. CUDA's own errors of queued work persist, so the next call reports those too.
-  void wait() const noexcept { cudaStreamSynchronize(stream_.get()); }
+  void wait() const noexcept;
 
   /// Copies to the host, and waits for that. It leaves the faults that kernels have noted to `synchronize`.
   void read(const void* device, void* host, std::size_t bytes) const;

@@ -1,5 +1,8 @@
+#include "kernels/cuda/cuda_backend.h"
+
+#include <fmt/ranges.h>
+
 #include <cstdlib>
-#include <memory>
 
 #include "kernels/common/doubling_sum.h"
 #include "kernels/common/staged_convolution.h"
@@ -30,6 +33,11 @@ class CudaBackend final : public Backend {
     return fmt::format("{} (sm_{}{}, {} MiB), CUDA {}.{}, cuDNN {}.{}", properties.name, properties.major,
                        properties.minor, properties.totalGlobalMem >> 20, CUDART_VERSION / 1000,
                        CUDART_VERSION % 1000 / 10, cudnnGetVersion() / 10000, cudnnGetVersion() % 10000 / 100);
+  }
+
+  std::string hardware_id() const override {
+    return fmt::format("{:02x}",
+                       fmt::join(std::bit_cast<std::array<std::uint8_t, 16>>(context_.properties().uuid), ""));
   }
 
   Allocator& allocator() override { return context_.allocator(); }
@@ -186,14 +194,9 @@ class CudaBackend final : public Backend {
 };
 
 }  // namespace
-}  // namespace spool::cuda
 
-extern "C" [[gnu::visibility("default")]] spool::Backend* spool_make_cuda_backend_v1(int index,
-                                                                                     const spool::Settings& settings) {
-  using namespace spool;
-  int count = 0;
-  cuda::check(cudaGetDeviceCount(&count));
-  if (index >= count) fail("CUDA", "there is no device {}; {} are visible", index, count);
-  const cuda::OnDevice current(index);
-  return new cuda::CudaBackend(index, settings);
+std::unique_ptr<Backend> make_backend(int device, const Settings& settings) {
+  return std::make_unique<CudaBackend>(device, settings);
 }
+
+}  // namespace spool::cuda

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
 
 #include <memory>
@@ -50,7 +51,26 @@ inline Event make_event() {
   return Event([](cudaEvent_t* event) { check(cudaEventCreateWithFlags(event, cudaEventDisableTiming)); });
 }
 
-/// Makes a device the thread's current one while it lives.
+/// Whether the process has started to use a device. Only the driver can say so without starting it.
+inline bool has_context(int index) {
+  const auto driver_function = []<class Function>(const char* name, Function* function) {
+    return cudaGetDriverEntryPointByVersion(name, reinterpret_cast<void**>(&function), CUDART_VERSION,
+                                            cudaEnableDefault, nullptr) == cudaSuccess
+               ? function
+               : nullptr;
+  };
+  static const auto get_device = driver_function("cuDeviceGet", decltype(&cuDeviceGet){});
+  static const auto get_state = driver_function("cuDevicePrimaryCtxGetState", decltype(&cuDevicePrimaryCtxGetState){});
+  CUdevice device = 0;
+  unsigned flags = 0;
+  int is_active = 1;
+  if (get_device != nullptr && get_state != nullptr && get_device(&device, index) == CUDA_SUCCESS)
+    get_state(device, &flags, &is_active);
+  return is_active != 0;
+}
+
+/// Makes a device the thread's current one while it lives. It stays so if the process has not used the previous one,
+/// since going back would make a context there, which takes hundreds of megabytes.
 class OnDevice {
  public:
   explicit OnDevice(int device) : device_(device) {
@@ -59,7 +79,7 @@ class OnDevice {
     check(cudaSetDevice(device));
   }
   ~OnDevice() {
-    if (previous_ != device_) cudaSetDevice(previous_);
+    if (previous_ != device_ && has_context(previous_)) cudaSetDevice(previous_);
   }
   OnDevice(const OnDevice&) = delete;
   OnDevice& operator=(const OnDevice&) = delete;

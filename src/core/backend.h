@@ -83,6 +83,8 @@ class Backend {
   virtual ~Backend() = default;
 
   virtual std::string description() const = 0;
+  /// Equal for processes that use the same GPU, whatever index each knows it by.
+  virtual std::string hardware_id() const { return ""; }
   virtual Allocator& allocator() = 0;
   virtual void upload(const void* host, void* device, std::size_t bytes) = 0;
   virtual void download(const void* device, void* host, std::size_t bytes) = 0;
@@ -209,9 +211,13 @@ class Settings {
 };
 
 /// What libspool_cuda.so exports under the name `kCudaFactory`. The back end is never destroyed. Throws if the device
-/// is unusable.
-using CudaFactory = Backend*(int index, const Settings& settings);
-inline constexpr const char* kCudaFactory = "spool_make_cuda_backend_v1";
+/// is unusable, as it is if its results differ from those of `cpu`.
+using CudaFactory = Backend*(int index, const Settings& settings, Backend& cpu);
+inline constexpr const char* kCudaFactory = "spool_make_cuda_backend_v2";
+
+/// Also in libspool_cuda.so: how many GPUs are visible. It starts none of them.
+using CudaCounter = int();
+inline constexpr const char* kCudaCounter = "spool_count_cuda_devices_v1";
 
 /// While one lives, its thread's CPU kernels start no other threads. Defined by the CPU kernels.
 class SingleThreaded {
@@ -228,5 +234,8 @@ inline constexpr int kLogicalCpus = 8;
 
 /// Throws if the device is unusable.
 Backend& backend_of(Device device);
+
+/// `Device::best()` for a process with this rank among those on its machine. The ranks take the GPUs in turn.
+Device best_device(int local_rank);
 
 }  // namespace spool

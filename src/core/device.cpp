@@ -4,6 +4,7 @@
 #include <atomic>
 #include <charconv>
 #include <cstdio>
+#include <cstdlib>
 #include <filesystem>
 #include <mutex>
 #include <ostream>
@@ -32,6 +33,27 @@ struct Probe {
   std::string problem;
 };
 
+template <class Function>
+Function* cuda_function(const char* name) {
+  return plugin_function<Function>("libspool_cuda.so", "CUDA", name);
+}
+
+int cuda_device_count() {
+  try {
+    return cuda_function<CudaCounter>(kCudaCounter)();
+  } catch (const Error&) {
+    return 0;  // Probing the first one gives the reason.
+  }
+}
+
+/// As Open MPI, MPICH or Slurm gives it. Asking MPI itself would make the process join a job.
+int launchers_local_rank() {
+  for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
+    if (const char* text = std::getenv(name)) return std::max(std::atoi(text), 0);  // NOLINT(bugprone-unchecked-*)
+  }
+  return 0;
+}
+
 const Probe& probe_cuda(int index) {
   static std::array<std::once_flag, kMaxCudaDevices> once;
   static std::array<Probe, kMaxCudaDevices> probes;
@@ -39,7 +61,7 @@ const Probe& probe_cuda(int index) {
   if (index < 0 || index >= kMaxCudaDevices) return out_of_range;
   std::call_once(once[index], [index] {
     try {
-      probes[index].backend = plugin_function<CudaFactory>("libspool_cuda.so", "CUDA", kCudaFactory)(index, settings);
+      probes[index].backend = cuda_function<CudaFactory>(kCudaFactory)(index, settings, cpu_backend());
     } catch (const Error& error) {
       probes[index].problem = error.what();
     }
@@ -55,14 +77,19 @@ Backend& backend_of(Device device) {
   return *probe_cuda(device.index()).backend;
 }
 
+Device best_device(int local_rank) {
+  const int count = cuda_device_count();
+  const Device gpu = Device::cuda(local_rank % std::max(count, 1));
+  if (is_available(gpu)) return gpu;
+  static std::once_flag explained;
+  if (count > 0 || std::filesystem::exists("/dev/nvidiactl"))
+    std::call_once(explained,
+                   [&] { fmt::print(stderr, "spool: using the CPU, since the GPU is {}\n", describe(gpu)); });
+  return Device::cpu();
+}
+
 Device Device::best() {
-  static const Device device = [] {
-    if (is_available(cuda())) return cuda();
-    if (std::filesystem::exists("/dev/nvidiactl")) {
-      fmt::print(stderr, "spool: using the CPU, since the GPU is {}\n", describe(cuda()));
-    }
-    return cpu();
-  }();
+  static const Device device = best_device(launchers_local_rank());
   return device;
 }
 

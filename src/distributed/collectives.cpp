@@ -2,6 +2,7 @@
 
 #include "spool/distributed.h"
 #include "spool/ops/elementwise.h"
+#include "src/core/backend.h"
 #include "src/core/error.h"
 #include "src/core/tensor_impl.h"
 #include "src/distributed/membership.h"
@@ -29,7 +30,10 @@ int rank() { return job() != nullptr ? job()->rank : 0; }
 int size() { return job() != nullptr ? job()->size : 1; }
 int local_rank() { return job() != nullptr ? job()->local_rank : 0; }
 
-Device device() { return is_available(Device::cuda(local_rank())) ? Device::cuda(local_rank()) : Device::best(); }
+Device device() {
+  static const Device own = job() != nullptr ? best_device(local_rank()) : Device::best();
+  return own;
+}
 
 Tensor all_reduce(const Tensor& x, ReduceOp op) {
   constexpr std::array kNames{"sum", "mean", "max", "min"};

@@ -2,6 +2,7 @@
 
 #include <nvrtc.h>
 
+#include <algorithm>
 #include <array>
 #include <memory>
 #include <vector>
@@ -25,7 +26,33 @@ std::string fetch(nvrtcProgram program, nvrtcResult (*size_of)(nvrtcProgram, std
   return bytes;
 }
 
+std::string compiler_name() {
+  int major = 0;
+  int minor = 0;
+  check(nvrtcVersion(&major, &minor));
+  return fmt::format("NVRTC {}.{}", major, minor);
+}
+
 }  // namespace
+
+const std::string& compiler_identity() {
+  static const std::string& identity = *[] {
+    std::string headers;
+    for (const EmbeddedHeader& header : embedded_headers()) headers += header.text;
+    return new std::string(fmt::format("{} {:x}", compiler_name(), std::hash<std::string>()(headers)));
+  }();
+  return identity;
+}
+
+void require_compiler_for(int architecture) {
+  int count = 0;
+  check(nvrtcGetNumSupportedArchs(&count));
+  std::vector<int> supported(count);
+  check(nvrtcGetSupportedArchs(supported.data()));
+  if (std::ranges::count(supported, architecture) > 0) return;
+  fail("CUDA", "{} cannot compile for this GPU's sm_{}; it knows sm_{} to sm_{}", compiler_name(), architecture,
+       supported.front(), supported.back());
+}
 
 std::string compile_kernel(const std::string& source, int architecture) {
   std::vector<const char*> names;
@@ -48,12 +75,7 @@ std::string compile_kernel(const std::string& source, int architecture) {
 }
 
 std::string cached_kernel(const std::string& source, int architecture) {
-  int major = 0;
-  int minor = 0;
-  check(nvrtcVersion(&major, &minor));
-  std::string key = fmt::format("sm_{} NVRTC {}.{}\n{}", architecture, major, minor, source);
-  for (const EmbeddedHeader& header : embedded_headers()) key += header.text;
-  const CacheEntry entry("kernels", key);
+  const CacheEntry entry("kernels", fmt::format("sm_{} {}\n{}", architecture, compiler_identity(), source));
   if (std::optional<std::string> cached = entry.read()) return std::move(*cached);
   std::string code = compile_kernel(source, architecture);
   entry.write(code);

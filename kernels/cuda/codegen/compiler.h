@@ -13,6 +13,12 @@ struct EmbeddedHeader {
 /// The headers that kernels include. They are part of the library, so that it needs none on the user's machine.
 std::span<const EmbeddedHeader> embedded_headers();
 
+/// The version of NVRTC and a digest of the headers: all that machine code depends on, besides a kernel's own source.
+const std::string& compiler_identity();
+
+/// Throws unless NVRTC can compile for an architecture.
+void require_compiler_for(int architecture);
+
 /// Compiles a kernel with NVRTC to machine code for an architecture such as 90. It needs no GPU.
 std::string compile_kernel(const std::string& source, int architecture);
 
