@@ -4,10 +4,12 @@
 #include <cstdio>
 #include <cstdlib>
 #include <map>
+#include <set>
 
 #include "src/core/deferral.h"
 #include "src/core/plugin.h"
 #include "src/core/recorder.h"
+#include "src/distributed/through_host.h"
 
 namespace spool::distributed {
 namespace {
@@ -54,8 +56,11 @@ Collectives& collectives_for(Device device) {
   static auto& by_index = *new std::map<int, Collectives*>();
   Collectives*& found = by_index[device.index()];
   if (found != nullptr) return *found;
+  Backend& gpu = backend_of(device);
+  const std::vector<std::string> gpus = exchange(gpu.hardware_id());
+  if (std::set(gpus.begin(), gpus.end()).size() < gpus.size()) return *(found = new ThroughHost(*job(), gpu));
   const auto make = plugin_function<GpuCollectivesFactory>("libspool_nccl.so", "NCCL", kGpuCollectivesFactory);
-  return *(found = make(*job(), device.index(), backend_of(device).native_stream()));
+  return *(found = make(*job(), device.index(), gpu.native_stream()));
 }
 
 std::vector<std::string> exchange(const std::string& text) {
