@@ -53,7 +53,7 @@ struct PlanReport {
   int kernels = 0;
   int device_copies = 0;
   std::size_t arena_bytes = 0;  ///< The memory that all temporaries share.
-  bool is_one_launch = false;   ///< On CUDA: whether it is launched as one graph.
+  bool is_one_launch = false;   ///< On CUDA: whether its kernels there are launched as one graph.
   double build_seconds = 0;
 };
 

@@ -8,7 +8,7 @@ namespace spool::graph {
 
 void run_all(std::span<const Instruction> instructions, const Bindings& bindings, int& done) {
   const bool profiles = ProfiledKernel::is_wanted();
-  for (done = 0; const Instruction& instruction : instructions) {
+  for (const Instruction& instruction : instructions) {
     const std::span<const View> operands = bindings.resolve(instruction);
     const auto profiled = profiles ? std::optional<ProfiledKernel>(instruction.device) : std::nullopt;
     instruction.run(operands);

@@ -31,7 +31,7 @@ struct Bindings {
   }
 };
 
-/// Runs instructions in order. `done` counts them, for a caller that catches an error.
+/// Runs instructions in order. Each adds one to `done`, for a caller that catches an error.
 void run_all(std::span<const Instruction> instructions, const Bindings& bindings, int& done);
 
 }  // namespace spool::graph

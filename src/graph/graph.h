@@ -67,6 +67,9 @@ struct Instruction {
   void run(std::span<const View> operands) const;
   Convolution as_convolution(std::span<const View> operands) const;
 
+  /// Whether it is launched as part of a captured run.
+  bool is_replayed() const { return kind != Kind::transfer && backend_of(device).prefers_replay(); }
+
   bool is_removed() const { return outputs.empty(); }
 
   template <class Visit>

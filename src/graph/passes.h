@@ -36,6 +36,9 @@ void stack_independent_products(Graph& graph);
 /// Gathers small independent updates with one program, such as an optimizer's, into one kernel at the end.
 void batch_updates(Graph& graph);
 
+/// Moves copies between devices, and the host's own work, to the start or the end, so that a GPU's kernels are one run.
+void group_transfers(Graph& graph);
+
 /// Keeps the unchanging weights of products and convolutions packed from run to run.
 void keep_packed_weights(Graph& graph);
 

@@ -25,19 +25,25 @@ Graph optimized(const Record& record, const Placement& placement, bool folds_con
   remove_dead_code(graph);
   stack_independent_products(graph);
   batch_updates(graph);
+  group_transfers(graph);
   if (folds_constants) keep_packed_weights(graph);
   share_packed_weights(graph);
   return graph;
 }
 
-/// The device, if all the work is on one and that prefers replay.
-std::optional<Device> replaying_device(const Graph& graph) {
-  if (graph.instructions.empty()) return std::nullopt;
-  const Device device = graph.instructions[0].device;
-  const bool stays = std::ranges::all_of(graph.instructions, [&](const Instruction& each) {
-    return each.device == device && each.kind != Instruction::Kind::transfer;
-  });
-  return stays && backend_of(device).prefers_replay() ? std::optional(device) : std::nullopt;
+/// The longest runs of instructions that one device replays.
+std::vector<std::span<const Instruction>> replayed_runs(std::span<const Instruction> instructions) {
+  // A step that goes back and forth so often waits for its copies, not for its launches.
+  constexpr std::size_t kMostRuns = 16;
+  std::vector<std::span<const Instruction>> runs;
+  for (auto end = instructions.begin(); runs.size() <= kMostRuns;) {
+    const auto first = std::ranges::find_if(end, instructions.end(), &Instruction::is_replayed);
+    if (first == instructions.end()) return runs;
+    end = std::find_if(first, instructions.end(),
+                       [&](const Instruction& each) { return !each.is_replayed() || each.device != first->device; });
+    runs.emplace_back(first, end);
+  }
+  return {};
 }
 
 }  // namespace
@@ -71,7 +77,7 @@ Plan::Plan(const Record& record, const Placement& placement, bool folds_constant
       if (input.literal_slot >= 0) source_scalars_.emplace_back(input.literal_slot, *input.literal);
     }
   }
-  if (const std::optional<Device> device = replaying_device(graph_)) replay_.emplace(graph_, usage_, *device);
+  for (const auto run : replayed_runs(graph_.instructions)) replays_.emplace_back(graph_, usage_, run);
   build_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
@@ -80,9 +86,14 @@ void Plan::run(const Record& record) {
   std::vector<Buffer> passing_arenas;
   int done = 0;
   try {
-    bind(record, replay_ ? kept_arenas_ : passing_arenas);
+    bind(record, replays_.empty() ? passing_arenas : kept_arenas_);
     refresh_constants(record);
-    replay_ ? replay_->run(bindings_, done) : run_all(graph_.instructions, bindings_, done);
+    const std::span<const Instruction> all = graph_.instructions;
+    for (Replay& replay : replays_) {
+      run_all(all.subspan(done, replay.first() - done), bindings_, done);
+      replay.run(bindings_, done);
+    }
+    run_all(all.subspan(done), bindings_, done);
   } catch (...) {
     for (int buffer = 0; buffer < std::ssize(record.entries()); ++buffer) {
       if (graph_.buffers[buffer].role == Role::held && usage_[buffer].first_write >= done)
@@ -129,16 +140,20 @@ std::size_t Plan::kept_bytes() const {
   constexpr std::size_t kBytesPerInstruction = sizeof(Instruction) + 12 * sizeof(View);
   std::size_t bytes = (graph_.instructions.size() + graph_.prologue.size()) * kBytesPerInstruction + constant_bytes_ +
                       graph_.packed_bytes;
-  if (!replay_) return bytes;
+  if (replays_.empty()) return bytes;
   for (const MemoryPlan::Arena& arena : memory_.arenas) bytes += arena.bytes;
-  return bytes + replay_->bytes();
+  for (const Replay& replay : replays_) bytes += replay.bytes();
+  return bytes;
 }
 
 PlanReport Plan::report() const {
   PlanReport report = describe(graph_);
   report.ops = op_count_;
   for (const MemoryPlan::Arena& arena : memory_.arenas) report.arena_bytes += arena.bytes;
-  report.is_one_launch = replay_ && replay_->is_captured();
+  report.is_one_launch = replays_.size() == 1 && replays_.front().is_captured();
+  for (const Replay& replay : replays_) {
+    if (!replay.problem().empty()) report.text += fmt::format("not launched as a graph: {}\n", replay.problem());
+  }
   report.build_seconds = build_seconds_;
   return report;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "spool/compile.h"
@@ -50,7 +49,7 @@ class Plan {
   bool constants_are_current_ = false;
   int refreshes_in_a_row_ = 0;
   std::vector<Buffer> kept_arenas_;
-  std::optional<Replay> replay_;
+  std::vector<Replay> replays_;  ///< In order. The instructions between them run one by one.
   int op_count_;
   double build_seconds_ = 0;
 };

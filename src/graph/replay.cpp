@@ -1,6 +1,7 @@
 #include "src/graph/replay.h"
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "src/core/profiling.h"
@@ -11,6 +12,9 @@ namespace {
 
 /// A buffer that moves once, as a weight does when it is replaced, is not worth copying at every launch.
 constexpr int kMovesBeforeStaging = 2;
+
+/// Another thread that waits for the whole device spoils a capture, so one failure need not be the last word.
+constexpr int kCaptureAttempts = 2;
 
 /// Finding dependencies takes time that grows with the square of this.
 constexpr std::size_t kMostTasksInLanes = 4000;
@@ -56,27 +60,32 @@ void assign_lanes(std::vector<ReplayTask>& tasks, const std::vector<std::vector<
 
 }  // namespace
 
-Replay::Replay(const Graph& graph, const std::vector<Usage>& usage, Device device)
-    : graph_(graph), usage_(usage), backend_(backend_of(device)) {
-  for (int buffer = 0; buffer < std::ssize(graph.buffers); ++buffer) {
-    if (graph.buffers[buffer].is_lasting() && usage[buffer].last_use >= 0) slots_.push_back({buffer});
+Replay::Replay(const Graph& graph, const std::vector<Usage>& usage, std::span<const Instruction> instructions)
+    : instructions_(instructions),
+      first_(static_cast<int>(instructions.data() - graph.instructions.data())),
+      backend_(backend_of(instructions.front().device)) {
+  for (int buffer = 0; const Usage& own : graph.usage(instructions)) {
+    const bool is_held = graph.buffers[buffer].role == BufferInfo::Role::held;
+    if (graph.buffers[buffer].is_lasting() && own.last_use >= 0)
+      slots_.push_back({buffer, own, is_held, !is_held || usage[buffer].first_write < first_});
+    ++buffer;
   }
 }
 
 void Replay::run(const Bindings& given, int& done) {
-  if (capture_failed_ || ProfiledKernel::is_wanted()) return run_all(graph_.instructions, given, done);
+  if (!problem_.empty() || ProfiledKernel::is_wanted()) return run_all(instructions_, given, done);
   adapt(given);
   copy_staged(given, true);
   write_scalars(given);
   try {
-    launch_ ? launch_() : run_all(graph_.instructions, fixed_, done);
+    // After an error, the held results count as not reached.
+    int reached = 0;
+    launch_ ? launch_() : run_all(instructions_, fixed_, reached);
   } catch (...) {
-    // What was updated before the error stays updated. The held results count as not reached.
-    copy_staged(given, false);
-    done = 0;
+    copy_staged(given, false);  // What was updated before the error stays updated.
     throw;
   }
-  done = static_cast<int>(graph_.instructions.size());
+  done += static_cast<int>(instructions_.size());
   // The run before a capture compiles and times the kernels, which a capture cannot.
   if (!launch_) capture();
   copy_staged(given, false);
@@ -94,8 +103,7 @@ void Replay::adapt(const Bindings& given) {
     if (slot.staging.data() != nullptr || std::exchange(slot.seen_at, address) == address) continue;
     launch_ = nullptr;
     fixed_.addresses[slot.buffer] = address;
-    // A held result is new at every call.
-    if (++slot.moves >= kMovesBeforeStaging || graph_.buffers[slot.buffer].role == BufferInfo::Role::held) stage(slot);
+    if (++slot.moves >= kMovesBeforeStaging || slot.is_held) stage(slot);
   }
   for (std::size_t slot = 0; slot < given.scalars.size(); ++slot) {
     View& scalar = fixed_.scalars[slot];
@@ -106,7 +114,7 @@ void Replay::adapt(const Bindings& given) {
 }
 
 void Replay::stage(Slot& slot) {
-  const Usage& usage = usage_[slot.buffer];
+  const Usage& usage = slot.usage;
   slot.staging = Buffer(backend_.allocator(), usage.end - aligned_begin(usage));
   staged_bytes_ += usage.end - aligned_begin(usage);
   fixed_.addresses[slot.buffer] = slot.staging.data() - aligned_begin(usage);
@@ -114,8 +122,8 @@ void Replay::stage(Slot& slot) {
 
 void Replay::copy_staged(const Bindings& given, bool inward) const {
   for (const Slot& slot : slots_) {
-    const Usage& usage = usage_[slot.buffer];
-    const bool needed = inward ? graph_.buffers[slot.buffer].role == BufferInfo::Role::outside : usage.writes > 0;
+    const Usage& usage = slot.usage;
+    const bool needed = inward ? slot.is_filled : usage.writes > 0;
     if (slot.staging.data() == nullptr || !needed) continue;
     std::byte* own = fixed_.addresses[slot.buffer] + usage.begin;
     std::byte* theirs = given.addresses[slot.buffer] + usage.begin;
@@ -147,7 +155,7 @@ void Replay::write_scalars(const Bindings& given) const {
 void Replay::capture() {
   std::vector<ReplayTask> tasks;
   std::vector<std::vector<Access>> accesses;
-  for (const Instruction& instruction : graph_.instructions) {
+  for (const Instruction& instruction : instructions_) {
     const std::span<const View> resolved = fixed_.resolve(instruction);
     std::vector<View> operands(resolved.begin(), resolved.end());
     std::vector<Access>& touched = accesses.emplace_back();
@@ -162,9 +170,18 @@ void Replay::capture() {
   if (tasks.size() <= kMostTasksInLanes) assign_lanes(tasks, accesses);
   try {
     launch_ = backend_.capture(std::move(tasks));
-  } catch (const Error&) {
-    // The step itself has run. Later ones are launched kernel by kernel, which needs no memory for a graph.
-    capture_failed_ = true;
+    failures_ = 0;
+  } catch (const Error& error) {
+    // The step itself has run. Later ones can be launched kernel by kernel, which needs no memory for a graph.
+    if (++failures_ < kCaptureAttempts) return;
+    problem_ = error.what();
+    static std::once_flag warned;
+    std::call_once(warned, [&] {
+      fmt::print(
+          stderr,
+          "spool: a compiled function launches its kernels one by one, since it could not be captured as a graph: {}\n",
+          problem_);
+    });
   }
 }
 

@@ -170,10 +170,39 @@ TEST_P(Compile, ModelsTrainAsTheyDoEagerly) {
       const Tensor images = randn({6, 3, 16, 16}, on_device(DType::f64));
       compiled ? step(images) : body(images);
     }
+    EXPECT_TRUE(!compiled || step.plan().is_one_launch == (device() != Device::cpu()));
     for (const auto& [name, buffer] : resnet.named_buffers()) all.push_back(buffer);
     return all;
   };
   EXPECT_TRUE(near(trained(true), trained(false), 1e-9));
+}
+
+TEST_P(Compile, CopiesFromAndToTheHostLeaveOneLaunch) {
+  const Tensor w = parameter(reals({1, 2}));
+  optim::SGD sgd({w}, {.lr = 0.5});
+  auto step = compile([&](const Tensor& x, const Tensor& y) {
+    const Tensor scaled = w * (x / 2).to(device());
+    const Tensor seen = sum(scaled).to(Device::cpu()) + 1;
+    const Tensor target = y.to(device());
+    sgd.step(backward(sum(scaled * target)));
+    return Tensors{seen, target};
+  });
+  for (int call = 0; call < 6; ++call) {
+    const Tensor before = detach(w).to(Device::cpu()).clone();
+    const Tensors results = step(full({2}, 2.0 * call), full({2}, 1.0 + call));
+    EXPECT_TRUE(near(results, {sum(before) * call + 1, full({2}, 1.0 + call)}));
+    EXPECT_TRUE(near(w, before - 0.5 * call * (1 + call)));
+  }
+  EXPECT_EQ(step.plan().is_one_launch, device() != Device::cpu());
+}
+
+TEST_P(Compile, WorkOnTheHostBetweenTwoRunsOnTheDevice) {
+  auto f = compile([](const Tensor& x) {
+    const Tensor kept = x + 1;
+    kept += (kept.to(Device::cpu()) * 10).to(device());
+    return kept;
+  });
+  for (int call = 0; call < 5; ++call) EXPECT_TRUE(holds(f(reals({1.0 * call})), {11.0 * (call + 1)}));
 }
 
 TEST_P(Compile, ASteadyStepAsksTheSystemForNoMemory) {
