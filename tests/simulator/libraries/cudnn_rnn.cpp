@@ -58,7 +58,8 @@ void add_sequence(Rnn& layer, cudnnRNNDataDescriptor_t sequence, std::int64_t wa
   int time = 0;
   int batch = 0;
   int width = 0;
-  check(SPOOL_CUDNN(cudnnGetRNNDataDescriptor)(sequence, &type, &layout, &time, &batch, &width, 0, nullptr, nullptr));
+  double padding = 0;
+  check(SPOOL_CUDNN(cudnnGetRNNDataDescriptor)(sequence, &type, &layout, &time, &batch, &width, 0, nullptr, &padding));
   if (layout == CUDNN_RNN_DATA_LAYOUT_BATCH_MAJOR_UNPACKED) stop("batch-major sequences are not simulated");
   require(dtype_of(type) == layer.dtype && width == wanted_width, CUDNN_STATUS_BAD_PARAM);
   require(layer.time == 0 || (time == layer.time && batch == layer.batch), CUDNN_STATUS_BAD_PARAM);

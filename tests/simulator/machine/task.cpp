@@ -31,7 +31,9 @@ std::vector<TaskPointer> schedule(std::span<const TaskPointer> ends) {
     return true;
   };
   for (const TaskPointer& end : ends) discover(end);
-  std::map<std::int64_t, TaskPointer, std::greater<>> ready;
+  // Records and waits are passed at once, so that they hold up no later work.
+  std::map<std::pair<bool, std::int64_t>, TaskPointer, std::greater<>> ready;
+  const auto make_ready = [&](const TaskPointer& task) { ready[{!task->work.run, task->number}] = task; };
   while (!unvisited.empty()) {
     const TaskPointer task = std::move(unvisited.back());
     unvisited.pop_back();
@@ -40,14 +42,14 @@ std::vector<TaskPointer> schedule(std::span<const TaskPointer> ends) {
       links[earlier.get()].followers.push_back(task);
       ++links[task.get()].missing;
     }
-    if (links[task.get()].missing == 0) ready.emplace(task->number, task);
+    if (links[task.get()].missing == 0) make_ready(task);
   }
 
   std::vector<TaskPointer> order;
   while (!ready.empty()) {
     order.push_back(std::move(ready.extract(ready.begin()).mapped()));
     for (const TaskPointer& follower : links[order.back().get()].followers) {
-      if (--links[follower.get()].missing == 0) ready.emplace(follower->number, follower);
+      if (--links[follower.get()].missing == 0) make_ready(follower);
     }
   }
   return order;
