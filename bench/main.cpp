@@ -18,6 +18,12 @@ namespace distributed = spool::distributed;
 using bench::Clock;
 using bench::seconds_since;
 
+/// A time on a simulated GPU must never pass for a GPU's.
+std::string_view name_of(spool::Device device) {
+  if (device == spool::Device::cpu()) return "cpu";
+  return describe(device).find("(simulated)") != std::string::npos ? "simulated cuda" : "cuda";
+}
+
 void report(const bench::Workload& workload, const bench::Setting& setting, double seconds, bool explain) {
   spool::manual_seed(0);
   const auto start = Clock::now();
@@ -39,7 +45,7 @@ void report(const bench::Workload& workload, const bench::Setting& setting, doub
       R"({{"workload": "{}", "device": "{}", "dtype": "{}", "mode": "{}", "first_step_s": {:.2f}, "ms": {:.4f}, )"
       R"("peak_mb": {}}})"
       "\n",
-      workload.name, setting.device == spool::Device::cpu() ? "cpu" : "cuda", to_string(setting.dtype),
+      workload.name, name_of(setting.device), to_string(setting.dtype),
       setting.compiled ? "compile" : "eager", first_step, milliseconds, before.peak_bytes / 1'000'000);
   std::fflush(stdout);
   if (!explain) return;
