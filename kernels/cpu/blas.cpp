@@ -42,7 +42,9 @@ void multiply(const View& a, const View& b, const View& out, bool accumulate) {
   const Matrix left(cpu_backend(), a, out.dtype);
   const Matrix right(cpu_backend(), b, out.dtype);
   const Matrix result(cpu_backend(), out, out.dtype);
-  const LibraryCall scope;
+  // OpenBLAS computes up to this many multiply-adds on the calling thread.
+  constexpr int64_t kMostOnOneThread = 1 << 18;
+  const LibraryCall scope(available_threads(), out.shape.numel() * a.shape[1] > kMostOnOneThread);
   if (out.dtype == DType::f32) return call(cblas_sgemm, left, right, result, accumulate ? 1.0F : 0.0F);
   call(cblas_dgemm, left, right, result, accumulate ? 1.0 : 0.0);
 }

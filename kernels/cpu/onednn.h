@@ -20,6 +20,8 @@ bool uses_avx512();
 /// The views are as `Matrix` gives them, and `bias` is dense.
 void multiply(const View& a, const View& b, const View& bias, const View& out);
 
+// What these two return runs only where `available_threads()` is what it was when they were called.
+
 /// Packs `right`, which is as `Matrix` gives it, once for many products.
 PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias);
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 
 #include "src/core/layout.h"
 
@@ -19,26 +20,46 @@ class FlushSubnormals {
   std::uint64_t previous_;
 };
 
-/// How many threads a kernel that starts here may use: one inside `parallel_for`.
+/// How many threads a kernel that starts here gets: `get_num_threads()`, or fewer if OpenMP limits them.
+/// It is one inside any parallel region, be it Spool's or the user's.
 int available_threads();
 
-/// While it lives, a library that uses OpenMP does so with `available_threads()`, and flushes subnormals.
+/// While it lives, OpenMP does not shrink this thread's teams to suit the machine's load.
+class FixedTeams {
+ public:
+  FixedTeams();
+  ~FixedTeams();
+  FixedTeams(const FixedTeams&) = delete;
+  FixedTeams& operator=(const FixedTeams&) = delete;
+
+ private:
+  bool was_dynamic_;
+};
+
+/// While it lives, a library that uses OpenMP sees `threads` threads, gets them all, and flushes subnormals in each.
+/// oneDNN and OpenBLAS divide their work before they start a team: if it comes out smaller, oneDNN leaves parts undone
+/// and OpenBLAS waits for ever.
 class LibraryCall {
  public:
-  LibraryCall();
+  /// `threads` comes from `available_threads()`. Without `may_fork`, the library is known to stay on this thread.
+  explicit LibraryCall(int threads, bool may_fork = true);
   ~LibraryCall();
   LibraryCall(const LibraryCall&) = delete;
   LibraryCall& operator=(const LibraryCall&) = delete;
 
  private:
+  int threads_;
   int previous_threads_;
-  FlushSubnormals flush_;
+  bool sets_workers_mode_;
+  FixedTeams fixed_;
+  std::optional<FlushSubnormals> flush_;
 };
 
 /// The number of simple operations that is worth waking a thread for.
 inline constexpr int64_t kWorkPerThread = 1 << 15;
 
-void run_in_parallel(int64_t count, int threads, const void* body, void (*call)(const void*, int64_t, int64_t));
+void run_in_parallel(int64_t count, int threads, int64_t parts, const void* body,
+                     void (*call)(const void*, int64_t, int64_t));
 
 /// Calls `body(begin, end)` on consecutive ranges that cover 0 to `count`, at most one for each thread, with subnormals
 /// flushed. `cost` is roughly the number of simple operations for one item. An exception is passed on to the caller.
@@ -47,7 +68,7 @@ void parallel_for(int64_t count, int64_t cost, const Body& body) {
   const int64_t worthwhile = cost >= kWorkPerThread ? count : count * cost / kWorkPerThread;
   if (const int threads = worthwhile > 1 ? available_threads() : 1; threads > 1) {
     run_in_parallel(
-        count, worthwhile < threads ? static_cast<int>(worthwhile) : threads, &body,
+        count, threads, worthwhile < threads ? worthwhile : threads, &body,
         [](const void* erased, int64_t begin, int64_t end) { (*static_cast<const Body*>(erased))(begin, end); });
   } else {
     const FlushSubnormals flush;

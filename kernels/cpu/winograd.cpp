@@ -106,8 +106,8 @@ class Winograd {
   void compute_filters(float* filters) {
     const int64_t width = PanelProduct::width_for(inputs_);
     std::vector<Planes> sums;
-    while (std::ssize(sums) < available_threads()) sums.emplace_back(kPlanes, inputs_ * outputs_ / width, width, false);
-    const int64_t parts = std::ssize(sums);
+    const int64_t parts = std::min<int64_t>(available_threads(), tiles_);
+    while (std::ssize(sums) < parts) sums.emplace_back(kPlanes, inputs_ * outputs_ / width, width, false);
     parallel_for(parts, work_per_tile() * tiles_ / parts, [&](int64_t begin, int64_t end) HWY_ATTR {
       for (int64_t part = begin; part < end; ++part)
         correlate_tiles(sums[part], tiles_ * part / parts, tiles_ * (part + 1) / parts);

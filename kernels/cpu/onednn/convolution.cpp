@@ -90,18 +90,19 @@ void run(const Plan& plan, const Convolution& problem, const Buffer& packed) {
 }  // namespace
 
 PreparedConvolution prepare_convolution(const Convolution& like) {
-  static PlanCache<Plan> plans(kCachedPlans);
-  const LibraryCall scope;
+  static auto& plans = *new PlanCache<Plan>(kCachedPlans);
+  const int threads = available_threads();
+  const LibraryCall scope(threads);
   return guarded("conv2d", [&]() -> PreparedConvolution {
-    const PlanKey key(like.pass, like.window, like.input, like.weight, like.bias.present(), available_threads());
+    const PlanKey key(like.pass, like.window, like.input, like.weight, like.bias.present(), threads);
     const auto plan = plans.get(key, [&] { return make_plan(like); });
     const auto packed = std::make_shared<Buffer>(cpu_backend().allocator(), plan->packed_weight.get_size());
     if (like.pass != ConvolutionPass::weight) {
       plan->reorder.run(
           {{DNNL_ARG_FROM, plan->weight, like.weight.data}, {DNNL_ARG_TO, plan->packed_weight, packed->data()}});
     }
-    return [plan, packed](const Convolution& convolution) {
-      const LibraryCall run_scope;
+    return [plan, packed, threads](const Convolution& convolution) {
+      const LibraryCall run_scope(threads);
       guarded("conv2d", [&] { run(*plan, convolution, *packed); });
     };
   });

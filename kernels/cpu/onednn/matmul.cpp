@@ -37,10 +37,11 @@ struct PackedPlan {
 }  // namespace
 
 void multiply(const View& a, const View& b, const View& bias, const View& out) {
-  static PlanCache<Plan> plans(kCachedPlans);
-  const LibraryCall scope;
+  static auto& plans = *new PlanCache<Plan>(kCachedPlans);
+  const int threads = available_threads();
+  const LibraryCall scope(threads);
   guarded("matmul", [&] {
-    const auto plan = plans.get(PlanKey(a, b, bias.present(), available_threads()), [&] {
+    const auto plan = plans.get(PlanKey(a, b, bias.present(), threads), [&] {
       Shape bias_shape = bias.shape;
       while (bias_shape.size() < out.shape.size()) bias_shape.insert(0, 1);
       return make_plan(describe(a), describe(b), describe(View::dense(bias.data, out.dtype, bias_shape)),
@@ -51,10 +52,11 @@ void multiply(const View& a, const View& b, const View& bias, const View& out) {
 }
 
 PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias) {
-  static PlanCache<PackedPlan> plans(kCachedPlans);
-  const LibraryCall scope;
+  static auto& plans = *new PlanCache<PackedPlan>(kCachedPlans);
+  const int threads = available_threads();
+  const LibraryCall scope(threads);
   return guarded("matmul", [&]() -> PreparedProduct {
-    const auto plan = plans.get(PlanKey(rows, right, with_bias, available_threads()), [&]() -> PackedPlan {
+    const auto plan = plans.get(PlanKey(rows, right, with_bias, threads), [&]() -> PackedPlan {
       const auto dense = [&](int64_t height, int64_t width) {
         return Descriptor({height, width}, data_type(right.dtype), dnnl::memory::format_tag::ab);
       };
@@ -64,8 +66,8 @@ PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias)
     });
     const auto packed = std::make_shared<Buffer>(cpu_backend().allocator(), plan->product.right.get_size());
     plan->pack.run({{DNNL_ARG_FROM, plan->unpacked, right.data}, {DNNL_ARG_TO, plan->product.right, packed->data()}});
-    return [plan, packed](const View& left, const View& bias, const View& out) {
-      const LibraryCall step_scope;
+    return [plan, packed, threads](const View& left, const View& bias, const View& out) {
+      const LibraryCall step_scope(threads);
       guarded("matmul", [&] { plan->product.run(left.data, packed->data(), bias.data, out.data); });
     };
   });
