@@ -2,11 +2,16 @@
 
 #include <cblas.h>
 
+#include <atomic>
 #include <limits>
+#include <mutex>
 
 #include "kernels/common/matrix.h"
 #include "kernels/cpu/threads.h"
 #include "src/core/error.h"
+
+// Only recent releases of OpenBLAS have it.
+extern "C" [[gnu::weak]] int blas_is_num_threads_set_explicitly;
 
 namespace spool::cpu::blas {
 namespace {
@@ -16,10 +21,27 @@ blasint narrow(int64_t size) {
   return static_cast<blasint>(size);
 }
 
+/// Once any code in the process has called `openblas_set_num_threads`, recent releases divide a product among that many
+/// threads, whatever team OpenMP gives them, and wait for ever for the missing ones. No function undoes that.
+void follow_openmp() {
+  if (&blas_is_num_threads_set_explicitly == nullptr) return;
+  const std::atomic_ref is_set(blas_is_num_threads_set_explicitly);
+  if (is_set.load(std::memory_order_relaxed) != 0) is_set = 0;
+}
+
+/// A build without threads has no locks by default, so two calls at once could get the same buffer.
+std::unique_lock<std::mutex> take_turn() {
+  static const bool is_sequential = openblas_get_parallel() == OPENBLAS_SEQUENTIAL;
+  static std::mutex mutex;
+  return is_sequential ? std::unique_lock(mutex) : std::unique_lock<std::mutex>();
+}
+
 template <class T, class Gemm>
 void call(Gemm gemm, const Matrix& a, const Matrix& b, const Matrix& out, T keep) {
   const auto order = [](const Matrix& matrix) { return matrix.column_major() ? CblasTrans : CblasNoTrans; };
   const Shape& shape = out.view().shape;
+  const auto turn = take_turn();
+  follow_openmp();
   gemm(CblasRowMajor, order(a), order(b), narrow(shape[0]), narrow(shape[1]), narrow(a.view().shape[1]), T{1},
        a.view().as<T>(), narrow(a.leading()), b.view().as<T>(), narrow(b.leading()), keep, out.view().as<T>(),
        narrow(out.leading()));
