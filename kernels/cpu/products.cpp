@@ -2,6 +2,7 @@
 #include <memory>
 
 #include "kernels/common/matrix.h"
+#include "kernels/common/plan_cache.h"
 #include "kernels/common/staged_convolution.h"
 #include "kernels/common/stepwise.h"
 #include "kernels/cpu/blas.h"
@@ -90,6 +91,46 @@ PreparedConvolution kernel_for(const Convolution& like) {
   return blas::convolve;
 }
 
+PreparedProduct prepare_on_library(int64_t rows, const View& right, bool with_bias) {
+  if constexpr (onednn::kIsBuilt) {
+    if (on_onednn(right.dtype) && rows * right.shape.numel() > kTinyProduct) {
+      return onednn::prepare_product(rows, Matrix(cpu_backend(), right, right.dtype).view(), with_bias);
+    }
+  }
+  const auto ready = std::make_shared<Matrix>(cpu_backend(), right, working_dtype(right.dtype));
+  return [ready](const View& left, const View& bias, const View& out) {
+    cpu_backend().matmul(left, ready->view(), bias, out);
+  };
+}
+
+PreparedConvolution prepare_staged(const Convolution& like) {
+  const DType dtype = working_dtype(like.input.dtype);
+  const auto weight = std::make_shared<Staged>(Staged::input(cpu_backend(), like.weight, dtype, channels_last()));
+  const auto stage = [dtype, weight](Convolution convolution) {
+    convolution.weight = weight->view();
+    return StagedConvolution(cpu_backend(), convolution, dtype, channels_last());
+  };
+  return [stage, kernel = kernel_for(stage(like).problem())](const Convolution& convolution) {
+    const StagedConvolution staged = stage(convolution);
+    kernel(staged.problem());
+    staged.write_back();
+  };
+}
+
+/// A prepared kernel suits one number of threads, but a compiled function may be called both inside and outside a
+/// parallel region. Each gets a kernel of its own.
+template <class Kernel>
+class KernelPerTeam {
+ public:
+  template <class Prepare>
+  std::shared_ptr<const Kernel> get(Prepare prepare) {
+    return kernels_.get(PlanKey(available_threads(), on_onednn(DType::f32)), prepare);
+  }
+
+ private:
+  PlanCache<Kernel> kernels_{2};
+};
+
 /// Calls `body(first, count)` on parts of a recurrence's batch. Sequences are independent, so if each thread can take
 /// enough of them and keep the weights in its cache, it runs all their steps without ever waiting for another.
 /// Otherwise the threads share each step.
@@ -131,13 +172,10 @@ void CpuBackend::matmul(const View& a, const View& b, const View& bias, const Vi
 PreparedProduct CpuBackend::prepare_product(int64_t rows, const View& right, bool with_bias) {
   constexpr int64_t kMostRowsOnOwnKernel = 64;
   if (right.dtype == DType::f32 && rows <= kMostRowsOnOwnKernel) return pack_for_products(right);
-  if constexpr (onednn::kIsBuilt) {
-    if (on_onednn(right.dtype) && rows * right.shape.numel() > kTinyProduct) {
-      return onednn::prepare_product(rows, Matrix(*this, right, right.dtype).view(), with_bias);
-    }
-  }
-  const auto ready = std::make_shared<Matrix>(*this, right, working_dtype(right.dtype));
-  return [this, ready](const View& left, const View& bias, const View& out) { matmul(left, ready->view(), bias, out); };
+  const auto kernels = std::make_shared<KernelPerTeam<PreparedProduct>>();
+  const auto prepare = [=] { return prepare_on_library(rows, right, with_bias); };
+  kernels->get(prepare);
+  return [=](const View& left, const View& bias, const View& out) { (*kernels->get(prepare))(left, bias, out); };
 }
 
 void CpuBackend::convolve(const Convolution& convolution) {
@@ -147,17 +185,9 @@ void CpuBackend::convolve(const Convolution& convolution) {
 }
 
 PreparedConvolution CpuBackend::prepare_convolution(const Convolution& like) {
-  const DType dtype = working_dtype(like.input.dtype);
-  const auto weight = std::make_shared<Staged>(Staged::input(*this, like.weight, dtype, channels_last()));
-  const auto stage = [this, dtype, weight](Convolution convolution) {
-    convolution.weight = weight->view();
-    return StagedConvolution(*this, convolution, dtype, channels_last());
-  };
-  return [stage, kernel = kernel_for(stage(like).problem())](const Convolution& convolution) {
-    const StagedConvolution staged = stage(convolution);
-    kernel(staged.problem());
-    staged.write_back();
-  };
+  const auto kernels = std::make_shared<KernelPerTeam<PreparedConvolution>>();
+  kernels->get([&] { return prepare_staged(like); });
+  return [kernels](const Convolution& each) { (*kernels->get([&] { return prepare_staged(each); }))(each); };
 }
 
 void CpuBackend::recur(const Recurrence& recurrence) {
