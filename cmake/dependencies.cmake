@@ -8,8 +8,12 @@ find_package(fmt 9 REQUIRED)
 find_package(hwy 1.0 REQUIRED)
 
 find_package(dnnl 3 CONFIG QUIET)
+# A build for TBB, SYCL or a thread pool would not share Spool's threads.
+if(dnnl_FOUND AND NOT DNNL_CPU_RUNTIME STREQUAL OMP)
+  set(dnnl_FOUND FALSE)
+endif()
 if(NOT dnnl_FOUND)
-  message(STATUS "oneDNN 3 was not found, so products and convolutions run on OpenBLAS. "
+  message(STATUS "oneDNN 3 for OpenMP was not found, so products and convolutions run on OpenBLAS. "
                  "With micromamba, mamba or conda on PATH, ./dev makes the faster build.")
 endif()
 

@@ -12,7 +12,8 @@ inline constexpr bool kIsBuilt = SPOOL_WITH_ONEDNN;
 
 std::string description();
 
-/// Whether there are fast kernels for the dtype on this processor.
+/// Whether there are fast kernels for the dtype on this processor, and oneDNN can be called: not if it uses other
+/// threads than OpenMP's, nor from the destructors that run when a thread or the process ends.
 bool supports(DType dtype);
 
 bool uses_avx512();

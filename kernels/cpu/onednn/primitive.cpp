@@ -1,6 +1,7 @@
 #include "kernels/cpu/onednn/primitive.h"
 
 #include <array>
+#include <atomic>
 
 #include "kernels/cpu/onednn.h"
 
@@ -12,20 +13,54 @@ bool has(dnnl::cpu_isa isa) {
   return (present & static_cast<unsigned>(isa)) == static_cast<unsigned>(isa);
 }
 
+/// The library that is loaded need not be the build that Spool was linked to. With TBB or a thread pool it would
+/// ignore Spool's number of threads, and with SYCL it would return before a result is there.
+bool runs_on_openmp() {
+  static const bool is_openmp = dnnl::version()->cpu_runtime == DNNL_RUNTIME_OMP;
+  return is_openmp;
+}
+
+// oneDNN makes its static objects at their first use, so they are destroyed before a user's global, whose destructor
+// may still run ops. `exit` first destroys its thread's thread-local objects, which is how that thread learns to stay
+// away from oneDNN. For a thread that has none of these, there is a static one.
+thread_local bool is_thread_ending = false;
+std::atomic<bool> is_process_ending = false;
+
+struct EndOfThread {
+  ~EndOfThread() { is_thread_ending = true; }
+};
+
+struct EndOfProcess {
+  ~EndOfProcess() { is_process_ending = true; }
+};
+
+/// The thread that loads Spool is the likeliest to call `exit`, even if it never runs a primitive.
+[[maybe_unused]] const bool kWatchesLoadingThread = [] {
+  thread_local const EndOfThread end;
+  return true;
+}();
+
+struct ThreadStream {
+  dnnl::stream stream{engine()};
+  EndOfThread end;
+};
+
 }  // namespace
 
 std::string description() {
+  if (!runs_on_openmp()) return "no oneDNN (the one that was loaded is not built for OpenMP)";
   return fmt::format("oneDNN {}.{}.{}", dnnl::version()->major, dnnl::version()->minor, dnnl::version()->patch);
 }
 
 bool supports(DType dtype) {
+  if (is_thread_ending || is_process_ending.load(std::memory_order_relaxed) || !runs_on_openmp()) return false;
   return dtype == DType::f32 || (dtype == DType::bf16 && has(dnnl::cpu_isa::avx512_core_bf16));
 }
 
 bool uses_avx512() { return has(dnnl::cpu_isa::avx512_core); }
 
 const dnnl::engine& engine() {
-  static const dnnl::engine cpu(dnnl::engine::kind::cpu, 0);
+  static const auto& cpu = *new dnnl::engine(dnnl::engine::kind::cpu, 0);
   return cpu;
 }
 
@@ -58,7 +93,7 @@ Primitive Primitive::reorder(const Descriptor& from, const Descriptor& to) {
 }
 
 void Primitive::run(std::initializer_list<Argument> arguments) const {
-  thread_local const dnnl::stream stream(engine());
+  thread_local const ThreadStream own;
   constexpr int kMostArguments = 5;
   std::array<dnnl::memory, kMostArguments> memories;
   std::array<dnnl_exec_arg_t, kMostArguments> bound{};
@@ -73,8 +108,9 @@ void Primitive::run(std::initializer_list<Argument> arguments) const {
   const std::size_t scratch_bytes = scratchpad_.get_size();
   const Buffer scratch = scratch_bytes > 0 ? Buffer(cpu_backend().allocator(), scratch_bytes) : Buffer();
   bind({DNNL_ARG_SCRATCHPAD, scratchpad_, scratch.data()});
-  dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), stream.get(), count, bound.data()),
+  dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), own.stream.get(), count, bound.data()),
                           "could not execute a primitive");
+  static const EndOfProcess end;
 }
 
 }  // namespace spool::cpu::onednn
