@@ -19,6 +19,8 @@ target_link_libraries(spool-rank-tests PRIVATE spool_test_support)
 add_executable(spool-test-probe formats/probe.cpp)
 target_link_libraries(spool-test-probe PRIVATE spool)
 
+add_subdirectory(threads)
+
 add_library(spool_fuzz_target OBJECT fuzz/readers.cpp)
 target_link_libraries(spool_fuzz_target PUBLIC spool)
 if(SPOOL_SANITIZE MATCHES fuzzer)
