@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -27,6 +28,10 @@ struct Storage {
   // While a deferred kernel has yet to fill it: whose kernel that is, and the storage's number there.
   const void* awaited_from = nullptr;
   int deferred_index = 0;
+
+  // Each run of a recomputed function starts an epoch, which tells the memory that it makes from what was there.
+  static inline std::atomic<std::uint64_t> current_epoch = 0;
+  std::uint64_t epoch = current_epoch.load(std::memory_order_relaxed);
 
   bool is_steady() const { return is_weight && !is_shared_outside; }
 };
