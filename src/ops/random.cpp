@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "src/core/philox.h"
+#include "src/core/repetition.h"
 #include "src/ops/attributes.h"
 #include "src/ops/checks.h"
 #include "src/ops/pointwise.h"
@@ -39,8 +40,8 @@ constexpr Op kRandom{
 /// Uniform f32 or f64, or random i64 bits. The generator moves on only if the op succeeds.
 Tensor draw(const Shape& shape, DType dtype, Device device) {
   return with_generator([&](RandomState& generator) {
-    Tensor result = apply(kRandom, {Operand(generator.seed).tensor(), Operand(generator.offset).tensor()},
-                          Creation{shape, dtype, device});
+    const auto [seed, offset] = Repetition::state_for_draw(generator);
+    Tensor result = apply(kRandom, {Operand(seed).tensor(), Operand(offset).tensor()}, Creation{shape, dtype, device});
     generator.offset += ceil_div(result.numel() * size_of(dtype), sizeof(PhiloxBlock));
     return result;
   });
