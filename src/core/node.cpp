@@ -95,6 +95,26 @@ void attach_history(const Call& call, std::span<const Tensor> outputs) {
   }
 }
 
+void for_each_input_in_history(std::span<const Tensor> tensors, const std::function<void(const Port&)>& visit) {
+  std::unordered_set<const Node*> seen;
+  std::vector<Node*> ahead;
+  const auto reach = [&](const std::shared_ptr<Node>& node) {
+    if (node && !node->ports.empty() && seen.insert(node.get()).second) ahead.push_back(node.get());
+  };
+  for (const Tensor& tensor : tensors) {
+    if (tensor.impl().has_stale_history()) refresh_history(tensor);
+    reach(tensor.impl().node);
+  }
+  while (!ahead.empty()) {
+    Node& node = *ahead.back();
+    ahead.pop_back();
+    for (const Port& port : node.inputs()) {
+      visit(port);
+      reach(port.producer);
+    }
+  }
+}
+
 Tensor Saved::input(int index) const {
   const Port& port = node_->inputs()[index];
   if (!grad_enabled || !port.saved.defined()) return port.saved;

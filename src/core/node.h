@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
+#include <unordered_set>
 #include <vector>
 
 #include "spool/grad_mode.h"
@@ -64,6 +66,9 @@ inline bool is_recomputing() { return ThreadScope<Restorer>::current() != nullpt
 
 /// Makes the call the history of its floating-point outputs.
 void attach_history(const Call& call, std::span<const Tensor> outputs);
+
+/// Calls `visit` for each input of each op that led to the tensors, as far as that history has not been freed.
+void for_each_input_in_history(std::span<const Tensor> tensors, const std::function<void(const Port&)>& visit);
 
 /// What a gradient rule is given: its node's saved tensors, and the gradients for its outputs.
 class Saved {

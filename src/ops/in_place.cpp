@@ -1,4 +1,5 @@
 #include "spool/ops/creation.h"
+#include "src/core/repetition.h"
 #include "src/ops/pointwise.h"
 #include "src/ops/view_history.h"
 
@@ -42,7 +43,11 @@ void write_with_history(const Op& op, OutOfPlace out_of_place, const Tensor& tar
   check_write(op.name, target, source);
   common_device(op.name, std::array{target, source});
   // If nothing else can see the old memory, a new tensor behind the old handles is as good as a write.
-  if (!shares_storage(target)) return replace_contents(target, out_of_place(target, source).to(target.dtype()));
+  if (!shares_storage(target)) {
+    replace_contents(target, out_of_place(target, source).to(target.dtype()));
+    ++target.impl().recorded_writes;
+    return;
+  }
   require_recordable_write(op.name, target);
   const auto preserved = [&](const Tensor& operand) {
     return operand.impl().storage == target.impl().storage ? operand.clone() : operand;
@@ -55,14 +60,46 @@ void write_with_history(const Op& op, OutOfPlace out_of_place, const Tensor& tar
   record_write(target, values);
 }
 
-void write(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
-  const TensorImpl& whole = target.impl().base ? *target.impl().base : target.impl();
-  if (!whole.is_parameter && needs_history(std::array{target, source})) {
+/// A view of a parameter looks like any activation, so a write to it that brings in another parameter is most likely a
+/// step of a forward pass. Copying a parameter's values as they are is not.
+void check_write_through_view(const Op& op, const TensorImpl& parameter, const Tensor& source) {
+  const TensorImpl& whole_source = source.impl().base ? *source.impl().base : source.impl();
+  if (&op == &kAssign && whole_source.is_parameter) return;
+  const auto check = [&](const Tensor& used) {
+    if (!used.defined() || &used.impl() == &parameter || !used.impl().is_parameter || !used.requires_grad()) return;
+    fail(op.name,
+         "the target is a view of a parameter of shape {}, so the write would change that parameter, and pass no "
+         "gradient to the one of shape {} that the values come from. Write `a = a + b` or clone() the view; to set "
+         "the parameter, use NoGrad",
+         parameter.shape, used.shape());
+  };
+  check(source);
+  for_each_input_in_history({&source, 1}, [&](const Port& port) { check(port.parameter); });
+}
+
+/// Borrowed memory can be lent twice, and then lies under two storages.
+bool may_overlap(const Tensor& target, const Tensor& source) {
+  const Storage* written = target.impl().storage.get();
+  const Storage* read = source.impl().storage.get();
+  if (written == read) return !source.is(target);
+  return read != nullptr && read->is_shared_outside && written->is_shared_outside;
+}
+
+void write_now(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
+  const std::shared_ptr<TensorImpl>& base = target.impl().base;
+  if (base && base->is_parameter) {
+    if (needs_history({&source, 1})) check_write_through_view(op, *base, source);
+  } else if (!target.impl().is_parameter && needs_history(std::array{target, source})) {
     return write_with_history(op, out_of_place, target, source);
   }
   const NoGrad unrecorded;
-  const bool may_overlap = source.impl().storage == target.impl().storage && !source.is(target);
-  apply(op, {target, may_overlap ? source.clone() : source});
+  apply(op, {target, may_overlap(target, source) ? source.clone() : source});
+}
+
+void write(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
+  Repetition* repetition = Repetition::active();
+  if (repetition == nullptr) return write_now(op, out_of_place, target, source);
+  repetition->write(target, [&] { write_now(op, out_of_place, target, source); });
 }
 
 void combine(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
