@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <functional>
 #include <queue>
+#include <unordered_set>
 #include <utility>
 
 #include "spool/autocast.h"
@@ -33,13 +34,13 @@ Tensors differentiate_spelled_out(const Saved& saved) {
   }
   const Tensors results = saved.op().spelled_out({saved.op(), inputs, saved.attributes(), saved.input_device()});
   Tensors outputs;
-  GradientsOptions options{.create_graph = true};
+  Tensors seeds;
   for (int output = 0; output < std::ssize(results); ++output) {
     if (!saved.grad(output).defined()) continue;
     outputs.push_back(results[output]);
-    options.seeds.push_back(saved.grad(output));
+    seeds.push_back(saved.grad(output).to(results[output].dtype()));
   }
-  const Tensors found = gradients(outputs, wanted, options);
+  const Tensors found = TapeWalk({"gradients", true, true}, outputs, seeds, wanted).finish(wanted);
   Tensors grads(inputs.size());
   for (int input = 0, next = 0; input < saved.input_count(); ++input) {
     if (saved.wants(input)) grads[input] = found[next++];
@@ -68,8 +69,10 @@ TapeWalk::TapeWalk(const Options& options, std::span<const Tensor> outputs, std:
     const Tensor& parameter = slots_[slot].parameter;
     if (parameter.defined() && slots_[slot].wanted) slots_by_storage_.emplace(parameter.impl().storage.get(), slot);
   }
-  for (const Task& task : tasks_) {
+  std::unordered_set<const Restorer*> restorers;
+  for (Task& task : tasks_) {
     if (!task.needed) continue;
+    task.restores = task.node->restorer && restorers.insert(task.node->restorer.get()).second;
     check_unchanged(*task.node);
     count_blockers(task, +1);
   }
@@ -175,16 +178,20 @@ void TapeWalk::count_blockers(const Task& task, int change) {
   for (const int route : routes_of(task)) {
     if (route >= 0 && slots_[route].parameter.defined()) count(route);
   }
-  for (const Port& port : task.node->inputs()) {
-    if (!port.saved.defined()) continue;
-    const auto [first, end] = slots_by_storage_.equal_range(port.saved.impl().storage.get());
+  const auto count_read = [&](const std::shared_ptr<Storage>& storage) {
+    const auto [first, end] = slots_by_storage_.equal_range(storage.get());
     std::for_each(first, end, [&](const auto& entry) { count(entry.second); });
+  };
+  for (const Port& port : task.node->inputs()) {
+    if (port.saved.defined()) count_read(port.saved.impl().storage);
   }
+  if (task.restores) std::ranges::for_each(task.node->restorer->reads(), count_read);
+  if (task.node->may_read_anything) blockers_of_all_ += change;
 }
 
 ParamGrad TapeWalk::next_parameter() {
   const GradMode mode(options_.create_graph);
-  while (ready_.empty() && next_task_ < tasks_.size()) run(tasks_[next_task_++]);
+  while ((ready_.empty() || blockers_of_all_ > 0) && next_task_ < tasks_.size()) run(tasks_[next_task_++]);
   if (ready_.empty()) return {};
   Slot& slot = slots_[ready_.back()];
   ready_.pop_back();
@@ -208,15 +215,13 @@ Tensors TapeWalk::finish(std::span<const Tensor> wanted) {
 void TapeWalk::run(Task& task) {
   if (task.needed) {
     Node& node = *task.node;
+    if (task.restores && node.restorer) node.restorer->restore();
     check_unchanged(node);
     Tensors grads;
     for (Slot& slot : std::span(slots_).subspan(task.first_slot, node.outputs().size())) {
       grads.push_back(slot.wanted ? slot.grad : std::move(slot.grad));
     }
-    if (std::ranges::any_of(grads, &Tensor::defined)) {
-      if (node.restorer) node.restorer->restore();
-      propagate(task, grads);
-    }
+    if (std::ranges::any_of(grads, &Tensor::defined)) propagate(task, grads);
     count_blockers(task, -1);
     // A view holds nothing, and one of a parameter may well serve many steps.
     if (!options_.retain_graph && node.op.kernel != nullptr) {

@@ -28,6 +28,9 @@ class TapeWalk {
   TapeWalk(const Options& options, std::span<const Tensor> outputs, std::span<const Tensor> seeds,
            std::optional<std::span<const Tensor>> wanted);
 
+  /// Whether the outputs depend on a wanted tensor.
+  bool reaches(const Tensor& tensor) const { return slot_of(tensor) >= 0; }
+
   /// Runs until another parameter is ready. At the end of the walk, the pair is undefined.
   ParamGrad next_parameter();
 
@@ -40,6 +43,7 @@ class TapeWalk {
     int first_slot;
     int first_route;
     bool needed = false;
+    bool restores = false;  ///< It is the first that needs its node's restorer.
   };
 
   struct Slot {
@@ -72,6 +76,7 @@ class TapeWalk {
   std::unordered_map<const TensorImpl*, int> parameter_slots_;
   std::unordered_multimap<const Storage*, int> slots_by_storage_;
   std::vector<int> ready_;
+  int blockers_of_all_ = 0;  ///< The nodes ahead that may read any parameter.
 };
 
 }  // namespace spool

@@ -35,6 +35,9 @@ class Restorer {
  public:
   virtual ~Restorer() = default;
   virtual void restore() = 0;
+
+  /// The memory that `restore` reads.
+  virtual const std::unordered_set<std::shared_ptr<Storage>>& reads() const = 0;
 };
 
 /// One op on the tape. Tensors own the nodes that produced them, and nodes own those before them.
@@ -53,6 +56,7 @@ struct Node {
   std::uint64_t sequence;                             ///< Greater than that of every node it depends on.
   std::vector<Port, RecyclingAllocator<Port>> ports;  ///< Emptied by a backward pass that does not retain the graph.
   int input_count = 0;
+  bool may_read_anything = false;  ///< Its gradient rule is the user's, and may refer to tensors that it has not saved.
   std::shared_ptr<const void> payload;  ///< Keeps alive what the op or its attributes point to.
   std::shared_ptr<Restorer> restorer;
 };
