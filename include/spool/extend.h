@@ -18,7 +18,8 @@ class CustomOp {
  public:
   using Tensors = std::vector<Tensor>;
 
-  /// What the gradient is computed from. An output that the loss does not depend on has a gradient of zeros.
+  /// What the gradient is computed from. An output that the loss does not depend on has a gradient of zeros. `grads`
+  /// may be changed in place.
   struct Context {
     Tensors grads;
     Tensors inputs;
@@ -26,12 +27,13 @@ class CustomOp {
   };
 
   using Forward = std::function<Tensors(const Tensors& inputs)>;
-  /// Gives a gradient for each input, in its shape, or an undefined tensor for none.
+  /// Gives a gradient for each input, in its shape, or an undefined tensor for none. It may read parameters that it
+  /// has captured: `backward` yields none while a custom op is still ahead.
   using Gradient = std::function<Tensors(const Context& context)>;
 
   CustomOp(const std::string& name, Forward forward, Gradient gradient);
 
-  /// `forward` runs under NoGrad, so pass as inputs all that needs a gradient.
+  /// `forward` runs under NoGrad, so only the inputs get gradients. Throws if it overwrites an input's activations.
   Tensors operator()(const Tensors& inputs) const;
 
  private:
@@ -40,8 +42,9 @@ class CustomOp {
 };
 
 /// Calls `function` but keeps none of its activations: backward calls it again, with the same random numbers and
-/// precision. It must do the same both times, and what it refers to must live until then. Batch norm's running
-/// statistics move only once.
+/// precision, so what it refers to must live until then. Its writes in place to tensors from outside, such as running
+/// statistics, happen only once. Backward throws if the second call computes with other ops, numbers or tensors, or
+/// with a tensor that has been changed since the first call read it.
 std::vector<Tensor> recompute_in_backward(
     const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function, const std::vector<Tensor>& inputs);
 

@@ -20,6 +20,19 @@ std::string_view lasting(const std::string& name) {
   return *names.insert(name).first;
 }
 
+/// Other ops, or whoever gave the seed, may hold the same gradient, and the user's rule may write to it.
+Tensor own_copy(const Tensor& grad) { return is_exclusive(grad) ? grad : grad.clone(); }
+
+/// It grows if an input with history is written. Writing to a parameter only sets its value.
+std::uint64_t count_writes(const Tensors& inputs) {
+  std::uint64_t count = 0;
+  for (const Tensor& input : inputs) {
+    if (input.defined() && input.requires_grad() && !input.impl().storage->is_weight)
+      count += input.impl().storage->version;
+  }
+  return count;
+}
+
 }  // namespace
 
 struct CustomOp::Definition : Op {
@@ -28,7 +41,8 @@ struct CustomOp::Definition : Op {
     for (int input = 0; input < saved.input_count(); ++input) context.inputs.push_back(saved.input(input));
     for (int output = 0; output < saved.output_count(); ++output) {
       context.outputs.push_back(saved.output(output));
-      context.grads.push_back(saved.grad(output).defined() ? saved.grad(output) : zeros_like(context.outputs.back()));
+      const Tensor& grad = saved.grad(output);
+      context.grads.push_back(grad.defined() ? own_copy(grad) : zeros_like(context.outputs.back()));
     }
     const std::string_view name = saved.op().name;
     Tensors grads = static_cast<const Definition&>(saved.op()).user_gradient(context);
@@ -56,17 +70,23 @@ CustomOp::CustomOp(const std::string& name, Forward forward, Gradient gradient) 
 
 Tensors CustomOp::operator()(const Tensors& inputs) const {
   const OriginScope origin(definition_->name);
+  const std::uint64_t writes = count_writes(inputs);
   Tensors outputs = [&] {
     const NoGrad unrecorded;
     return definition_->forward(inputs);
   }();
   if (!needs_history(inputs)) return outputs;
+  if (count_writes(inputs) != writes) {
+    fail(definition_->name, "the forward function changed an input in place, whose history no longer fits; clone() it");
+  }
   for (Tensor& output : outputs) output = alias(output);
   const Attributes none;
   const Call call{*definition_, inputs, none, common_device(definition_->name, inputs)};
   attach_history(call, outputs);
   for (const Tensor& output : outputs) {
-    if (output.impl().node) output.impl().node->payload = definition_;
+    if (!output.impl().node) continue;
+    output.impl().node->payload = definition_;
+    output.impl().node->may_read_anything = true;
   }
   Observer::notify_all(call, outputs);
   return outputs;
