@@ -87,7 +87,8 @@ struct GradientsOptions {
 };
 
 /// The gradient of the seeded outputs for each input, which may be a parameter or anything computed from one. An input
-/// that the outputs do not depend on gets zeros.
+/// that the outputs do not depend on gets zeros. Throws instead if that input is a view or a copy of a tensor that they
+/// do depend on, or has been changed in place, and throws if an output has no history.
 [[nodiscard]] std::vector<Tensor> gradients(const std::vector<Tensor>& outputs, const std::vector<Tensor>& inputs,
                                             const GradientsOptions& options = {});
 

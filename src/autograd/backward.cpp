@@ -1,8 +1,11 @@
+#include <algorithm>
+#include <iterator>
 #include <utility>
 
 #include "spool/autograd.h"
 #include "spool/ops/creation.h"
 #include "src/autograd/tape_walk.h"
+#include "src/autograd/unused_inputs.h"
 #include "src/ops/checks.h"
 
 namespace spool {
@@ -35,6 +38,24 @@ Tensors seeds_for(const Tensors& outputs, const Tensors& given) {
   }
   return seeds;
 }
+
+/// Integers beside other outputs, such as the positions from `topk`, have no gradient to lose.
+void require_history(const Tensors& outputs) {
+  const bool has_any = std::ranges::any_of(outputs, &Tensor::requires_grad);
+  for (const Tensor& output : outputs) {
+    if (output.requires_grad() || (has_any && !is_floating(output.dtype()))) continue;
+    fail("gradients",
+         "an output of shape {} has no history. Is it a gradient that was taken without create_graph, or was it "
+         "computed under NoGrad, or from detached or frozen tensors?",
+         output.shape());
+  }
+}
+
+/// The history of a gradient that does not vary with its input, so that it can be differentiated like any other.
+constexpr Op kConstantGradient{
+    .name = "constant_gradient",
+    .gradient = [](const Saved& /*saved*/) { return Tensors(); },
+};
 
 }  // namespace
 
@@ -80,9 +101,18 @@ Tensors gradients(const Tensors& outputs, const Tensors& inputs, const Gradients
       fail("gradients", "an input of shape {} was not being tracked; make it with parameter()", input.shape());
     }
   }
+  require_history(outputs);
   const bool retain_graph = options.retain_graph.value_or(options.create_graph);
   TapeWalk walk({"gradients", options.create_graph, retain_graph}, outputs, seeds_for(outputs, options.seeds), inputs);
-  return walk.finish(inputs);
+  Tensors unused;
+  std::ranges::copy_if(inputs, std::back_inserter(unused), [&](const Tensor& input) { return !walk.reaches(input); });
+  check_unused_inputs(outputs, unused);
+  Tensors grads = walk.finish(inputs);
+  for (std::size_t index = 0; options.create_graph && index < grads.size(); ++index) {
+    if (grads[index].requires_grad()) continue;
+    attach_history({kConstantGradient, {&inputs[index], 1}, {}, inputs[index].device()}, {&grads[index], 1});
+  }
+  return grads;
 }
 
 }  // namespace spool
