@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
+#include <unordered_set>
 #include <vector>
 
 #include "spool/grad_mode.h"
@@ -33,6 +35,9 @@ class Restorer {
  public:
   virtual ~Restorer() = default;
   virtual void restore() = 0;
+
+  /// The memory that `restore` reads.
+  virtual const std::unordered_set<std::shared_ptr<Storage>>& reads() const = 0;
 };
 
 /// One op on the tape. Tensors own the nodes that produced them, and nodes own those before them.
@@ -51,6 +56,7 @@ struct Node {
   std::uint64_t sequence;                             ///< Greater than that of every node it depends on.
   std::vector<Port, RecyclingAllocator<Port>> ports;  ///< Emptied by a backward pass that does not retain the graph.
   int input_count = 0;
+  bool may_read_anything = false;  ///< Its gradient rule is the user's, and may refer to tensors that it has not saved.
   std::shared_ptr<const void> payload;  ///< Keeps alive what the op or its attributes point to.
   std::shared_ptr<Restorer> restorer;
 };
@@ -64,6 +70,9 @@ inline bool is_recomputing() { return ThreadScope<Restorer>::current() != nullpt
 
 /// Makes the call the history of its floating-point outputs.
 void attach_history(const Call& call, std::span<const Tensor> outputs);
+
+/// Calls `visit` for each input of each op that led to the tensors, as far as that history has not been freed.
+void for_each_input_in_history(std::span<const Tensor> tensors, const std::function<void(const Port&)>& visit);
 
 /// What a gradient rule is given: its node's saved tensors, and the gradients for its outputs.
 class Saved {
