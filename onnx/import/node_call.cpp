@@ -61,7 +61,7 @@ const std::vector<ValueInfo>& NodeCall::outputs_of(std::string_view name) const 
 }
 
 const Importers& importers() {
-  static const Importers all = [] {
+  static const Importers& all = *new Importers([] {
     Importers merged;
     for (const auto family :
          {control_importers, convolution_importers, creation_importers, detection_importers, elementwise_importers,
@@ -70,7 +70,7 @@ const Importers& importers() {
       merged.merge(family());
     }
     return merged;
-  }();
+  }());
   return all;
 }
 

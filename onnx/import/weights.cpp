@@ -12,7 +12,7 @@ enum class Use : std::uint8_t { setting, operand, filter, statistic };
 
 Use use_of(const proto::NodeProto& node, int input) {
   // The first input from which on an operator's inputs are settings.
-  static const std::map<std::string_view, int> settings_from{
+  static const auto& settings_from = *new std::map<std::string_view, int>{
       {"CastLike", 1},
       {"Clip", 1},
       {"DequantizeLinear", 1},

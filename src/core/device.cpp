@@ -56,8 +56,9 @@ int launchers_local_rank() {
 
 const Probe& probe_cuda(int index) {
   static std::array<std::once_flag, kMaxCudaDevices> once;
-  static std::array<Probe, kMaxCudaDevices> probes;
-  static const Probe out_of_range{.problem = fmt::format("indices run from 0 to {}", kMaxCudaDevices - 1)};
+  static auto& probes = *new std::array<Probe, kMaxCudaDevices>();
+  static const Probe& out_of_range =
+      *new Probe{.problem = fmt::format("indices run from 0 to {}", kMaxCudaDevices - 1)};
   if (index < 0 || index >= kMaxCudaDevices) return out_of_range;
   std::call_once(once[index], [index] {
     try {

@@ -70,7 +70,7 @@ std::uint64_t digest_of(const Program& program) {
 }  // namespace
 
 const Program& Program::of(Formula formula) {
-  static const auto programs = [] {
+  static const auto& programs = *new auto([] {
     std::array<Program, kFormulaCount> all;
     for (int index = 0; index < kFormulaCount; ++index) {
       const auto each = static_cast<Formula>(index);
@@ -81,12 +81,12 @@ const Program& Program::of(Formula formula) {
       all[index] = builder.finish(std::array{ProgramBuilder::append(each, {a, b, c})});
     }
     return all;
-  }();
+  }());
   return programs[static_cast<int>(formula)];
 }
 
 const Program& Program::identity(int count) {
-  static const auto programs = [] {
+  static const auto& programs = *new auto([] {
     std::array<Program, kMaxOperands / 2> all;
     for (int size = 1; size <= std::ssize(all); ++size) {
       ProgramBuilder builder;
@@ -95,7 +95,7 @@ const Program& Program::identity(int count) {
       all[size - 1] = builder.finish(values);
     }
     return all;
-  }();
+  }());
   return programs.at(count - 1);
 }
 

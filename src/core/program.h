@@ -126,16 +126,16 @@ inline Value where(Value condition, Term a, Term b) {
 }
 
 /// The program of a lambda without captures, which takes `kInputs` values and returns a value or an array of them.
-/// It is built at its first use.
+/// It is built at its first use, and never destroyed, since the destructor of a global may run ops.
 template <int kInputs, class Function>
 const Program& program_of(Function function) {
-  static const Program program = [&] {
+  static const Program& program = *new Program([&] {
     ProgramBuilder builder;
     std::array<Value, kInputs> inputs;
     for (Value& input : inputs) input = builder.add_input();
     // An array of one value, or a copy of the array.
     return builder.finish(std::array{std::apply(function, inputs)});
-  }();
+  }());
   return program;
 }
 

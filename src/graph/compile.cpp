@@ -4,6 +4,7 @@
 
 #include "spool/ops/random.h"
 #include "src/core/deferral.h"
+#include "src/core/per_thread.h"
 #include "src/core/recorder.h"
 #include "src/graph/plan_library.h"
 
@@ -49,10 +50,7 @@ class Recording final : public Deferral {
 
  private:
   /// A thread has one recording at a time, and they share the record's capacity.
-  static graph::Record& thread_record() {
-    thread_local graph::Record record;
-    return record;
-  }
+  static graph::Record& thread_record() { return per_thread<graph::Record>(); }
 
   PlanLibrary& library_;
   graph::Record& record_ = thread_record();
