@@ -63,8 +63,8 @@ MemoryStats memory_stats(Device device);
 /// Gives the device's cached, unused memory back to the system.
 void empty_cache(Device device);
 
-/// The number of threads that CPU ops use. It starts as `OMP_NUM_THREADS` or the number of usable cores, and no
-/// higher than the container's CPU quota.
+/// The number of threads that CPU ops use. It starts as `OMP_NUM_THREADS` or the number of usable cores, and no higher
+/// than OpenMP's limits and the CPU quota of the process's control groups.
 int get_num_threads();
 void set_num_threads(int count);
 

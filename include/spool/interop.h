@@ -7,7 +7,7 @@
 struct DLManagedTensor;
 
 // Sharing memory with other code, without a copy. Spool does not see that code's writes, so make none while backward
-// still needs the values, and lend any memory only once to a compiled function that writes to it.
+// still needs the values. Inside `compile`, an op on such memory runs at once, as it would in eager code.
 
 #pragma GCC visibility push(default)
 namespace spool {

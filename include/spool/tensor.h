@@ -80,7 +80,9 @@ class Tensor {
     return static_cast<const T*>(address(dtype_of<T>(), false));
   }
 
-  /// The same for writing. It counts as one write in place, so ask again after any op has read the tensor.
+  /// The same for writing. For the tape this counts as one write in place, so ask again once an op has saved the tensor
+  /// for backward. Since it may change at any time from then on, `compile` runs its ops at once and keeps nothing that
+  /// comes from it; to fill a weight, `copy_` from a `from_blob` tensor instead.
   template <Element T>
   T* mutable_data() const {
     return static_cast<T*>(address(dtype_of<T>(), true));
@@ -113,7 +115,8 @@ class Tensor {
   Tensor operator[](std::int64_t index) const { return select(0, index); }
 
   // Writes in place; the other operand is broadcast. Writing to a parameter, or a view of one, sets its value and is
-  // not recorded. Any other write that involves a tensor with history is recorded, also through a view.
+  // not recorded; through a view, it throws if its values are computed from another parameter. Any other write that
+  // involves a tensor with history is recorded, also through a view.
 
   const Tensor& copy_(const Tensor& source) const;
   const Tensor& fill_(Number value) const;

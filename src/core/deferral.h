@@ -20,8 +20,8 @@ class Deferral {
     if (Deferral* deferral = active()) deferral->flush();
   }
 
-  /// Called in place of the op's kernel.
-  virtual void defer(const Call& call, std::span<const Tensor> outputs) = 0;
+  /// Called in place of the op's kernel. If it returns false, the kernel is to run now after all.
+  virtual bool defer(const Call& call, std::span<const Tensor> outputs) = 0;
   virtual void flush() = 0;
 
   /// False if the kernels will never run. State on the host must then stay as it is.

@@ -72,11 +72,8 @@ Tensors run_op(const Op& op, std::span<const Tensor> inputs, const Attributes& a
     recorder->record({op.name, inputs, attributes, outputs});
   }
   if (op.kernel != nullptr) {
-    if (Deferral* deferral = Deferral::active(); deferral == nullptr) {
-      execute(call, outputs);
-    } else if (has_elements(outputs)) {
-      deferral->defer(call, outputs);
-    }
+    Deferral* deferral = Deferral::active();
+    if (deferral == nullptr || (has_elements(outputs) && !deferral->defer(call, outputs))) execute(call, outputs);
     count_writes(call, outputs);
   }
   if (op.gradient != nullptr) {

@@ -128,8 +128,12 @@ void Tensor::read(void* destination, DType dtype, int64_t count) const {
 
 void* Tensor::address(DType dtype, bool writes) const {
   if (dtype != this->dtype()) fail("data", "the tensor holds {}, not {}", this->dtype(), dtype);
-  if (writes) ++impl().storage->version;
-  return settled_view(*this).data;
+  void* address = settled_view(*this).data;
+  if (writes) {
+    ++impl().storage->version;
+    impl().storage->has_raw_writer = true;
+  }
+  return address;
 }
 
 Operand::Operand(Number number) : tensor_(make_recycled<TensorImpl>()) {

@@ -24,6 +24,7 @@ struct Storage {
   bool is_weight = false;  ///< It belongs to a parameter or a module's buffer, so it may stay the same for many calls.
 
   bool is_shared_outside = false;  ///< Other code can write to it unseen, so nothing that comes from it is cached.
+  bool has_raw_writer = false;     ///< The same holds once `mutable_data` has given out its address.
 
   // While a deferred kernel has yet to fill it: whose kernel that is, and the storage's number there.
   const void* awaited_from = nullptr;
@@ -33,7 +34,8 @@ struct Storage {
   static inline std::atomic<std::uint64_t> current_epoch = 0;
   std::uint64_t epoch = current_epoch.load(std::memory_order_relaxed);
 
-  bool is_steady() const { return is_weight && !is_shared_outside; }
+  bool is_volatile() const { return is_shared_outside || has_raw_writer; }
+  bool is_steady() const { return is_weight && !is_volatile(); }
 };
 
 struct TensorImpl {

@@ -1,5 +1,6 @@
 #include "spool/compile.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "spool/ops/random.h"
@@ -23,10 +24,17 @@ class Recording final : public Deferral {
  public:
   explicit Recording(PlanLibrary& library) : library_(library) {}
 
-  void defer(const Call& call, std::span<const Tensor> outputs) override {
-    if (record_.step_count() == kMostSteps || record_.entries().size() > kMostBuffers) flush();
+  bool defer(const Call& call, std::span<const Tensor> outputs) override {
+    // The body may read or write such memory itself, right before the op and right after it.
+    const bool is_urgent = std::ranges::any_of(call.inputs, [](const Tensor& input) {
+      return input.defined() && !is_literal(input) && input.impl().storage->is_volatile();
+    });
+    if (is_urgent || record_.step_count() == kMostSteps || record_.entries().size() > kMostBuffers) flush();
+    if (is_urgent && keeps_devices()) return false;
     record_.append(call, outputs);
     has_placed_ops_ |= Origin::current().device.has_value();
+    if (is_urgent) flush();
+    return true;
   }
 
   void flush() override {
@@ -64,13 +72,14 @@ class ShapeInference final : public Deferral {
     for (const auto& [storage, version] : versions_) storage->version = version;
   }
 
-  void defer(const Call& /*call*/, std::span<const Tensor> outputs) override {
+  bool defer(const Call& /*call*/, std::span<const Tensor> outputs) override {
     for (const Tensor& output : outputs) {
       if (!output.defined()) continue;
       const std::shared_ptr<Storage>& storage = output.impl().storage;
       if (storage->buffer.data() == nullptr) mark(output);
       if (storage->buffer.data() != nullptr) versions_.try_emplace(storage, storage->version);
     }
+    return true;
   }
 
   void flush() override {}
