@@ -110,7 +110,9 @@ class Compiled : public CompiledBase {
 /// only recorded; the record selects a fused, memory-planned program, which then runs. Pass a module as
 /// `std::ref(model)`.
 ///
-/// Errors in shapes throw at the op. Errors in data, and running out of memory, throw at the next read or on return.
+/// Errors in shapes throw at the op, and on the CPU so do errors in data that the function was given. Errors in data
+/// that it computed, and running out of memory, throw at the next read or on return. Reading a result that was then not
+/// reached throws too.
 template <class Function>
 Compiled<Function> compile(Function function, const CompileOptions& options = {}) {
   return {std::move(function), options};

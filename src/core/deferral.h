@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <span>
 
 #include "src/core/op.h"
@@ -23,6 +24,13 @@ class Deferral {
   /// Called in place of the op's kernel. If it returns false, the kernel is to run now after all.
   virtual bool defer(const Call& call, std::span<const Tensor> outputs) = 0;
   virtual void flush() = 0;
+
+  /// For state on the host that must follow the kernels. If deferred work fails, `repair` is called, and is told
+  /// whether the failure came after this point.
+  virtual void on_failure(std::function<void(bool was_reached)> /*repair*/) {}  // NOLINT(performance-*)
+
+  /// Whether the tensor's memory holds its values now.
+  virtual bool is_settled(const Tensor& /*tensor*/) const { return false; }
 
   /// False if the kernels will never run. State on the host must then stay as it is.
   virtual bool runs_kernels() const { return true; }

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string_view>
 #include <vector>
@@ -52,6 +53,13 @@ inline constexpr Saves kSavesInputs{.inputs = ~0U};
 inline constexpr Saves kSavesOutput{.outputs = 1};
 inline constexpr Saves kSavesOtherFactor{.other_factor = true};
 
+/// An input of indices, on which a kernel faults unless they are from 0 to below `size`.
+struct IndexInput {
+  int position;
+  int64_t size;
+  std::optional<int64_t> ignored = std::nullopt;  ///< A further value that is allowed.
+};
+
 /// An op is data: a name and its rules.
 struct Op {
   std::string_view name;
@@ -79,6 +87,10 @@ struct Op {
   /// Whether the result is a view of a part of the input. Its gradient is then added into that part of the input's, so
   /// that taking a sequence apart step by step does not cost the whole sequence for each step.
   bool views_a_part = false;
+
+  // For an op whose kernel may find an error in its data, so that `compile` can find it at the op.
+  IndexInput (*index_input)(const Call&) = nullptr;
+  bool (*checks_values)(const Call&) = nullptr;
 };
 
 /// The one doorway for every op: applies the shape rule, runs the kernel, and records the call on the tape and with the

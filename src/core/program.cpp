@@ -69,6 +69,13 @@ std::uint64_t digest_of(const Program& program) {
 
 }  // namespace
 
+bool Program::can_fault(DType arithmetic) const {
+  return std::ranges::any_of(steps, [&](const Step& step) {
+    const bool divides = step.formula == Formula::floor_divide || step.formula == Formula::remainder;
+    return step.formula == Formula::probability || (divides && !is_floating(arithmetic));
+  });
+}
+
 const Program& Program::of(Formula formula) {
   static const auto& programs = *new auto([] {
     std::array<Program, kFormulaCount> all;

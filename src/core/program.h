@@ -42,6 +42,9 @@ struct Program {
   bool can_run() const { return steps.size() <= kMaxSteps && inputs.size() + outputs.size() <= kMaxOperands; }
   bool reads(int input) const { return steps[inputs[input]].last_use > 0; }
 
+  /// Whether it may find an error in its data.
+  bool can_fault(DType arithmetic) const;
+
   /// Roughly how many simple operations an element takes.
   int cost() const { return static_cast<int>(steps.size() - inputs.size() / 2 + 1) / 2; }
 

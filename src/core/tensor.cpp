@@ -79,8 +79,8 @@ View settled_view(const Tensor& tensor) {
 void require_computed(const Storage& storage) {
   if (storage.awaited_from == nullptr) return;
   fail("tensor",
-       "it has no values: it comes from infer_shapes, or from a compiled function that ran out of memory or is "
-       "still running on another thread");
+       "it has no values: it comes from infer_shapes, or from a compiled function that failed before it got that far, "
+       "or is still running on another thread");
 }
 
 bool shares_storage(const Tensor& tensor) {

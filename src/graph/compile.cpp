@@ -7,10 +7,13 @@
 #include "src/core/deferral.h"
 #include "src/core/per_thread.h"
 #include "src/core/recorder.h"
+#include "src/graph/early_checks.h"
 #include "src/graph/plan_library.h"
 
 namespace spool {
 namespace {
+
+using graph::Readiness;
 
 /// A longer record runs in parts, which bounds its memory and the time to plan it.
 constexpr int kMostSteps = 50'000;
@@ -29,30 +32,43 @@ class Recording final : public Deferral {
     const bool is_urgent = std::ranges::any_of(call.inputs, [](const Tensor& input) {
       return input.defined() && !is_literal(input) && input.impl().storage->is_volatile();
     });
-    if (is_urgent || record_.step_count() == kMostSteps || record_.entries().size() > kMostBuffers) flush();
-    if (is_urgent && keeps_devices()) return false;
-    record_.append(call, outputs);
+    const Readiness readiness = is_urgent ? Readiness::run_at_once : examine(record_, call, outputs);
+    if (is_urgent || readiness == Readiness::bad || record_.step_count() == kMostSteps ||
+        record_.entries().size() > kMostBuffers) {
+      flush();
+    }
+    if (readiness == Readiness::bad || (readiness == Readiness::run_at_once && keeps_devices())) return false;
+    record_.append(call, outputs, readiness == Readiness::checked);
     has_placed_ops_ |= Origin::current().device.has_value();
     if (is_urgent) flush();
     return true;
   }
 
   void flush() override {
-    if (record_.step_count() == 0) return;
     const auto finish = [&] {
       record_.publish_results();
       record_.clear();
     };
+    int failed_step = 0;
     try {
-      record_.seal();
-      library_.run(record_, has_placed_ops_);
+      if (record_.step_count() > 0) {
+        record_.seal();
+        library_.run(record_, has_placed_ops_, failed_step);
+      }
     } catch (...) {
       finish();
+      for (; !repairs_.empty(); repairs_.pop_back()) repairs_.back().second(failed_step >= repairs_.back().first);
       throw;
     }
     finish();
+    repairs_.clear();
   }
 
+  void on_failure(std::function<void(bool)> repair) override {
+    repairs_.emplace_back(record_.step_count(), std::move(repair));
+  }
+
+  bool is_settled(const Tensor& tensor) const override { return record_.is_settled(tensor); }
   bool holds(const Storage& storage) const override { return record_.holds(storage); }
   bool keeps_devices() const override { return !library_.has_placement() && !Origin::current().device; }
 
@@ -63,6 +79,7 @@ class Recording final : public Deferral {
   PlanLibrary& library_;
   graph::Record& record_ = thread_record();
   bool has_placed_ops_ = false;
+  std::vector<std::pair<int, std::function<void(bool)>>> repairs_;  ///< Each with the number of steps before it.
 };
 
 /// Drops every kernel, and marks its results as having no values.

@@ -70,6 +70,11 @@ std::vector<Usage> Graph::usage(std::span<const Instruction> list) const {
   return all;
 }
 
+bool Graph::has_lasting_effect(const Instruction& instruction) const {
+  return std::ranges::any_of(instruction.outputs,
+                             [&](const View& view) { return view.present() && info(view).is_lasting(); });
+}
+
 void Graph::drop_removed() {
   std::erase_if(instructions, [](const Instruction& instruction) { return instruction.is_removed(); });
 }
@@ -79,6 +84,13 @@ int64_t span_bytes(const View& view) {
   int64_t last = 0;
   for (int axis = 0; axis < view.shape.size(); ++axis) last += (view.shape[axis] - 1) * view.strides[axis];
   return (last + 1) * size_of(view.dtype);
+}
+
+View without_repeats(View view) {
+  for (int axis = 0; axis < view.shape.size(); ++axis) {
+    if (view.strides[axis] == 0) view.shape[axis] = std::min<int64_t>(view.shape[axis], 1);
+  }
+  return view;
 }
 
 bool is_same(const View& a, const View& b) {

@@ -39,6 +39,7 @@ struct Instruction {
   std::vector<View> outputs = {};
   bool checks_data = false;  ///< It may find an error in its data, so it runs even if nobody reads its results.
   bool takes_turns = false;  ///< It must not run beside another of which this is true.
+  int step = 0;              ///< Of the record. It is kept only for an instruction that no pass has changed.
 
   // For a pointwise program or a reduction; see ProgramCall.
   std::shared_ptr<const Program> program = nullptr;
@@ -67,8 +68,12 @@ struct Instruction {
   void run(std::span<const View> operands) const;
   Convolution as_convolution(std::span<const View> operands) const;
 
+  /// Whether bad data ends the run here, where on a GPU it is only noted. What comes before must then have happened,
+  /// and what comes after must not, so no write to a lasting buffer moves across it.
+  bool may_throw() const { return checks_data && device.kind() == Device::Kind::cpu; }
+
   /// Whether it is launched as part of a captured run.
-  bool is_replayed() const { return kind != Kind::transfer && backend_of(device).prefers_replay(); }
+  bool is_replayed() const { return kind != Kind::transfer && !may_throw() && backend_of(device).prefers_replay(); }
 
   bool is_removed() const { return outputs.empty(); }
 
@@ -112,6 +117,7 @@ struct Graph {
            (info(view).is_weight && usage[buffer_of(view)].writes == 0);
   }
   bool is_temporary(const View& view) const { return info(view).role == BufferInfo::Role::temporary; }
+  bool has_lasting_effect(const Instruction& instruction) const;
   std::vector<Usage> usage(std::span<const Instruction> list) const;
   std::vector<Usage> usage() const { return usage(instructions); }
 
@@ -123,6 +129,9 @@ Graph lower(const Record& record);
 
 /// The bytes from a view's first element to the end of its last.
 int64_t span_bytes(const View& view);
+
+/// The view with one element along each axis that repeats it.
+View without_repeats(View view);
 
 /// Whether both name the same elements at the same indices, or the same literal.
 bool is_same(const View& a, const View& b);

@@ -23,6 +23,7 @@ class Lowering final : public Backend {
 
   void lower(const Record::Step& step) {
     step_ = &step;
+    ++step_count_;
     const Operands operands = step.operands;
     if (step.op->name == "transfer") {
       add(Kind::transfer, {operands[0]}, {operands[1]}).source_device = step.attributes.as<Transfer>().from;
@@ -74,13 +75,14 @@ class Lowering final : public Backend {
   void gather(const View& table, int axis, const View& index, const View& values) override {
     Instruction& instruction = add(Kind::gather, {table, index}, {values});
     instruction.axis = axis;
-    instruction.checks_data = true;
+    instruction.checks_data = !step_->is_checked;
   }
 
   void scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer) override {
     Instruction& instruction = add(Kind::scatter, {table, index, values}, {table});
     instruction.axis = axis;
     instruction.reducer = reducer;
+    instruction.checks_data = step_->op->index_input != nullptr && !step_->is_checked;
   }
 
   void cumsum(const View& input, const View& output) override {
@@ -113,7 +115,7 @@ class Lowering final : public Backend {
               [problem](Backend& backend, Operands views) {
                 backend.cross_entropy(rebound(problem, views), views[3], views[4]);
               })
-        .checks_data = true;
+        .checks_data = !step_->is_checked;
   }
 
   void cross_entropy_backward(const CrossEntropy& problem, const View& loss_grad, const View& logits_grad) override {
@@ -193,8 +195,13 @@ class Lowering final : public Backend {
   [[noreturn]] void unreachable() const { fail("compile", "the kernel of {} cannot be deferred", step_->op->name); }
 
   Instruction& add(Kind kind, std::vector<View> inputs, std::vector<View> outputs) {
-    return graph_.instructions.emplace_back(
-        Instruction{kind, step_->origin.label(), step_->origin, step_->device, std::move(inputs), std::move(outputs)});
+    return graph_.instructions.emplace_back(Instruction{.kind = kind,
+                                                        .name = step_->origin.label(),
+                                                        .origin = step_->origin,
+                                                        .device = step_->device,
+                                                        .inputs = std::move(inputs),
+                                                        .outputs = std::move(outputs),
+                                                        .step = step_count_ - 1});
   }
 
   Instruction& add_other(std::vector<View> inputs, std::vector<View> outputs, decltype(Instruction::other) run) {
@@ -209,16 +216,14 @@ class Lowering final : public Backend {
     instruction.program = std::make_shared<Program>(call.program);
     instruction.arithmetic = call.arithmetic;
     instruction.shape = call.shape;
-    instruction.checks_data =
-        !is_floating(call.arithmetic) && std::ranges::any_of(call.program.steps, [](const Program::Step& step) {
-          return step.formula == Formula::floor_divide || step.formula == Formula::remainder;
-        });
+    instruction.checks_data = call.program.can_fault(call.arithmetic);
     return instruction;
   }
 
   Graph& graph_;
   Allocator allocator_;
   const Record::Step* step_ = nullptr;
+  int step_count_ = 0;
 };
 
 }  // namespace

@@ -81,7 +81,7 @@ Plan::Plan(const Record& record, const Placement& placement, bool folds_constant
   build_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-void Plan::run(const Record& record) {
+void Plan::run(const Record& record, int& failed_step) {
   // Unless addresses must stay fixed, the arena goes back to the allocator after the run, for other plans to use.
   std::vector<Buffer> passing_arenas;
   int done = 0;
@@ -95,6 +95,7 @@ void Plan::run(const Record& record) {
     }
     run_all(all.subspan(done), bindings_, done);
   } catch (...) {
+    if (done < std::ssize(graph_.instructions)) failed_step = graph_.instructions[done].step;
     for (int buffer = 0; buffer < std::ssize(record.entries()); ++buffer) {
       if (graph_.buffers[buffer].role == Role::held && usage_[buffer].first_write >= done)
         record.lasting(buffer)->buffer = Buffer();

@@ -17,7 +17,7 @@ class Plan {
   Plan& operator=(const Plan&) = delete;
 
   /// Allocates its results and its arena before it writes to anything from outside.
-  void run(const Record& record);
+  void run(const Record& record, int& failed_step);
 
   /// Whether its constants have had to be computed again at each of the last few runs.
   bool folds_in_vain() const { return refreshes_in_a_row_ >= 3; }

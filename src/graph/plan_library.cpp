@@ -17,11 +17,11 @@ std::string_view bytes_of(const std::vector<std::int64_t>& key) {
 
 }  // namespace
 
-void PlanLibrary::run(const graph::Record& record, bool has_placed_ops) {
+void PlanLibrary::run(graph::Record& record, bool has_placed_ops, int& failed_step) {
   std::unique_lock lock(mutex_);
   has_placed_ops_ |= has_placed_ops;
   try {
-    run_locked(record, lock);
+    run_locked(record, lock, failed_step);
   } catch (const OutOfMemory&) {
     // The plans' arenas would stand in the way of a smaller batch.
     if (!lock) lock.lock();
@@ -32,20 +32,20 @@ void PlanLibrary::run(const graph::Record& record, bool has_placed_ops) {
   }
 }
 
-void PlanLibrary::run_locked(const graph::Record& record, std::unique_lock<std::mutex>& lock) {
+void PlanLibrary::run_locked(graph::Record& record, std::unique_lock<std::mutex>& lock, int& failed_step) {
   // Only a plan can place ops.
   if (!find_or_build(record, places_ops() || options_.plan_at_once)) {
     ++stats_.unplanned_runs;
     if (++misses_in_a_row_ > kPatience) calls_to_skip_ = std::min(misses_in_a_row_ - kPatience, kMostCallsSkipped);
     lock.unlock();
-    return graph::run_op_by_op(record);
+    return graph::run_op_by_op(record, failed_step);
   }
   misses_in_a_row_ = 0;
   ++stats_.planned_runs;
   std::unique_ptr<graph::Plan>& plan = entries_.front().plan;
   // Weights that are trained outside this function are better fused into it than folded.
   if (plan->folds_in_vain()) plan = build(record, false);
-  plan->run(record);
+  plan->run(record, failed_step);
   evict();
 }
 

@@ -15,8 +15,9 @@ class PlanLibrary {
  public:
   explicit PlanLibrary(CompileOptions options) : options_(std::move(options)) {}
 
-  /// Runs a sealed record: by its plan if it has been seen before, else op by op.
-  void run(const graph::Record& record, bool has_placed_ops);
+  /// Runs a sealed record: by its plan if it has been seen before, else op by op. If it throws, no step after
+  /// `failed_step` has had a lasting effect.
+  void run(graph::Record& record, bool has_placed_ops, int& failed_step);
 
   /// Whether the next call is worth recording. While records never repeat, fewer and fewer are.
   bool wants_record();
@@ -32,7 +33,7 @@ class PlanLibrary {
     std::size_t counted_bytes = 0;
   };
 
-  void run_locked(const graph::Record& record, std::unique_lock<std::mutex>& lock);
+  void run_locked(graph::Record& record, std::unique_lock<std::mutex>& lock, int& failed_step);
   bool find_or_build(const graph::Record& record, bool must_plan);
   std::unique_ptr<graph::Plan> build(const graph::Record& record, bool folds_constants);
   void evict();

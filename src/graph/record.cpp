@@ -11,6 +11,8 @@ namespace {
 // is followed by its offset, its shape and its strides. The headers have no padding, so equal steps give equal words.
 
 struct StepHeader {
+  enum Flags : std::uint8_t { kPlaced = 1, kChecked = 2 };
+
   const Op* op;
   const char* name;
   std::int32_t input_count;
@@ -18,7 +20,7 @@ struct StepHeader {
   std::uint8_t name_size;
   std::uint8_t attribute_words;
   std::uint8_t backward;
-  std::uint8_t is_placed;
+  std::uint8_t flags;
   std::array<std::uint8_t, 2> device;
   std::array<std::uint8_t, 2> placed_on;
 };
@@ -44,7 +46,7 @@ Device unpacked(std::array<std::uint8_t, 2> device) {
 
 }  // namespace
 
-void Record::append(const Call& call, std::span<const Tensor> outputs) {
+void Record::append(const Call& call, std::span<const Tensor> outputs, bool is_checked) {
   // Whatever can fail comes first, so that a failed op leaves the record as it was.
   const Device device = outputs.front().device();
   backend_of(device);
@@ -59,16 +61,17 @@ void Record::append(const Call& call, std::span<const Tensor> outputs) {
   }
   const Origin origin = Origin::of(call.op.name);
   const std::span<const std::byte> attributes = call.attributes.bytes();
-  const StepHeader header{&call.op,
-                          origin.name.data(),
-                          static_cast<std::int32_t>(call.inputs.size()),
-                          static_cast<std::int32_t>(outputs.size()),
-                          static_cast<std::uint8_t>(origin.name.size()),
-                          static_cast<std::uint8_t>(attributes.size() / sizeof(int64_t)),
-                          origin.backward,
-                          origin.device.has_value(),
-                          packed(device),
-                          packed(origin.device.value_or(device))};
+  const StepHeader header{
+      &call.op,
+      origin.name.data(),
+      static_cast<std::int32_t>(call.inputs.size()),
+      static_cast<std::int32_t>(outputs.size()),
+      static_cast<std::uint8_t>(origin.name.size()),
+      static_cast<std::uint8_t>(attributes.size() / sizeof(int64_t)),
+      origin.backward,
+      static_cast<std::uint8_t>((origin.device ? StepHeader::kPlaced : 0) | (is_checked ? StepHeader::kChecked : 0)),
+      packed(device),
+      packed(origin.device.value_or(device))};
   for (const int64_t word : std::bit_cast<std::array<int64_t, sizeof(header) / sizeof(int64_t)>>(header))
     key_.push_back(word);
   for (std::size_t byte = 0; byte < attributes.size(); byte += sizeof(int64_t)) {
@@ -87,6 +90,7 @@ void Record::append_operand(const Tensor& tensor, bool is_output) {
   if (impl.literal) return append_header({Kind::literal, impl.dtype, 0, literal_slot(*impl.literal)});
   const int index = index_of(impl, is_output);
   entries_[index].last_step = step_count_;
+  entries_[index].is_written |= is_output;
   append_header({Kind::tensor, impl.dtype, static_cast<std::int16_t>(impl.shape.size()), index});
   key_.push_back(impl.offset * size_of(impl.dtype) - entries_[index].origin);
   for (const int64_t size : impl.shape) key_.push_back(size);
@@ -119,6 +123,14 @@ int Record::literal_slot(const Number& number) {
   }
   literals_.push_back(number);
   return count;
+}
+
+bool Record::is_settled(const Tensor& tensor) const {
+  if (!tensor.defined() || is_literal(tensor)) return true;
+  const Storage& storage = *tensor.impl().storage;
+  if (storage.awaited_from != nullptr) return false;
+  const auto found = outside_indices_.find(&storage);
+  return found == outside_indices_.end() || !entries_[found->second].is_written;
 }
 
 void Record::seal() {
@@ -154,18 +166,8 @@ std::byte* Record::address(int buffer) const {
 }
 
 void Record::publish_results() const {
-  for (int buffer = 0; buffer < std::ssize(entries_); ++buffer) {
-    Storage* storage = lasting(buffer);
-    if (storage == nullptr || entries_[buffer].outside) continue;
-    if (storage->buffer.data() == nullptr) {
-      try {
-        const View bytes = View::dense(address(buffer), DType::u8, {static_cast<int64_t>(storage->bytes)});
-        backend_of(entries_[buffer].device).fill(bytes, 0);
-      } catch (const Error&) {
-        continue;  // There is no memory for it, so it stays unusable.
-      }
-    }
-    storage->awaited_from = nullptr;
+  for (const std::shared_ptr<Storage>& storage : lasting_) {
+    if (storage && storage->awaited_from == this && storage->buffer.data() != nullptr) storage->awaited_from = nullptr;
   }
 }
 
@@ -178,7 +180,8 @@ void Record::for_each_step(const std::function<void(Step&)>& visit) const {
     std::memcpy(&header, take(sizeof(header) / sizeof(int64_t)).data(), sizeof(header));
     step.op = header.op;
     step.origin = {{header.name, header.name_size}, std::nullopt, header.backward != 0};
-    if (header.is_placed != 0) step.origin.device = unpacked(header.placed_on);
+    if ((header.flags & StepHeader::kPlaced) != 0) step.origin.device = unpacked(header.placed_on);
+    step.is_checked = (header.flags & StepHeader::kChecked) != 0;
     step.device = unpacked(header.device);
     step.attributes = Attributes::from_words(take(header.attribute_words));
     step.input_count = header.input_count;
@@ -199,29 +202,38 @@ void Record::for_each_step(const std::function<void(Step&)>& visit) const {
   }
 }
 
-void run_op_by_op(const Record& record) {
+void run_op_by_op(const Record& record, int& step) {
   const std::vector<Record::Entry>& entries = record.entries();
   std::vector<Buffer> temporaries(entries.size());
   std::vector<int> used;
-  int position = 0;
-  record.for_each_step([&](Record::Step& step) {
-    used.clear();
-    for (View& view : step.operands) {
+  std::vector<Storage*> unwritten;  // The held results of the current step.
+  const auto run = [&](Record::Step& each) {
+    for (View& view : each.operands) {
       if (!view.present()) continue;
       const int buffer = used.emplace_back(buffer_of(view));
+      Storage* lasting = record.lasting(buffer);
       Buffer& memory = temporaries[buffer];
-      if (record.lasting(buffer) == nullptr && memory.data() == nullptr) {
+      if (lasting != nullptr && lasting->buffer.data() == nullptr) unwritten.push_back(lasting);
+      if (lasting == nullptr && memory.data() == nullptr) {
         memory = Buffer(backend_of(entries[buffer].device).allocator(), entries[buffer].bytes);
       }
-      view.data = (record.lasting(buffer) != nullptr ? record.address(buffer) : memory.data()) + offset_of(view);
+      view.data = (lasting != nullptr ? record.address(buffer) : memory.data()) + offset_of(view);
     }
-    const OriginScope origin(step.origin);
-    launch_kernel(*step.op, step.attributes, step.device, step.operands, step.input_count);
+    const OriginScope origin(each.origin);
+    launch_kernel(*each.op, each.attributes, each.device, each.operands, each.input_count);
     for (const int buffer : used) {
-      if (entries[buffer].last_step == position) temporaries[buffer] = Buffer();
+      if (entries[buffer].last_step == step) temporaries[buffer] = Buffer();
     }
-    ++position;
-  });
+    used.clear();
+    unwritten.clear();
+    ++step;
+  };
+  try {
+    record.for_each_step(run);
+  } catch (...) {
+    for (Storage* storage : unwritten) storage->buffer = Buffer();
+    throw;
+  }
 }
 
 }  // namespace spool::graph

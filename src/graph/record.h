@@ -36,6 +36,7 @@ class Record {
     std::size_t bytes;
     Device device;
     int last_step = 0;
+    bool is_written = false;
   };
 
   /// One op, with virtual addresses. Each literal has its slot.
@@ -46,9 +47,10 @@ class Record {
     Attributes attributes;
     std::vector<View> operands;
     std::size_t input_count = 0;
+    bool is_checked = false;  ///< Its indices are known to be in range.
   };
 
-  void append(const Call& call, std::span<const Tensor> outputs);
+  void append(const Call& call, std::span<const Tensor> outputs, bool is_checked);
 
   /// Ends the record: adds to the key which results are still held, and takes hold of them.
   void seal();
@@ -62,6 +64,9 @@ class Record {
   const std::vector<Number>& literals() const { return literals_; }
   bool holds(const Storage& storage) const { return outside_indices_.contains(&storage); }
 
+  /// Whether the tensor has its values, and no step changes them. Numbers and undefined tensors do.
+  bool is_settled(const Tensor& tensor) const;
+
   // After `seal`.
 
   /// The storage if it is from outside or is a result that is held, else null.
@@ -70,8 +75,7 @@ class Record {
   /// The address that a lasting buffer's offsets count from. Allocates a held result if need be.
   std::byte* address(int buffer) const;
 
-  /// Declares the held results computed. After a failure, those that were not reached become zeros, so that state which
-  /// the body created, such as an optimizer's, stays usable.
+  /// Declares the held results computed, apart from those without memory, which a failure kept from being reached.
   void publish_results() const;
 
   void for_each_step(const std::function<void(Step&)>& visit) const;
@@ -90,7 +94,8 @@ class Record {
   std::vector<std::shared_ptr<Storage>> lasting_;
 };
 
-/// Runs a sealed record as eager code would have, freeing each temporary after its last use.
-void run_op_by_op(const Record& record);
+/// Runs a sealed record as eager code would have, freeing each temporary after its last use. `step` counts
+/// them, for a caller that catches an error.
+void run_op_by_op(const Record& record, int& step);
 
 }  // namespace spool::graph

@@ -46,7 +46,7 @@ void batch_updates(Graph& graph) {
   std::vector<bool> used_later(graph.buffers.size());
   std::vector<bool> written_later(graph.buffers.size());
   std::map<std::string, std::vector<Instruction*>> groups;
-  for (auto each = graph.instructions.rbegin(); each != graph.instructions.rend(); ++each) {
+  for (auto each = graph.instructions.rbegin(); each != graph.instructions.rend() && !each->may_throw(); ++each) {
     // Only devices that replay pay enough for a launch to gain by this.
     bool can_wait = each->kind == Instruction::Kind::pointwise && each->shape.numel() <= kMostElements &&
                     backend_of(each->device).prefers_replay();

@@ -64,7 +64,8 @@ class Fuser {
   void run() {
     for (int position = 0; position < std::ssize(list_); ++position) {
       int now_at = position;
-      while (now_at == position && list_[position].program) {
+      if (list_[position].may_throw()) last_throw_ = position;
+      while (now_at == position && list_[position].program && last_throw_ != position) {
         const std::optional<int> joined = join_a_writer(position);
         if (!joined) break;
         now_at = *joined;
@@ -112,7 +113,9 @@ class Fuser {
     for (const bool down : {true, false}) {
       for (const int writer : writers) {
         if (writer < 0 || list_[writer].is_removed() || list_[writer].kind != Kind::pointwise) continue;
-        if (!is_free_since(list_[down ? writer : position], writer)) continue;
+        const Instruction& moved = list_[down ? writer : position];
+        if (list_[writer].may_throw() || (writer < last_throw_ && graph_.has_lasting_effect(moved))) continue;
+        if (!is_free_since(moved, writer)) continue;
         if (try_join(writer, position, down ? position : writer)) return down ? position : writer;
       }
     }
@@ -162,6 +165,7 @@ class Fuser {
   Graph& graph_;
   std::vector<Instruction>& list_;
   std::vector<State> states_;
+  int last_throw_ = -1;  ///< The position of the latest instruction that may throw.
 };
 
 }  // namespace

@@ -17,9 +17,11 @@ void move_ahead(Graph& graph) {
   std::vector<bool> is_used(graph.buffers.size());
   std::vector<bool> is_written(graph.buffers.size());
   int64_t moved_bytes = 0;
+  bool is_blocked = false;
   for (Instruction& instruction : graph.instructions) {
     // What may throw, and what an error must not find done or undone, keeps its place.
-    bool can_pass = !instruction.checks_data;
+    is_blocked |= instruction.may_throw() && !staying.empty();
+    bool can_pass = !is_blocked;
     int64_t bytes = 0;
     instruction.for_each_view([&](const View& view, bool written) {
       can_pass = can_pass && !(written ? is_used : is_written)[buffer_of(view)] &&

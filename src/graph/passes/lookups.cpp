@@ -54,9 +54,11 @@ class Regrouper {
     int position;
   };
 
-  /// Whether it moves whole rows, many more than its table has. A GPU multiplies faster than it scatters.
+  /// Whether it moves whole rows, many more than its table has, by indices that are in range. A GPU multiplies faster
+  /// than it scatters.
   static bool is_lookup(const Instruction& instruction, Kind kind) {
-    if (instruction.kind != kind || instruction.axis != 0 || backend_of(instruction.device).prefers_replay())
+    if (instruction.kind != kind || instruction.axis != 0 || instruction.checks_data ||
+        backend_of(instruction.device).prefers_replay())
       return false;
     const View& table = instruction.inputs[0];
     const View& index = instruction.inputs[1];
@@ -83,7 +85,7 @@ class Regrouper {
   }
 
   static Instruction derived(const Instruction& like, Kind kind, std::vector<View> inputs, const View& output) {
-    return {kind, like.name, like.origin, like.device, std::move(inputs), {output}, kind == Kind::gather};
+    return {kind, like.name, like.origin, like.device, std::move(inputs), {output}};
   }
 
   static View with_width(View index, int64_t width) {
@@ -120,13 +122,12 @@ class Regrouper {
   void regroup_product(int position) {
     const Instruction& product = list_[position];
     const View& out = product.outputs[0];
-    if (Instruction* lookup = lookup_behind(product.inputs[0], position)) {
+    if (const Instruction* lookup = lookup_behind(product.inputs[0], position)) {
       const View& table = lookup->inputs[0];
       const View projected = temporary(product, {table.shape[0], out.shape[1]});
       replacements_[position] = {
           derived(product, Kind::matmul, {table, product.inputs[1], product.inputs[2]}, projected),
           derived(product, Kind::gather, {projected, with_width(lookup->inputs[1], out.shape[1])}, out)};
-      lookup->checks_data = false;  // The new lookup checks the same indices.
     } else if (const Instruction* right = lookup_behind(product.inputs[1], position)) {
       const View& table = right->inputs[0];
       const View sums = row_sums(position, product.inputs[0].transposed(), right->inputs[1], table.shape[0]);

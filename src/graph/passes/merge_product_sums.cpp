@@ -29,6 +29,9 @@ class SumMerger {
       // Anything else that touches a running total must see it whole.
       std::vector<int> touched;
       list_[position].for_each_view([&](const View& view, bool) { touched.push_back(buffer_of(view)); });
+      for (const auto& [buffer, sum] : open_) {
+        if (list_[position].may_throw() && !graph_.is_temporary(sum.total)) touched.push_back(buffer);
+      }
       for (const int buffer : touched) close(buffer);
       for (const int buffer : touched) {
         if (usage_[buffer].first_write == position) try_open(position);

@@ -1,10 +1,11 @@
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "src/graph/passes.h"
 
 // A buffer gets a mirror on each further device that uses it. A copy is made only when an instruction needs a mirror
-// that is out of date, and at the end for lasting buffers whose own memory is.
+// that is out of date, and for lasting buffers whose own memory is, at the end and before what may throw.
 
 namespace spool::graph {
 namespace {
@@ -21,14 +22,13 @@ class Placer {
     for (Instruction& instruction : std::exchange(graph_.instructions, {})) {
       const bool is_transfer = instruction.kind == Instruction::Kind::transfer;
       if (!is_transfer) instruction.device = device_for(instruction);
+      if (instruction.may_throw()) bring_home();
       for (View& view : instruction.inputs)
         redirect(view, is_transfer ? instruction.source_device : instruction.device, false);
       for (View& view : instruction.outputs) redirect(view, instruction.device, true);
       graph_.instructions.push_back(std::move(instruction));
     }
-    for (int buffer = 0; buffer < std::ssize(mirrors_); ++buffer) {
-      if (graph_.buffers[buffer].is_lasting()) refresh(buffer, mirrors_[buffer][0]);
-    }
+    bring_home();
   }
 
  private:
@@ -37,6 +37,11 @@ class Placer {
     int buffer;
     bool is_current;
   };
+
+  /// Brings the lasting buffers' own memory up to date.
+  void bring_home() {
+    for (const int buffer : std::exchange(written_elsewhere_, {})) refresh(buffer, mirrors_[buffer][0]);
+  }
 
   Device device_for(const Instruction& instruction) const {
     if (instruction.origin.device) return *instruction.origin.device;
@@ -58,6 +63,7 @@ class Placer {
     if (!overwrites_all) refresh(buffer, *mirror);
     if (written) {
       for (Mirror& each : all) each.is_current = &each == &*mirror;
+      if (mirror != all.begin() && graph_.buffers[buffer].is_lasting()) written_elsewhere_.insert(buffer);
     }
     view.data = virtual_address(mirror->buffer, offset_of(view));
   }
@@ -82,6 +88,7 @@ class Placer {
   const Placement& placement_;
   std::vector<Usage> usage_;
   std::vector<std::vector<Mirror>> mirrors_;  ///< By original buffer, which is its own first mirror.
+  std::set<int> written_elsewhere_;
 };
 
 }  // namespace
