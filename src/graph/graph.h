@@ -102,7 +102,9 @@ struct Graph {
   std::vector<BufferInfo> buffers;  ///< The record's come first.
   std::vector<Instruction> instructions;
   std::vector<Instruction> prologue;  ///< Computes the constant buffers, whenever what they come from has changed.
-  std::size_t packed_bytes = 0;       ///< About how much the instructions keep of weights that they have packed.
+  /// Single f64 elements that the prologue computes. Unless they are all finite, its constants change the results.
+  std::vector<View> must_be_finite;
+  std::size_t packed_bytes = 0;  ///< About how much the instructions keep of weights that they have packed.
 
   /// A new dense buffer.
   View add_buffer(BufferInfo::Role role, Device device, DType dtype, const Shape& shape, const Axes& order);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <chrono>
+#include <cmath>
 #include <utility>
 
 #include "src/graph/passes.h"
@@ -81,19 +82,20 @@ Plan::Plan(const Record& record, const Placement& placement, bool folds_constant
   build_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-void Plan::run(const Record& record, int& failed_step) {
+bool Plan::run(const Record& record, int& failed_step) {
   // Unless addresses must stay fixed, the arena goes back to the allocator after the run, for other plans to use.
   std::vector<Buffer> passing_arenas;
   int done = 0;
   try {
     bind(record, replays_.empty() ? passing_arenas : kept_arenas_);
-    refresh_constants(record);
+    if (!refresh_constants(record)) return false;
     const std::span<const Instruction> all = graph_.instructions;
     for (Replay& replay : replays_) {
       run_all(all.subspan(done, replay.first() - done), bindings_, done);
       replay.run(bindings_, done);
     }
     run_all(all.subspan(done), bindings_, done);
+    return true;
   } catch (...) {
     if (done < std::ssize(graph_.instructions)) failed_step = graph_.instructions[done].step;
     for (int buffer = 0; buffer < std::ssize(record.entries()); ++buffer) {
@@ -118,7 +120,7 @@ void Plan::bind(const Record& record, std::vector<Buffer>& arenas) {
   for (const Number& number : record.literals()) bindings_.scalars.push_back(View::of(number));
 }
 
-void Plan::refresh_constants(const Record& record) {
+bool Plan::refresh_constants(const Record& record) {
   for (Source& source : sources_) {
     const Record::Entry& entry = record.entries()[source.buffer];
     if (source.storage.lock() == entry.outside && source.version == entry.outside->version &&
@@ -132,9 +134,15 @@ void Plan::refresh_constants(const Record& record) {
       constants_are_current_ = false;
   }
   refreshes_in_a_row_ = constants_are_current_ || graph_.prologue.empty() ? 0 : refreshes_in_a_row_ + 1;
+  if (constants_are_current_) return true;
   int done = 0;
-  if (!constants_are_current_) run_all(graph_.prologue, bindings_, done);
-  constants_are_current_ = true;
+  run_all(graph_.prologue, bindings_, done);
+  constants_are_current_ = std::ranges::all_of(graph_.must_be_finite, [&](const View& view) {
+    double value = 0;
+    backend_of(graph_.info(view).device).download(bindings_.addresses[buffer_of(view)], &value, sizeof(value));
+    return std::isfinite(value);
+  });
+  return constants_are_current_;
 }
 
 std::size_t Plan::kept_bytes() const {

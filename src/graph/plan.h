@@ -16,8 +16,9 @@ class Plan {
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
-  /// Allocates its results and its arena before it writes to anything from outside.
-  void run(const Record& record, int& failed_step);
+  /// Allocates its results and its arena before it writes to anything from outside. Returns false, having written
+  /// nothing, if its constants have overflowed; a plan that folds none must then take its place.
+  [[nodiscard]] bool run(const Record& record, int& failed_step);
 
   /// Whether its constants have had to be computed again at each of the last few runs.
   bool folds_in_vain() const { return refreshes_in_a_row_ >= 3; }
@@ -36,7 +37,7 @@ class Plan {
   };
 
   void bind(const Record& record, std::vector<Buffer>& arenas);
-  void refresh_constants(const Record& record);
+  bool refresh_constants(const Record& record);
 
   Graph graph_;
   std::vector<Usage> usage_;

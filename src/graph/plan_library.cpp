@@ -44,8 +44,7 @@ void PlanLibrary::run_locked(graph::Record& record, std::unique_lock<std::mutex>
   ++stats_.planned_runs;
   std::unique_ptr<graph::Plan>& plan = entries_.front().plan;
   // Weights that are trained outside this function are better fused into it than folded.
-  if (plan->folds_in_vain()) plan = build(record, false);
-  plan->run(record, failed_step);
+  while (plan->folds_in_vain() || !plan->run(record, failed_step)) plan = build(record, false);
   evict();
 }
 

@@ -83,8 +83,10 @@ class Folder {
     if (program.kind != Kind::pointwise || program.outputs.size() != 1 || !program.inputs[0].present()) return nullptr;
     const View& x = program.inputs[0];
     const View& y = program.outputs[0];
-    if (!is_single_result(x) || usage_[buffer_of(x)].reads != 1 || graph_.info(y).role == Role::outside ||
-        usage_[buffer_of(y)].writes != 1 || !is_same(x, {x.data, y.dtype, y.shape, y.strides})) {
+    // A scaled weight would soon leave the narrow range of f16.
+    if (x.dtype == DType::f16 || !is_single_result(x) || usage_[buffer_of(x)].reads != 1 ||
+        graph_.info(y).role == Role::outside || usage_[buffer_of(y)].writes != 1 ||
+        !is_same(x, {x.data, y.dtype, y.shape, y.strides})) {
       return nullptr;
     }
     Instruction& writer = graph_.instructions[usage_[buffer_of(x)].first_write];
@@ -116,6 +118,12 @@ class Folder {
     graph_.prologue.push_back(Instruction::map(program, *program.program, inputs, shift));
     graph_.prologue.push_back(Instruction::map(program, Program::of(Formula::multiply),
                                                {weight, slope.reshape({channels, 1, 1, 1})}, scaled));
+    Instruction& largest =
+        graph_.prologue.emplace_back(Instruction::map(program, Program::of(Formula::abs), {scaled}, scaled));
+    largest.kind = Kind::reduce;
+    largest.reducer = Reducer::max;
+    largest.stored_outputs = 0;
+    largest.outputs = {graph_.must_be_finite.emplace_back(constant(DType::f64, {1, 1, 1, 1}))};
     weight = scaled;
     bias = shift.reshape({channels});
     convolution.name += " + " + program.name;

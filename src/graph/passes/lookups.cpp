@@ -110,6 +110,21 @@ class Regrouper {
     return sums;
   }
 
+  /// The matrix with zeros in the rows that are never looked up, where a NaN must not turn up or spread.
+  View used_rows(int position, const View& matrix, const View& index) {
+    const Instruction& like = list_[position];
+    const View counts = temporary(like, {matrix.shape[0], 1});
+    View ones = temporary(like, {1, 1});
+    const View result = temporary(like, matrix.shape);
+    std::vector<Instruction>& added = replacements_[position];
+    added.push_back(Instruction::map(like, Program::identity(), {View::of(0.0)}, counts));
+    added.push_back(Instruction::map(like, Program::identity(), {View::of(1.0)}, ones));
+    ones = {ones.data, ones.dtype, {index.shape[0], 1}, {0, 0}};
+    added.push_back(derived(like, Kind::scatter, {counts, with_width(index, 1), ones}, counts));
+    added.push_back(Instruction::map(like, Program::of(Formula::where), {counts, matrix, View::of(0.0)}, result));
+    return result;
+  }
+
   /// The lookup that gave a product's operand, if its table and index still hold the same values.
   Instruction* lookup_behind(const View& operand, int position) {
     const std::optional<int> writer = writer_of(operand);
@@ -131,10 +146,7 @@ class Regrouper {
     } else if (const Instruction* right = lookup_behind(product.inputs[1], position)) {
       const View& table = right->inputs[0];
       const View sums = row_sums(position, product.inputs[0].transposed(), right->inputs[1], table.shape[0]);
-      // A row that is never looked up must not spread its NaN.
-      const Program& finite_or_zero = program_of<1>([](Value x) { return where(x - x == 0, x, 0); });
-      const View clean = temporary(product, table.shape);
-      replacements_[position].push_back(Instruction::map(product, finite_or_zero, {table}, clean));
+      const View clean = used_rows(position, table, right->inputs[1]);
       replacements_[position].push_back(
           derived(product, Kind::matmul, {sums.transposed(), clean, product.inputs[2]}, out));
     }
@@ -152,7 +164,8 @@ class Regrouper {
     const View sums = row_sums(*writer, product.inputs[0], index, table.shape[0]);
     const View part = temporary(product, table.shape);
     replacements_[*writer].push_back(derived(product, Kind::matmul, {sums, product.inputs[1], {}}, part));
-    replacements_[position] = {Instruction::map(scatter, Program::of(Formula::add), {table, part}, table)};
+    replacements_[position] = {
+        Instruction::map(scatter, Program::of(Formula::add), {table, used_rows(*writer, part, index)}, table)};
   }
 
   Graph& graph_;

@@ -58,9 +58,11 @@ class SumMerger {
     const Instruction& instruction = list_[position];
     if (runs(instruction, Program::identity())) {
       const std::optional<int> source = sole_writer(instruction.inputs[0]);
-      const bool converts =
-          source && list_[*source].kind == Kind::matmul && is_floating(instruction.outputs[0].dtype) &&
-          instruction.outputs[0].shape == instruction.inputs[0].shape && instruction.outputs[0].is_dense({0, 1});
+      // The whole sum could overflow f16, where its terms do not.
+      const bool converts = source && list_[*source].kind == Kind::matmul &&
+                            instruction.inputs[0].dtype != DType::f16 && is_floating(instruction.outputs[0].dtype) &&
+                            instruction.outputs[0].shape == instruction.inputs[0].shape &&
+                            instruction.outputs[0].is_dense({0, 1});
       return converts ? product_behind(*source) : std::nullopt;
     }
     if (instruction.kind != Kind::matmul || instruction.outputs[0].shape.size() != 2 ||
