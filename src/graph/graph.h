@@ -39,6 +39,7 @@ struct Instruction {
   std::vector<View> outputs = {};
   bool checks_data = false;  ///< It may find an error in its data, so it runs even if nobody reads its results.
   bool takes_turns = false;  ///< It must not run beside another of which this is true.
+  bool moves = false;        ///< Its addresses follow from a scalar, so it cannot be captured.
   int step = 0;              ///< Of the record. It is kept only for an instruction that no pass has changed.
 
   // For a pointwise program or a reduction; see ProgramCall.
@@ -73,7 +74,9 @@ struct Instruction {
   bool may_throw() const { return checks_data && device.kind() == Device::Kind::cpu; }
 
   /// Whether it is launched as part of a captured run.
-  bool is_replayed() const { return kind != Kind::transfer && !may_throw() && backend_of(device).prefers_replay(); }
+  bool is_replayed() const {
+    return kind != Kind::transfer && !may_throw() && !moves && backend_of(device).prefers_replay();
+  }
 
   bool is_removed() const { return outputs.empty(); }
 

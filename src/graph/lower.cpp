@@ -13,26 +13,30 @@ using Operands = std::span<const View>;
 /// Appends an instruction for each call. Scratch memory becomes temporary buffers.
 class Lowering final : public Backend {
  public:
-  explicit Lowering(Graph& graph)
+  Lowering(Graph& graph, const Record& record)
       : graph_(graph),
+        record_(record),
         allocator_({"plan",
                     [this](std::size_t) {
                       return graph_.add_buffer(BufferInfo::Role::temporary, step_->device, DType::u8, {}).data;
                     },
                     [](void*) {}}) {}
 
+  // An operand whose offset is a scalar is copied to a temporary, and back, so that no pass has to allow for it.
   void lower(const Record::Step& step) {
     step_ = &step;
     ++step_count_;
-    const Operands operands = step.operands;
-    if (step.op->name == "transfer") {
-      add(Kind::transfer, {operands[0]}, {operands[1]}).source_device = step.attributes.as<Transfer>().from;
-      return;
+    std::vector<View> operands = step.operands;
+    for (std::size_t index = 0; index < operands.size(); ++index) {
+      if (step.offset_slots[index] < 0) continue;
+      operands[index].data =
+          graph_.add_buffer(BufferInfo::Role::temporary, graph_.info(operands[index]).device, DType::u8, {}).data;
+      copy_moving(index, operands[index], false);
     }
-    step.op->kernel({*step.op, *this, step.attributes, operands, operands.first(step.input_count),
-                     operands.subspan(step.input_count)});
-    // The next op gets buffers of its own; sharing memory is the memory plan's business.
-    allocator_.empty_cache();
+    call_kernel(operands);
+    for (std::size_t index = step.input_count; index < operands.size(); ++index) {
+      if (step.offset_slots[index] >= 0) copy_moving(index, operands[index], true);
+    }
   }
 
   Allocator& allocator() override { return allocator_; }
@@ -183,6 +187,37 @@ class Lowering final : public Backend {
   std::function<void()> capture(std::vector<ReplayTask> /*tasks*/) override { unreachable(); }
 
  private:
+  void call_kernel(Operands operands) {
+    const Record::Step& step = *step_;
+    if (step.op->name == "transfer") {
+      add(Kind::transfer, {operands[0]}, {operands[1]}).source_device = step.attributes.as<Transfer>().from;
+      return;
+    }
+    step.op->kernel({*step.op, *this, step.attributes, operands, operands.first(step.input_count),
+                     operands.subspan(step.input_count)});
+    // The next op gets buffers of its own; sharing memory is the memory plan's business.
+    allocator_.empty_cache();
+  }
+
+  /// Copies between an operand of the step and a temporary with its strides. It counts as a use of all the buffer.
+  void copy_moving(std::size_t operand, const View& temporary, bool back) {
+    const int buffer = buffer_of(step_->operands[operand]);
+    const int slot = step_->offset_slots[operand];
+    const View whole =
+        View::dense(virtual_address(buffer), DType::u8, {static_cast<int64_t>(record_.entries()[buffer].bytes)});
+    const View offset{.dtype = DType::i64, .literal = record_.literals()[slot], .literal_slot = slot};
+    const View part = without_repeats(temporary);
+    Instruction& instruction = add_other(
+        {whole, offset, back ? part : View()}, {back ? whole : part}, [back](Backend& backend, Operands views) {
+          const View& copy = views[back ? 2 : 3];
+          const View own{views[0].data + views[1].literal->as<int64_t>(), copy.dtype, copy.shape, copy.strides};
+          back ? backend.copy(copy, own) : backend.copy(own, copy);
+        });
+    instruction.name = back ? "store slice" : "load slice";
+    instruction.device = graph_.info(whole).device;
+    instruction.moves = true;
+  }
+
   static CrossEntropy rebound(const CrossEntropy& problem, Operands views) {
     return {views[0], views[1], views[2], problem.ignore_index, problem.smoothing};
   }
@@ -221,6 +256,7 @@ class Lowering final : public Backend {
   }
 
   Graph& graph_;
+  const Record& record_;
   Allocator allocator_;
   const Record::Step* step_ = nullptr;
   int step_count_ = 0;
@@ -236,7 +272,7 @@ Graph lower(const Record& record) {
     graph.buffers.push_back({is_held ? held : temporary, entry.device});
     if (entry.outside) graph.buffers.back() = {outside, entry.device, entry.outside->is_steady()};
   }
-  Lowering lowering(graph);
+  Lowering lowering(graph, record);
   record.for_each_step([&](const Record::Step& step) { lowering.lower(step); });
   return graph;
 }

@@ -11,9 +11,7 @@ constexpr std::size_t kMostRemembered = 1 << 14;
 constexpr int kPatience = 32;
 constexpr int kMostCallsSkipped = 30;
 
-std::string_view bytes_of(const std::vector<std::int64_t>& key) {
-  return {reinterpret_cast<const char*>(key.data()), key.size() * sizeof(std::int64_t)};
-}
+using graph::bytes_of;
 
 }  // namespace
 
@@ -66,12 +64,18 @@ CompileStats PlanLibrary::stats() const {
   return stats_;
 }
 
-// Leaves the plan, if there is to be one, at the front.
-bool PlanLibrary::find_or_build(const graph::Record& record, bool must_plan) {
+bool PlanLibrary::find(const graph::Record& record) {
   if (!entries_.empty() && entries_.front().key == record.key()) return true;
-  if (const auto found = index_.find(bytes_of(record.key())); found != index_.end()) {
-    entries_.splice(entries_.begin(), entries_, found->second);
-    return true;
+  const auto found = index_.find(bytes_of(record.key()));
+  if (found != index_.end()) entries_.splice(entries_.begin(), entries_, found->second);
+  return found != index_.end();
+}
+
+bool PlanLibrary::find_or_build(graph::Record& record, bool must_plan) {
+  if (find(record)) return true;
+  if (moving_offsets_.generalize(record)) {
+    if (find(record)) return true;
+    must_plan = true;  // One like it has been seen.
   }
   if (seen_once_.size() == kMostRemembered) seen_once_.clear();
   const std::size_t hash = std::hash<std::string_view>()(bytes_of(record.key()));

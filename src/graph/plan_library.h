@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "src/graph/moving_offsets.h"
 #include "src/graph/plan.h"
 
 namespace spool {
@@ -34,7 +35,9 @@ class PlanLibrary {
   };
 
   void run_locked(graph::Record& record, std::unique_lock<std::mutex>& lock, int& failed_step);
-  bool find_or_build(const graph::Record& record, bool must_plan);
+  // These two leave the plan, if there is one, at the front.
+  bool find(const graph::Record& record);
+  bool find_or_build(graph::Record& record, bool must_plan);
   std::unique_ptr<graph::Plan> build(const graph::Record& record, bool folds_constants);
   void evict();
   bool places_ops() const { return has_placed_ops_ || has_placement(); }
@@ -44,6 +47,7 @@ class PlanLibrary {
   std::list<Entry> entries_;  ///< The most recently used first.
   std::unordered_map<std::string_view, std::list<Entry>::iterator> index_;
   std::unordered_set<std::size_t> seen_once_;  ///< Hashes of keys.
+  graph::MovingOffsets moving_offsets_;
   CompileStats stats_;
   bool has_placed_ops_ = false;
   int misses_in_a_row_ = 0;

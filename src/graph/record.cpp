@@ -8,7 +8,8 @@ namespace spool::graph {
 namespace {
 
 // A step's words in the key are a StepHeader, its attributes, and for each operand an OperandHeader. A tensor's header
-// is followed by its offset, its shape and its strides. The headers have no padding, so equal steps give equal words.
+// is followed by its offset, its shape and its strides; a moving tensor has the slot of its offset instead. The headers
+// have no padding, so equal steps give equal words.
 
 struct StepHeader {
   enum Flags : std::uint8_t { kPlaced = 1, kChecked = 2 };
@@ -26,7 +27,7 @@ struct StepHeader {
 };
 
 struct OperandHeader {
-  enum class Kind : std::uint8_t { absent, literal, tensor };
+  enum class Kind : std::uint8_t { absent, literal, tensor, moving_tensor };
 
   Kind kind = Kind::absent;
   DType dtype = DType::f32;
@@ -92,6 +93,7 @@ void Record::append_operand(const Tensor& tensor, bool is_output) {
   entries_[index].last_step = step_count_;
   entries_[index].is_written |= is_output;
   append_header({Kind::tensor, impl.dtype, static_cast<std::int16_t>(impl.shape.size()), index});
+  sites_.push_back({static_cast<int>(key_.size()), index});
   key_.push_back(impl.offset * size_of(impl.dtype) - entries_[index].origin);
   for (const int64_t size : impl.shape) key_.push_back(size);
   for (const int64_t stride : impl.strides) key_.push_back(stride);
@@ -143,6 +145,21 @@ void Record::seal() {
   key_.push_back(static_cast<int>(tf32_mode()) << 1 | (is_deterministic() ? 1 : 0));
 }
 
+void Record::make_offsets_scalars(std::span<const int> moving) {
+  std::vector<bool> is_affected(entries_.size());
+  for (const int site : moving) is_affected[sites_[site].buffer] = true;
+  for (const auto& [word, buffer] : sites_) key_[word] += is_affected[buffer] ? entries_[buffer].origin : 0;
+  for (const int site : moving) {
+    const auto [word, buffer] = sites_[site];
+    auto header = std::bit_cast<OperandHeader>(key_[word - 1]);
+    header.kind = OperandHeader::Kind::moving_tensor;
+    key_[word - 1] = std::bit_cast<int64_t>(header);
+    literals_.emplace_back(std::exchange(key_[word], std::ssize(literals_)));
+    entries_[buffer].origin = 0;
+    key_.push_back(static_cast<int64_t>(entries_[buffer].bytes));
+  }
+}
+
 void Record::clear() {
   // Never the address of a record.
   static constexpr char kAbandoned = 0;
@@ -151,6 +168,7 @@ void Record::clear() {
     if (storage && storage->awaited_from == this) storage->awaited_from = &kAbandoned;
   }
   key_.clear();
+  sites_.clear();
   step_count_ = 0;
   entries_.clear();
   outside_indices_.clear();
@@ -186,14 +204,18 @@ void Record::for_each_step(const std::function<void(Step&)>& visit) const {
     step.attributes = Attributes::from_words(take(header.attribute_words));
     step.input_count = header.input_count;
     step.operands.assign(header.input_count + header.output_count, View());
-    for (View& view : step.operands) {
+    step.offset_slots.assign(step.operands.size(), -1);
+    for (int* slot = step.offset_slots.data(); View& view : step.operands) {
       const auto operand = std::bit_cast<OperandHeader>(*word++);
+      int& offset_slot = *slot++;
       view.dtype = operand.dtype;
       if (operand.kind == OperandHeader::Kind::literal) {
         view.literal = literals_[operand.index];
         view.literal_slot = operand.index;
-      } else if (operand.kind == OperandHeader::Kind::tensor) {
-        view.data = virtual_address(operand.index, *word++);
+      } else if (operand.kind != OperandHeader::Kind::absent) {
+        const int64_t offset = *word++;
+        if (operand.kind == OperandHeader::Kind::moving_tensor) offset_slot = static_cast<int>(offset);
+        view.data = virtual_address(operand.index, offset_slot >= 0 ? literals_[offset_slot].as<int64_t>() : offset);
         view.shape = Shape(take(operand.rank));
         view.strides = Strides(take(operand.rank));
       }

@@ -25,6 +25,10 @@ inline std::byte* virtual_address(int buffer, int64_t offset = 0) {
 inline int buffer_of(const View& view) { return static_cast<int>(std::bit_cast<int64_t>(view.data) >> kOffsetBits); }
 inline int64_t offset_of(const View& view) { return view.data - virtual_address(buffer_of(view)); }
 
+inline std::string_view bytes_of(const std::vector<int64_t>& key) {
+  return {reinterpret_cast<const char*>(key.data()), key.size() * sizeof(int64_t)};
+}
+
 /// The ops of a stretch of a compiled function. What a plan depends on goes into the key; what may change from call to
 /// call, which is the storages and the scalars, is kept beside it. Views leave no trace but their strides.
 class Record {
@@ -39,6 +43,12 @@ class Record {
     bool is_written = false;
   };
 
+  /// Where in the key the offset of a tensor operand is.
+  struct Site {
+    int word;
+    int buffer;
+  };
+
   /// One op, with virtual addresses. Each literal has its slot.
   struct Step {
     const Op* op = nullptr;
@@ -46,6 +56,7 @@ class Record {
     Device device;
     Attributes attributes;
     std::vector<View> operands;
+    std::vector<int> offset_slots;  ///< For each operand, the slot of its offset if that is a scalar, or -1.
     std::size_t input_count = 0;
     bool is_checked = false;  ///< Its indices are known to be in range.
   };
@@ -69,6 +80,11 @@ class Record {
 
   // After `seal`.
 
+  const std::vector<Site>& sites() const { return sites_; }
+
+  /// Takes the offsets of some sites out of the key. The other offsets in their buffers then count from the start.
+  void make_offsets_scalars(std::span<const int> moving);
+
   /// The storage if it is from outside or is a result that is held, else null.
   Storage* lasting(int buffer) const { return lasting_[buffer].get(); }
 
@@ -86,6 +102,7 @@ class Record {
   int literal_slot(const Number& number);
 
   std::vector<int64_t> key_;
+  std::vector<Site> sites_;
   int step_count_ = 0;
   std::vector<Entry> entries_;
   std::pmr::unsynchronized_pool_resource pool_;
