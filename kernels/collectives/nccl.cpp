@@ -13,7 +13,7 @@ void check_nccl(ncclResult_t status) {
 }
 
 ncclDataType_t type_for(DType dtype) {
-  if (dtype == DType::i16) fail("NCCL", "it cannot reduce i16; convert to i32 first");
+  if (dtype == DType::i16) fail("NCCL", "it cannot reduce i16");
   constexpr std::array kTypes{ncclUint8, ncclUint8,   ncclInt8,     ncclInt8,    ncclInt32,
                               ncclInt64, ncclFloat16, ncclBfloat16, ncclFloat32, ncclFloat64};
   return kTypes.at(static_cast<int>(dtype));

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <limits>
 
 #include "spool/distributed.h"
 #include "spool/ops/elementwise.h"
@@ -14,12 +15,13 @@ namespace {
 /// Row-major, since ranks may lay the same tensor out differently.
 Tensor own_copy(const Tensor& x) { return copy_in_order(detach(x), all_axes(x.dim())); }
 
-/// Calls `send` with the memory of `x`, once all ranks have come to the same action on such a tensor.
+/// Calls `send` with the memory of `x`, once all ranks have come to the same action on such a tensor. `given` is
+/// the dtype that the user's tensor has, if that is another.
 template <class Send>
-void collectively(const std::string& action, const Tensor& x, Send send) {
+void collectively(const std::string& action, const Tensor& x, Send send, std::optional<DType> given = std::nullopt) {
   if (job() == nullptr) return;
   const View memory = memory_of(x);
-  agree_on(fmt::format("{} of {} {} on a {}", action, x.dtype(), x.shape(),
+  agree_on(fmt::format("{} of {} {} on a {}", action, given.value_or(x.dtype()), x.shape(),
                        x.device().kind() == Device::Kind::cpu ? "CPU" : "GPU"));
   send(collectives_for(x.device()), memory);
 }
@@ -39,10 +41,18 @@ Tensor all_reduce(const Tensor& x, ReduceOp op) {
   constexpr std::array kNames{"sum", "mean", "max", "min"};
   constexpr std::array kReducers{Reducer::sum, Reducer::sum, Reducer::max, Reducer::min};
   const Reducer reducer = kReducers.at(static_cast<int>(op));
-  const Tensor result = own_copy(reducer == Reducer::sum && !is_floating(x.dtype()) ? x.to(DType::i64) : x);
-  collectively(fmt::format("all_reduce ({})", kNames.at(static_cast<int>(op))), result,
-               [&](Collectives& ranks, const View& memory) { ranks.all_reduce(memory, reducer); });
-  return op == ReduceOp::mean ? result / size() : result;
+  // Partial sums must neither overflow nor be rounded to 16 bits.
+  const DType dtype = x.dtype();
+  Tensor result = own_copy(x.to(op == ReduceOp::mean && is_floating(dtype) ? DType::f64 : arithmetic_type(dtype)));
+  collectively(
+      fmt::format("all_reduce ({})", kNames.at(static_cast<int>(op))), result,
+      [&](Collectives& ranks, const View& memory) { ranks.all_reduce(memory, reducer); }, dtype);
+  if (op == ReduceOp::mean) result = result / size();
+  if (!is_floating(dtype)) return reducer == Reducer::sum ? result : result.to(dtype);
+  // NCCL's maximum and minimum drop NaN.
+  if (reducer != Reducer::sum && x.device().kind() == Device::Kind::cuda)
+    result = where(all_reduce(isnan(x), ReduceOp::max), std::numeric_limits<double>::quiet_NaN(), result);
+  return result.to(dtype);
 }
 
 Tensor all_gather(const Tensor& x) {

@@ -27,6 +27,21 @@ TEST(Collectives, GiveEveryRankTheResult) {
   EXPECT_ERROR(all::on_first_rank([] { throw Error("the disk is full"); }), "the disk is full");
 }
 
+TEST(Collectives, KeepTheRangeOfTheirResultAndNaN) {
+  const auto own = [](double value, DType dtype) { return full({2}, value, {dtype, all::device()}); };
+  for (const auto& [dtype, large] :
+       {std::pair{DType::f16, 40000.0}, {DType::bf16, 0x1.8p127}, {DType::f32, 0x1.8p127}}) {
+    const Tensor mean = all::all_reduce(own(large, dtype), all::ReduceOp::mean);
+    EXPECT_EQ(mean.dtype(), dtype);
+    EXPECT_TRUE(holds(mean, {large, large}, 0));
+    for (const all::ReduceOp op : {all::ReduceOp::max, all::ReduceOp::min})
+      EXPECT_TRUE(holds(all::all_reduce(own(all::rank() == 0 ? NAN : 1, dtype), op), {NAN, NAN}));
+  }
+  const Tensor largest = all::all_reduce(own(all::rank() - 300, DType::i16), all::ReduceOp::min);
+  EXPECT_EQ(largest.dtype(), DType::i16);
+  EXPECT_TRUE(holds(largest, {-300, -300}));
+}
+
 TEST(Collectives, ThatDifferAreAnError) {
   if (all::size() == 1) GTEST_SKIP();
   EXPECT_ERROR(all::all_reduce(zeros({all::rank() + 1})), "rank 0 is at all_reduce (sum) of f32 [1]", "rank 1", "[2]");
