@@ -5,6 +5,8 @@
 #include <array>
 #include <climits>
 #include <deque>
+#include <future>
+#include <thread>
 #include <vector>
 
 #include "kernels/common/convert.h"
@@ -82,15 +84,38 @@ std::vector<Piece> pieces_of(const View& values) {
   return pieces;
 }
 
+/// Starts MPI, and later ends it. The standard wants both on one thread, and the program's may be any two.
+class Session {
+ public:
+  /// The status of MPI_Init_thread, once it has returned.
+  int status() { return status_.get(); }
+
+  void end() {
+    may_end_.set_value();
+    thread_.join();
+  }
+
+ private:
+  std::promise<int> started_;
+  std::future<int> status_ = started_.get_future();
+  std::promise<void> may_end_;
+  std::future<void> end_ = may_end_.get_future();
+  std::thread thread_{[this] {
+    int provided = 0;
+    started_.set_value(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
+    end_.wait();
+    MPI_Finalize();
+  }};
+};
+
 class MpiJob final : public Job {
  public:
   MpiJob() {
     int was_started = 0;
     check(MPI_Initialized(&was_started));
-    owns_mpi_ = was_started == 0;
-    int provided = 0;
-    if (owns_mpi_) check(MPI_Init_thread(nullptr, nullptr, MPI_THREAD_SERIALIZED, &provided));
-    if (owns_mpi_ && provided < MPI_THREAD_SERIALIZED) fail("MPI", "this build of it cannot be called from threads");
+    if (was_started == 0) check((session_ = new Session())->status());
+    check(MPI_Query_thread(&thread_level_));
+    require_allowed_thread();
     for (MPI_Comm* own : {&blocking_, &background_}) {
       check(MPI_Comm_dup(MPI_COMM_WORLD, own));
       check(MPI_Comm_set_errhandler(*own, MPI_ERRORS_RETURN));
@@ -110,7 +135,9 @@ class MpiJob final : public Job {
       check(MPI_Bcast(data, count, type_for(dtype), root, blocking_));
   }
 
+  // Every action starts with one of these, in which the ranks agree on it.
   void all_gather(const View& own, const View& all) override {
+    require_allowed_thread();
     if (own.shape.numel() > INT_MAX) fail("all_gather", "a rank's tensor may have at most {} elements", INT_MAX);
     const auto count = static_cast<int>(own.shape.numel());
     check(MPI_Allgather(own.data, count, type_for(own.dtype), all.data, count, type_for(own.dtype), blocking_));
@@ -146,12 +173,19 @@ class MpiJob final : public Job {
   }
 
   void leave() override {
-    if (owns_mpi_) MPI_Finalize();
+    if (session_ != nullptr) session_->end();
   }
 
   void abort(int status) override { MPI_Abort(MPI_COMM_WORLD, status); }
 
  private:
+  void require_allowed_thread() const {
+    int is_main = 1;
+    if (thread_level_ < MPI_THREAD_SERIALIZED) check(MPI_Is_thread_main(&is_main));
+    if (is_main == 0)
+      fail("MPI", "it was started without MPI_THREAD_SERIALIZED, so only the thread that started it may call it");
+  }
+
   void meet_neighbours() {
     MPI_Comm machine = MPI_COMM_NULL;
     int neighbours = 0;
@@ -170,7 +204,8 @@ class MpiJob final : public Job {
     ranks_on_own_cores = std::max<int>(std::ranges::count_if(all, overlaps), 1);
   }
 
-  bool owns_mpi_ = false;
+  Session* session_ = nullptr;  ///< Null if the program started MPI itself. Like the job, it is never destroyed.
+  int thread_level_ = MPI_THREAD_SINGLE;
   // Ranks start their sums at different points among their other calls, so those have a communicator of their own.
   MPI_Comm blocking_ = MPI_COMM_NULL;
   MPI_Comm background_ = MPI_COMM_NULL;

@@ -16,9 +16,28 @@ namespace {
 
 bool is_out_of_step = false;
 
+bool is_set(const char* name) { return std::getenv(name) != nullptr; }
+
+int number_in(const char* name) {
+  return is_set(name) ? std::atoi(std::getenv(name)) : 0;
+}  // NOLINT(bugprone-unchecked-*)
+
+/// The variable by which the innermost launcher says how many processes it started, if there is one.
+const char* size_variable() {
+  for (const char* name : {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE"}) {
+    if (is_set(name)) return name;
+  }
+  if (is_set("WORLD_SIZE") && is_set("RANK")) return "WORLD_SIZE";
+  if (is_set("SLURM_STEP_NUM_TASKS")) return "SLURM_STEP_NUM_TASKS";
+  // A batch script has the job's count too, but is a single process.
+  return is_set("SLURM_STEP_ID") || number_in("SLURM_PROCID") > 0 ? "SLURM_NTASKS" : nullptr;
+}
+
+int launched_size() { return size_variable() != nullptr ? number_in(size_variable()) : 0; }
+
 bool was_launched() {
-  const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
-  return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"}, is_set);
+  return launched_size() > 1 ||
+         std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"}, is_set);
 }
 
 // MPI's own end would wait for ever for ranks that are within a collective.
@@ -38,8 +57,13 @@ void leave(int status, void* /*unused*/) {
 Job* join() {
   // Open MPI's own plugins look its symbols up globally.
   Job* joined = plugin_function<JobFactory>("libspool_mpi.so", "MPI", kJobFactory, RTLD_GLOBAL)();
-  if (std::getenv("OMP_NUM_THREADS") == nullptr)
-    set_num_threads(std::max(get_num_threads() / joined->ranks_on_own_cores, 1));
+  if (joined->size == 1 && launched_size() > 1) {
+    fail("distributed",
+         "{} says that {} processes were started, but MPI finds only this one, so each would train alone. Start them "
+         "with the mpirun of the MPI that Spool was built with, or with srun --mpi=pmix",
+         size_variable(), launched_size());
+  }
+  if (!is_set("OMP_NUM_THREADS")) set_num_threads(std::max(get_num_threads() / joined->ranks_on_own_cores, 1));
   on_exit(leave, nullptr);
   return joined;
 }
