@@ -10,9 +10,24 @@
 #include "src/core/error.h"
 #include "src/core/tensor_impl.h"
 
+#ifndef DLPACK_MAJOR_VERSION
+/// The layout that DLPack 1 gives it, for older headers.
+struct DLManagedTensorVersioned {
+  struct {
+    std::uint32_t major, minor;
+  } version;
+  void* manager_ctx;
+  void (*deleter)(DLManagedTensorVersioned*);
+  std::uint64_t flags;
+  DLTensor dl_tensor;
+};
+#endif
+
 namespace spool {
 namespace {
 
+constexpr std::uint32_t kDlpackVersion = 1;
+constexpr std::uint64_t kReadOnlyFlag = 1;
 constexpr std::uint8_t kBoolCode = 6;  // kDLBool, which older headers lack.
 
 DLDataType dlpack_type(DType dtype) {
@@ -40,10 +55,46 @@ struct Borrowing {
   std::shared_ptr<void> owner;
 };
 
-struct Loan {
-  DLManagedTensor managed;
-  Tensor tensor;
-};
+template <class Managed>
+std::shared_ptr<Managed> take_over(Managed* tensor) {
+  if (tensor == nullptr) fail("from_dlpack", "the tensor is null");
+  return {tensor, [](Managed* each) {
+            if (each->deleter != nullptr) each->deleter(each);
+          }};
+}
+
+Tensor borrow(const DLTensor& source, std::shared_ptr<void> owner) {
+  const DLDeviceType kind = source.device.device_type;
+  if (kind != kDLCPU && kind != kDLCUDAHost && kind != kDLCUDA)
+    fail("from_dlpack", "the device type {} is neither the CPU nor CUDA", static_cast<int>(kind));
+  const auto rank = static_cast<std::size_t>(source.ndim);
+  return from_blob(static_cast<std::byte*>(source.data) + source.byte_offset, Shape(std::span(source.shape, rank)),
+                   {dtype_from(source.dtype), kind == kDLCUDA ? Device::cuda(source.device.device_id) : Device::cpu(),
+                    Strides(std::span(source.strides, source.strides == nullptr ? 0 : rank)), std::move(owner)});
+}
+
+template <class Managed>
+Managed* lend(const Tensor& tensor) {
+  struct Loan {
+    Managed managed;
+    Tensor tensor;
+  };
+  const View view = settled_view(tensor);
+  auto* loan = new Loan{{}, detach(tensor)};
+  TensorImpl& impl = loan->tensor.impl();
+  impl.storage->is_shared_outside = true;
+  const bool on_cuda = impl.device.kind() == Device::Kind::cuda;
+  loan->managed.dl_tensor = {view.data,
+                             {on_cuda ? kDLCUDA : kDLCPU, on_cuda ? impl.device.index() : 0},
+                             impl.shape.size(),
+                             dlpack_type(impl.dtype),
+                             impl.shape.begin(),
+                             impl.strides.begin(),
+                             0};
+  loan->managed.manager_ctx = loan;
+  loan->managed.deleter = [](Managed* self) { delete static_cast<Loan*>(self->manager_ctx); };
+  return &loan->managed;
+}
 
 }  // namespace
 
@@ -57,6 +108,9 @@ Tensor from_blob(void* data, const Shape& shape, const BlobOptions& options) {
   if (!options.strides.empty()) impl.strides = options.strides;
   int64_t bytes = size_of(options.dtype);
   for (int axis = 0; axis < std::max(shape.size(), impl.strides.size()); ++axis) {
+    // No step is ever taken along an axis of one element, so libraries give it any stride.
+    if (impl.strides.size() == shape.size() && shape[axis] == 1)
+      impl.strides[axis] = std::max<int64_t>(impl.strides[axis], 0);
     int64_t reach = 0;
     if (impl.strides.size() != shape.size() || impl.strides[axis] < 0 ||
         __builtin_mul_overflow(impl.strides[axis], (shape[axis] - 1) * size_of(options.dtype), &reach) ||
@@ -73,37 +127,25 @@ Tensor from_blob(void* data, const Shape& shape, const BlobOptions& options) {
 }
 
 Tensor from_dlpack(DLManagedTensor* tensor) {
-  if (tensor == nullptr) fail("from_dlpack", "the tensor is null");
-  const std::shared_ptr<DLManagedTensor> owner(tensor, [](DLManagedTensor* each) {
-    if (each->deleter != nullptr) each->deleter(each);
-  });
-  const DLTensor& source = tensor->dl_tensor;
-  const DLDeviceType kind = source.device.device_type;
-  if (kind != kDLCPU && kind != kDLCUDAHost && kind != kDLCUDA)
-    fail("from_dlpack", "the device type {} is neither the CPU nor CUDA", static_cast<int>(kind));
-  const auto rank = static_cast<std::size_t>(source.ndim);
-  return from_blob(static_cast<std::byte*>(source.data) + source.byte_offset, Shape(std::span(source.shape, rank)),
-                   {dtype_from(source.dtype), kind == kDLCUDA ? Device::cuda(source.device.device_id) : Device::cpu(),
-                    Strides(std::span(source.strides, source.strides == nullptr ? 0 : rank)), owner});
+  const auto owner = take_over(tensor);
+  return borrow(owner->dl_tensor, owner);
 }
 
-DLManagedTensor* to_dlpack(const Tensor& tensor) {
-  const View view = settled_view(tensor);
-  auto* loan = new Loan;
-  loan->tensor = detach(tensor);
-  TensorImpl& impl = loan->tensor.impl();
-  impl.storage->is_shared_outside = true;
-  const bool on_cuda = impl.device.kind() == Device::Kind::cuda;
-  loan->managed = {{view.data,
-                    {on_cuda ? kDLCUDA : kDLCPU, on_cuda ? impl.device.index() : 0},
-                    impl.shape.size(),
-                    dlpack_type(impl.dtype),
-                    impl.shape.begin(),
-                    impl.strides.begin(),
-                    0},
-                   loan,
-                   [](DLManagedTensor* self) { delete static_cast<Loan*>(self->manager_ctx); }};
-  return &loan->managed;
+Tensor from_dlpack(DLManagedTensorVersioned* tensor) {
+  const auto owner = take_over(tensor);
+  if (owner->version.major != kDlpackVersion)
+    fail("from_dlpack", "the tensor is of DLPack {}, and only version {} is known", owner->version.major,
+         kDlpackVersion);
+  const Tensor result = borrow(owner->dl_tensor, owner);
+  return (owner->flags & kReadOnlyFlag) != 0 ? result.clone() : result;
+}
+
+DLManagedTensor* to_dlpack(const Tensor& tensor) { return lend<DLManagedTensor>(tensor); }
+
+DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor) {
+  auto* managed = lend<DLManagedTensorVersioned>(tensor);
+  managed->version = {kDlpackVersion, 0};
+  return managed;
 }
 
 }  // namespace spool
