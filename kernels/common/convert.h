@@ -45,10 +45,20 @@ inline Float16 to_float16(float value) {
   asm("cvt.rn.f16.f32 %0, %1;" : "=h"(narrow.bits) : "f"(value));
   return narrow;
 }
+
+inline float to_float(double value) { return static_cast<float>(value); }
 #else
 // Forced inline, so that they take on the caller's instruction set.
 [[gnu::always_inline]] inline float widen(Float16 value) { return static_cast<float>(bits_as<_Float16>(value)); }
 [[gnu::always_inline]] inline Float16 to_float16(float value) { return bits_as<Float16>(static_cast<_Float16>(value)); }
+
+/// Keeps a subnormal result, which the processor's own conversion flushes to zero inside a kernel.
+[[gnu::always_inline]] inline float to_float(double value) {
+  const double size = __builtin_fabs(value);
+  // The last bit of this sum is worth the smallest float, so its low bits are those of the subnormal one.
+  const auto subnormal = static_cast<unsigned>(bits_as<unsigned long long>(size + 0x1p-97));
+  return bits_as<float>(bits_as<unsigned>(static_cast<float>(value)) | (size < 0x1p-126 ? subnormal : 0));
+}
 #endif
 
 /// Rounds to the nearest, ties to even.
@@ -73,7 +83,9 @@ inline To convert(From value) {
   } else if constexpr (kIsSame<To, Float16>) {
     return to_float16(static_cast<float>(value));
   } else if constexpr (kIsSame<To, BFloat16>) {
-    return {bfloat16_bits(static_cast<float>(value))};
+    return {bfloat16_bits(convert<float>(value))};
+  } else if constexpr (kIsSame<To, float> && kIsSame<From, double>) {
+    return to_float(value);
   } else if constexpr (sizeof(To) < 4) {
     // Through a wider integer, so that reals wrap around alike on every device.
     return static_cast<To>(static_cast<long long>(value));

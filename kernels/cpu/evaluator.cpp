@@ -4,6 +4,8 @@
 #include <bit>
 #include <memory>
 
+#include "kernels/common/convert.h"
+
 namespace spool::cpu {
 namespace {
 
@@ -149,7 +151,7 @@ void Evaluator::set_number(int step, Number number) {
   std::byte* data = slot_plane(step, {}).data;
   planes_[step] = {data, 0, 0};
   if (call_.arithmetic == DType::f32) {
-    *reinterpret_cast<float*>(data) = number.as<float>();
+    *reinterpret_cast<float*>(data) = convert<float>(number.as<double>());
   } else if (call_.arithmetic == DType::f64) {
     *reinterpret_cast<double*>(data) = number.as<double>();
   } else {
