@@ -68,6 +68,12 @@ Names where(Tracer& graph, const Entry& op) {
   return {is_boolean ? graph.node("Cast", {chosen}, {{"to", element_type(DType::boolean)}}) : chosen};
 }
 
+Names weighted(Tracer& graph, const Entry& op) {
+  const Names names = graph.as_result_type(op);
+  const std::string zero = graph.scalar(0, op.outputs[0].dtype());
+  return {graph.node("Where", {graph.node("Equal", {names[1], zero}), zero, graph.node("Mul", names)})};
+}
+
 Names atan2(Tracer& graph, const Entry& op) {
   const Names names = graph.as_result_type(op);
   const auto number = [&](double value) { return graph.scalar(value, op.outputs[0].dtype()); };
@@ -116,6 +122,7 @@ Rules elementwise_rules(int opset) {
       {"add", as("Add", "Or")},
       {"subtract", as("Sub")},
       {"multiply", as("Mul", "And")},
+      {"weighted", weighted},
       {"divide", as("Div")},
       {"add_", as("Add")},
       {"subtract_", as("Sub")},

@@ -31,6 +31,7 @@
   X(add, 2, any, a + b)                                           \
   X(subtract, 2, any, a - b)                                      \
   X(multiply, 2, any, (a) * (b))                                  \
+  X(weighted, 2, real, choose(b == zero, zero, (a) * (b))) \
   X(divide, 2, real, a / b)                                       \
   X(floor_divide, 2, any, floored_quotient(a, b))                 \
   X(remainder, 2, any, floored_remainder(a, b))                   \

@@ -111,7 +111,9 @@ inline Value square(Value x) { return ProgramBuilder::append(Formula::multiply, 
 inline Value operator+(Term a, Term b) { return ProgramBuilder::append(Formula::add, {a, b}); }
 inline Value operator-(Term a, Term b) { return ProgramBuilder::append(Formula::subtract, {a, b}); }
 inline Value operator*(Term a, Term b) { return ProgramBuilder::append(Formula::multiply, {a, b}); }
+inline Value weighted(Term value, Term weight) { return ProgramBuilder::append(Formula::weighted, {value, weight}); }
 inline Value operator/(Term a, Term b) { return ProgramBuilder::append(Formula::divide, {a, b}); }
+inline Value floor_divide(Term a, Term b) { return ProgramBuilder::append(Formula::floor_divide, {a, b}); }
 inline Value pow(Term a, Term b) { return ProgramBuilder::append(Formula::pow, {a, b}); }
 inline Value atan2(Term a, Term b) { return ProgramBuilder::append(Formula::atan2, {a, b}); }
 inline Value operator&(Term a, Term b) { return ProgramBuilder::append(Formula::bitwise_and, {a, b}); }

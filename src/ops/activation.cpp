@@ -8,8 +8,8 @@ namespace spool {
 namespace {
 
 constexpr FunctionOp kLeakyRelu{"leaky_relu", [](auto x, auto slope) { return where(x < 0, x * slope, x); },
-                                [](auto x, auto slope) { return where(0 < x, 1, slope); },
-                                [](auto x, auto /*slope*/) { return minimum(x, 0); }};
+                                [](auto g, auto x, auto slope) { return where(0 < x, g, weighted(g, slope)); },
+                                [](auto g, auto x, auto /*slope*/) { return where(0 < x, 0, g * x); }};
 
 constexpr FunctionOp kElu{"elu", [](auto x, auto alpha) { return where(0 < x, x, alpha * expm1(x)); },
                           [](auto x, auto alpha) { return where(0 < x, 1, alpha * exp(minimum(x, 0))); }};
@@ -32,12 +32,12 @@ constexpr FunctionOp kSoftsign{"softsign", [](auto x) { return x / (1 + abs(x));
 // Unlike `clamp`, it passes no gradient on a bound.
 constexpr FunctionOp kHardtanh{"hardtanh", ElementwiseOp::Result::promoted,
                                [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
-                               [](auto x, auto low, auto high) { return where(low < x, x < high, false); }};
+                               [](auto g, auto x, auto low, auto high) { return where(low < x, where(x < high, g, 0), 0); }};
 
 constexpr auto kRamp = [](auto x) { return minimum(relu(x + 3), 6) / 6; };
-constexpr FunctionOp kHardsigmoid{"hardsigmoid", kRamp, [](auto x) { return where(abs(x) < 3, 1.0 / 6, 0 * x); }};
+constexpr FunctionOp kHardsigmoid{"hardsigmoid", kRamp, [](auto g, auto x) { return where(abs(x) < 3, g / 6, 0); }};
 constexpr FunctionOp kHardswish{"hardswish", [](auto x) { return x * kRamp(x); },
-                                [](auto x) { return where(x <= -3, 0, where(x < 3, x / 3 + 0.5, 1)); }};
+                                [](auto g, auto x) { return where(x <= -3, 0, where(3 <= x, g, g * (x / 3 + 0.5))); }};
 
 constexpr auto kNormalShare = [](auto x) { return 0.5 * (erf(x * (1 / std::numbers::sqrt2)) + 1); };
 constexpr double kNormalPeak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;

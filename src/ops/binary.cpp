@@ -38,6 +38,15 @@ constexpr ElementwiseOp kMultiply({
                   [](const Tensor& grad, const Saved& saved) { return grad * saved.input(0); }},
 });
 
+constexpr ElementwiseOp kWeighted({
+    .name = "weighted",
+    .formula = Formula::weighted,
+    .result = floating,
+    .saves = kSavesOtherFactor,
+    .gradients = {[](const Tensor& grad, const Saved& saved) { return weighted(grad, saved.input(1)); },
+                  [](const Tensor& grad, const Saved& saved) { return grad * saved.input(0); }},
+});
+
 constexpr ElementwiseOp kDivide({
     .name = "divide",
     .formula = Formula::divide,
@@ -87,7 +96,10 @@ constexpr ElementwiseOp kRemainder({
     .formula = Formula::remainder,
     .saves = kSavesInputs,
     .gradients = {unchanged, [](const Tensor& grad,
-                                const Saved& saved) { return -grad * floor_divide(saved.input(0), saved.input(1)); }},
+                                const Saved& saved) { 
+                    const auto rule = [](auto g, auto a, auto b) { return weighted(-g, floor_divide(a, b)); };
+                    return fuse(rule, grad, saved.input(0), saved.input(1));
+                  }},
 });
 
 constexpr FunctionOp kAtan2{"atan2", [](auto y, auto x) { return atan2(y, x); },
@@ -102,18 +114,19 @@ constexpr FunctionOp kLogAddExp{
 
 constexpr FunctionOp kXLogY{"xlogy", [](auto x, auto y) { return where(x == 0, where(y == y, 0, y), x * log(y)); },
                             [](auto x, auto y) { return log(where(x == 0, where(0 < y, y, 1), y)); },
-                            [](auto x, auto y) { return x / y; }};
+                            [](auto g, auto x, auto y) { return weighted(g / y, x); }};
 
-constexpr FunctionOp kClamp{"clamp",
-                            promoted,
-                            [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
-                            [](auto x, auto low, auto high) { return where(x < low, false, x <= high); },
-                            [](auto x, auto low, auto high) { return where(x < low, low < high, false); },
-                            [](auto x, auto low, auto high) { return high < maximum(x, low); }};
+constexpr FunctionOp kClamp{
+    "clamp", promoted, [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
+    [](auto g, auto x, auto low, auto high) { return where(low <= x, where(x <= high, g, 0), 0); },
+    [](auto g, auto x, auto low, auto high) { return where(x < low, where(low < high, g, 0), 0); },
+    [](auto g, auto x, auto low, auto high) { return where(high < maximum(x, low), g, 0); }};
 constexpr FunctionOp kClampMin{"clamp_min", promoted, [](auto x, auto low) { return maximum(x, low); },
-                               [](auto x, auto low) { return low <= x; }, [](auto x, auto low) { return x < low; }};
+                               [](auto g, auto x, auto low) { return where(low <= x, g, 0); },
+                               [](auto g, auto x, auto low) { return where(x < low, g, 0); }};
 constexpr FunctionOp kClampMax{"clamp_max", promoted, [](auto x, auto high) { return minimum(x, high); },
-                               [](auto x, auto high) { return x <= high; }, [](auto x, auto high) { return high < x; }};
+                               [](auto g, auto x, auto high) { return where(x <= high, g, 0); },
+                               [](auto g, auto x, auto high) { return where(high < x, g, 0); }};
 
 Tensor binary(const Op& op, const Operand& a, const Operand& b) { return apply(op, {a.tensor(), b.tensor()}); }
 
@@ -123,6 +136,7 @@ Tensor operator+(const Operand& a, const Operand& b) { return binary(kAdd, a, b)
 Tensor operator-(const Operand& a, const Operand& b) { return binary(kSubtract, a, b); }
 Tensor operator*(const Operand& a, const Operand& b) { return binary(kMultiply, a, b); }
 Tensor operator/(const Operand& a, const Operand& b) { return binary(kDivide, a, b); }
+Tensor weighted(const Operand& value, const Operand& weight) { return binary(kWeighted, value, weight); }
 Tensor maximum(const Operand& a, const Operand& b) { return binary(kMaximum, a, b); }
 Tensor minimum(const Operand& a, const Operand& b) { return binary(kMinimum, a, b); }
 Tensor floor_divide(const Operand& a, const Operand& b) { return binary(kFloorDivide, a, b); }

@@ -70,7 +70,7 @@ Tensor from_logarithms(const Tensor& logarithms, const Tensor& targets, const Te
   if (smoothing != 0) losses = losses * (1 - smoothing) - mean(terms, 1) * smoothing;
   losses = where(counted, losses, 0);
   if (reduction != Reduction::mean) return reduce_losses(losses, reduction);
-  return sum(losses) / sum(weight.defined() ? index_select(weight, 0, classes) * counted : counted);
+  return sum(losses) / sum(weight.defined() ? where(counted, index_select(weight, 0, classes), 0) : counted);
 }
 
 /// For logits [rows, classes] and class indices [rows].

@@ -1,5 +1,7 @@
 #include "src/ops/loss.h"
 
+#include <limits>
+
 #include "spool/ops/reduction.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
@@ -101,7 +103,8 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, const KlDivOptions& options) {
   return compare("kl_div", log_probabilities, target, options.reduction, [&](const Tensor& x, const Tensor& y) {
     // A class that the target rules out adds nothing, even if it is masked with -inf.
-    return options.log_target ? exp(y) * (y - x) : xlogy(y, y) - y * where(y == 0, 0, x);
+    if (options.log_target) return exp(y) * where(y == -std::numeric_limits<double>::infinity(), 0, y - x);
+    return xlogy(y, y) - y * where(y == 0, 0, x);
   });
 }
 

@@ -75,6 +75,9 @@ Tensor fuse(Function function, const Operands&... operands) {
 
 /// An ElementwiseOp from generic lambdas without captures: a function of up to three operands, and its derivative for
 /// each of the leading ones. Each runs as one kernel.
+///
+/// Where a function is flat, its gradient must be 0 even if the incoming one is infinite or NaN, which no product
+/// gives. Such a derivative takes the incoming gradient before the operands, and returns the outgoing one.
 template <class Function, class... Derivatives>
 class FunctionOp : public ElementwiseOp {
  public:
@@ -102,13 +105,21 @@ class FunctionOp : public ElementwiseOp {
   template <class Derivative>
   static Tensor chain(const Tensor& grad, const Saved& saved) {
     return [&]<int... kInput>(std::integer_sequence<int, kInput...>) {
-      return fuse([](auto g, auto... operands) { return g * Derivative()(operands...); }, grad, saved.input(kInput)...);
+      if constexpr (std::is_invocable_v<Derivative, Value, decltype(Value{nullptr, kInput})...>) {
+        return fuse(Derivative(), grad, saved.input(kInput)...);
+      } else {
+        const auto product = [](auto g, auto... operands) { return g * Derivative()(operands...); };
+        return fuse(product, grad, saved.input(kInput)...);
+      }
     }(std::make_integer_sequence<int, kArity>());
   }
 };
 
 template <class Function, class... Derivatives>
 FunctionOp(std::string_view, ElementwiseOp::Result, Function, Derivatives...) -> FunctionOp<Function, Derivatives...>;
+
+/// `value * weight`, but 0 where the weight is 0, even if the value is infinite or NaN.
+Tensor weighted(const Operand& value, const Operand& weight);
 
 /// `x`, after a kernel has checked that it is from 0 to 1, or NaN.
 Tensor checked_probability(const Tensor& x);

@@ -98,7 +98,9 @@ constexpr Op kExtreme{
     .gradient = [](const Saved& saved) -> Tensors {
       const Tensor is_extreme = saved.input() == with_reduced_axes(saved.output(), saved);
       const Tensor ties = sum(is_extreme, saved.attributes().as<ReducedAxes>().axes, {.keepdim = true});
-      return {is_extreme * (with_reduced_axes(saved.grad(), saved) / ties)};
+      // A NaN result equals no element, and makes the whole gradient NaN.
+      const Tensor others = where(ties == 0, with_reduced_axes(saved.output(), saved), 0);
+      return {where(is_extreme, with_reduced_axes(saved.grad(), saved) / ties, others)};
     },
 };
 

@@ -83,7 +83,7 @@ Tensor resample(const Tensor& x, int axis, std::span<const double> places, const
     const Tensor values = index_select(x, axis, sources[tap]);
     const Tensor share = shares[tap].reshape(along_axis(axis, x.dim(), count));
     result =
-        tap == 0 ? values * share : fuse([](auto sum, auto a, auto b) { return sum + a * b; }, result, values, share);
+        tap == 0 ? weighted(values, share) : fuse([](auto sum, auto a, auto b) { return sum + weighted(a, b); }, result, values, share);
   }
   return result;
 }
