@@ -42,6 +42,18 @@ T scalar_quotient(T a, T b) {
   }
 }
 
+/// An integer's power, which wraps around. That of a negative exponent is rounded towards zero.
+template <class T>
+T integer_power(T base, T exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  unsigned long long result = 1;
+  auto factor = static_cast<unsigned long long>(base);
+  for (auto bits = static_cast<unsigned long long>(exponent); bits != 0; bits >>= 1, factor *= factor) {
+    if ((bits & 1) != 0) result *= factor;
+  }
+  return static_cast<T>(result);
+}
+
 /// Whether `index` is from 0 to below `size`. If not, reports the fault.
 inline bool check_index(long long index, long long size, Fault fault) {
   if (index >= 0 && index < size) return true;

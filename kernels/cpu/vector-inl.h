@@ -173,7 +173,8 @@ struct Simd {
     return hn::LoadU(Tag(), lanes.data());
   }
 
-  static HWY_INLINE Vector pow(Vector a, Vector b) {
+  static HWY_INLINE Vector power(Vector a, Vector b) {
+    if constexpr (!kIsReal<T>) return each_lane(a, b, integer_power<T>);
 #if HWY_TARGET != HWY_SCALAR
     if constexpr (sizeof(T) == 4) {
       // The logarithm's rounding error grows with the result's exponent, so floats go through doubles.
@@ -189,7 +190,7 @@ struct Simd {
       }
     }
 #endif
-    return each_lane(a, b, [](T x, T y) { return std::pow(x, y); });
+    return each_lane(a, b, [](T x, T y) -> T { return std::pow(x, y); });
   }
   static Vector floored_quotient(Vector a, Vector b) { return each_lane(a, b, scalar_quotient<T>); }
   static Vector floored_remainder(Vector a, Vector b) { return each_lane(a, b, scalar_remainder<T>); }

@@ -1,3 +1,4 @@
+#include <bit>
 #include <numbers>
 #include <tuple>
 
@@ -58,6 +59,32 @@ Names floored_division(Tracer& graph, const Entry& op) {
   }
   const std::string rest = graph.node("Mod", names);
   return {wants_rest ? rest : graph.node("Div", {graph.node("Sub", {a, rest}), b})};
+}
+
+// Runtimes compute Pow in floating point, so an integer's power is a product of its repeated squares.
+Names power(Tracer& graph, const Entry& op) {
+  const DType dtype = op.outputs[0].dtype();
+  if (is_floating(dtype)) return direct(graph, op, "Pow");
+  const auto number = [&](int64_t value) { return graph.scalar(value, DType::i64); };
+  const auto is = [&](const std::string& x, int64_t value) { return graph.node("Equal", {x, number(value)}); };
+  const std::optional<Number>& known = op.inputs[1].impl().literal;
+  const int bits = known ? std::bit_width(static_cast<std::uint64_t>(known->as<int64_t>())) : 8 * size_of(op.inputs[1].dtype());
+  const Names names = graph.values(op.inputs, DType::i64);
+  std::string factor = names[0];
+  std::string rest = names[1];
+  // Only 1 and -1 have a negative power that is not rounded to 0.
+  const std::string is_whole =
+      graph.node("Or", {graph.node("LessOrEqual", {number(0), rest}), is(graph.node("Abs", {factor}), 1)});
+  std::string result = graph.node("Cast", {is_whole}, {{"to", element_type(DType::i64)}});
+  for (int bit = 0; bit < bits; ++bit) {
+    if (bit > 0) {
+      factor = graph.node("Mul", {factor, factor});
+      rest = graph.node("Div", {rest, number(2)});
+    }
+    const std::string is_even = is(graph.node("Mod", {rest, number(2)}), 0);
+    result = graph.node("Where", {is_even, result, graph.node("Mul", {result, factor})});
+  }
+  return {graph.node("Cast", {result}, {{"to", element_type(dtype)}})};
 }
 
 Names where(Tracer& graph, const Entry& op) {
@@ -128,7 +155,7 @@ Rules elementwise_rules(int opset) {
       {"subtract_", as("Sub")},
       {"multiply_", as("Mul")},
       {"divide_", as("Div")},
-      {"pow", as("Pow")},
+      {"pow", power},
       {"maximum", as("Max", "Or")},
       {"minimum", as("Min", "And")},
       {"logical_and", as("And")},

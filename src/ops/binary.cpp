@@ -62,7 +62,6 @@ constexpr ElementwiseOp kDivide({
 constexpr ElementwiseOp kPow({
     .name = "pow",
     .formula = Formula::pow,
-    .result = floating,
     .saves = kSavesInputs,
     // The limits at a base of 0 are taken, where the plain formulas would give NaN.
     .gradients = {[](const Tensor& grad, const Saved& saved) {
@@ -160,9 +159,12 @@ Tensor fmod(const Operand& a, const Operand& b) {
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
-  // The general formula is far slower than these, which are most of its use.
   const Tensor& x = base.tensor();
-  if (const std::optional<Number>& number = exponent.tensor().impl().literal; number && is_floating(x.dtype())) {
+  const std::optional<Number>& number = exponent.tensor().impl().literal;
+  // No integer holds such a power, so it is a real, as in Python.
+  if (number && number->as<double>() < 0) return binary(kPow, base, number->as<double>());
+  // The general formula is far slower than these, which are most of its use.
+  if (number && is_floating(x.dtype())) {
     if (number->as<double>() == 2) return square(x);
     if (number->as<double>() == 3) return square(x) * x;
     if (number->as<double>() == 0.5) return sqrt(x);

@@ -43,7 +43,6 @@ Tensor erf(const Tensor& x);
 Tensor tanh(const Tensor& x);
 Tensor sigmoid(const Tensor& x);
 Tensor operator/(const Operand& a, const Operand& b);
-Tensor pow(const Operand& base, const Operand& exponent);
 Tensor atan2(const Operand& y, const Operand& x);
 Tensor logaddexp(const Operand& a, const Operand& b);
 Tensor lerp(const Operand& start, const Operand& end, const Operand& weight);
@@ -54,6 +53,10 @@ Tensor operator-(const Operand& a, const Operand& b);
 Tensor operator*(const Operand& a, const Operand& b);
 Tensor maximum(const Operand& a, const Operand& b);
 Tensor minimum(const Operand& a, const Operand& b);
+
+/// Integers give integers, which wrap around, and are rounded towards zero where a tensor of exponents is negative. An
+/// exponent that is a negative or a real number gives reals.
+Tensor pow(const Operand& base, const Operand& exponent);
 
 /// `x` within the bounds. On a bound, the gradient still goes to `x`.
 Tensor clamp(const Tensor& x, const Operand& min, const Operand& max);

@@ -92,6 +92,15 @@ T as_float16(T a) {
 }
 
 template <class T>
+T power(T a, T b) {
+  if constexpr (kIsReal<T>) {
+    return pow(a, b);
+  } else {
+    return integer_power(a, b);
+  }
+}
+
+template <class T>
 T floored_quotient(T a, T b) {
   return scalar_quotient(a, b);
 }

@@ -43,8 +43,8 @@ Tensor divide(const Operand& a, const Operand& b) {
 /// The result has the base's dtype.
 Tensor power(const Operand& base, const Operand& exponent) {
   const Tensor& x = base.tensor();
-  if (is_literal(x)) return pow(base, as_reals(exponent.tensor())).to(exponent.tensor().dtype());
-  return pow(as_reals(x), exponent).to(x.dtype());
+  if (is_literal(x)) return pow(base, exponent).to(exponent.tensor().dtype());
+  return pow(is_floating(exponent.tensor().dtype()) ? as_reals(x) : x, exponent).to(x.dtype());
 }
 
 Tensor shift(Call node) {
