@@ -3,7 +3,7 @@
 #include "kernels/common/convert.h"
 
 // Scalar arithmetic that both devices use. This header is also compiled by NVRTC, so the includer declares `fmod` and
-// `floor`.
+// `rint`.
 
 namespace spool {
 
@@ -21,7 +21,7 @@ template <class T>
 T scalar_remainder(T a, T b) {
   T rest = 0;
   if constexpr (kIsReal<T>) {
-    rest = static_cast<T>(fmod(a, b));
+    rest = static_cast<T>(::fmod(a, b));
   } else if (b == 0) {
     report_fault(Fault::division_by_zero, a, 0);
   } else if (b != -1) {  // The most negative integer divided by -1 would trap.
@@ -34,8 +34,11 @@ T scalar_remainder(T a, T b) {
 template <class T>
 T scalar_quotient(T a, T b) {
   if constexpr (kIsReal<T>) {
-    // The division is exact but for rounding, so the nearest integer is the answer.
-    return b == 0 ? a / b : static_cast<T>(::floor((a - scalar_remainder(a, b)) / b + static_cast<T>(0.5)));
+    if (b == 0) return a / b;
+    const auto rest = static_cast<T>(::fmod(a, b));
+    // The division is exact but for rounding, so the nearest integer is the quotient towards zero.
+    const auto truncated = static_cast<T>(::rint((a - rest) / b));
+    return rest != 0 && (rest < 0) != (b < 0) ? truncated - 1 : truncated;
   } else {
     if (scalar_remainder(a, b) == 0) return b == 0 || b == -1 ? a * b : a / b;
     return a / b - ((a < 0) != (b < 0) ? 1 : 0);

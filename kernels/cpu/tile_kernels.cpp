@@ -24,7 +24,7 @@ template <class T>
 struct Formulas : Simd<T> {
   using Base = Simd<T>;
   using Base::choose, Base::either, Base::is_nan, Base::negated, Base::magnitude, Base::round_down, Base::exp,
-      Base::log, Base::sqrt, Base::sin, Base::cos, Base::tanh, Base::power, Base::floored_quotient,
+      Base::log, Base::sqrt, Base::sin, Base::cos, Base::tanh, Base::power, Base::fmod, Base::floored_quotient,
       Base::floored_remainder, Base::as_bfloat16, Base::as_float16, Base::round_to_even, Base::expm1, Base::log1p,
       Base::erf, Base::asin, Base::atan, Base::atan2, Base::both_bits, Base::checked_probability;
   using typename Base::Vector;

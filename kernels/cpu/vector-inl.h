@@ -192,6 +192,9 @@ struct Simd {
 #endif
     return each_lane(a, b, [](T x, T y) -> T { return std::pow(x, y); });
   }
+  static Vector fmod(Vector a, Vector b) {
+ return each_lane(a, b, [](T x, T y) { return std::fmod(x, y); });
+ }
   static Vector floored_quotient(Vector a, Vector b) { return each_lane(a, b, scalar_quotient<T>); }
   static Vector floored_remainder(Vector a, Vector b) { return each_lane(a, b, scalar_remainder<T>); }
 

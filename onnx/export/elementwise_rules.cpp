@@ -48,17 +48,25 @@ Names with_alpha(Tracer& graph, const Entry& op, const char* type) {
                      {{"alpha", op.inputs[1].impl().literal->as<float>()}})};
 }
 
+std::string truncated_remainder(Tracer& graph, const Names& names) {
+  return graph.node("Mod", names, {{"fmod", int64_t{1}}});
+}
+
 // ONNX's Mod follows Python only for integers.
 Names floored_division(Tracer& graph, const Entry& op) {
   const Names names = graph.as_result_type(op);
   const auto& [a, b] = std::tie(names[0], names[1]);
   const bool wants_rest = op.name == "remainder";
-  if (is_floating(op.outputs[0].dtype())) {
-    const std::string quotient = graph.node("Floor", {graph.node("Div", names)});
-    return {wants_rest ? graph.node("Sub", {a, graph.node("Mul", {quotient, b})}) : quotient};
-  }
-  const std::string rest = graph.node("Mod", names);
-  return {wants_rest ? rest : graph.node("Div", {graph.node("Sub", {a, rest}), b})};
+  const bool is_real = is_floating(op.outputs[0].dtype());
+  const std::string rest = is_real ? truncated_remainder(graph, names) : graph.node("Mod", names);
+  const auto quotient = [&] { return graph.node("Div", {graph.node("Sub", {a, rest}), b}); };
+  if (!is_real) return {wants_rest ? rest : quotient()};
+  const auto number = [&](double value) { return graph.scalar(value, op.outputs[0].dtype()); };
+  const std::string signs_differ = graph.node("Less", {graph.node("Mul", {rest, graph.node("Sign", {b})}), number(0)});
+  if (wants_rest) return {graph.node("Where", {signs_differ, graph.node("Add", {rest, b}), rest})};
+  const std::string truncated = graph.node("Round", {quotient()});
+  const std::string floored = graph.node("Where", {signs_differ, graph.node("Sub", {truncated, number(1)}), truncated});
+  return {graph.node("Where", {graph.node("Equal", {b, number(0)}), graph.node("Div", names), floored})};
 }
 
 // Runtimes compute Pow in floating point, so an integer's power is a product of its repeated squares.
@@ -169,6 +177,7 @@ Rules elementwise_rules(int opset) {
       {"round", rounding("Round")},
       {"floor_divide", floored_division},
       {"remainder", floored_division},
+      {"fmod", [](Tracer& graph, const Entry& op) { return Names{truncated_remainder(graph, graph.as_result_type(op))}; }},
       {"equal", comparison("Equal")},
       {"not_equal", comparison("Equal")},
       {"less", comparison("Less")},

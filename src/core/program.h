@@ -114,6 +114,8 @@ inline Value operator*(Term a, Term b) { return ProgramBuilder::append(Formula::
 inline Value weighted(Term value, Term weight) { return ProgramBuilder::append(Formula::weighted, {value, weight}); }
 inline Value operator/(Term a, Term b) { return ProgramBuilder::append(Formula::divide, {a, b}); }
 inline Value floor_divide(Term a, Term b) { return ProgramBuilder::append(Formula::floor_divide, {a, b}); }
+inline Value remainder(Term a, Term b) { return ProgramBuilder::append(Formula::remainder, {a, b}); }
+inline Value fmod(Term a, Term b) { return ProgramBuilder::append(Formula::fmod, {a, b}); }
 inline Value pow(Term a, Term b) { return ProgramBuilder::append(Formula::pow, {a, b}); }
 inline Value atan2(Term a, Term b) { return ProgramBuilder::append(Formula::atan2, {a, b}); }
 inline Value operator&(Term a, Term b) { return ProgramBuilder::append(Formula::bitwise_and, {a, b}); }

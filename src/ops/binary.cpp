@@ -101,6 +101,16 @@ constexpr ElementwiseOp kRemainder({
                   }},
 });
 
+constexpr FunctionOp kFmod{
+    "fmod", [](auto a, auto b) { return fmod(a, b); }, [](auto g, auto /*a*/, auto /*b*/) { return g; },
+    [](auto g, auto a, auto b) { return weighted(-g, where((a < 0) == (b < 0), floor_divide(a, b), -floor_divide(-a, b))); }};
+
+// The magnitude of the most negative integer overflows, so the signs are mended afterwards.
+constexpr FunctionOp kIntegerFmod{"integer_fmod", promoted, [](auto a, auto b) {
+                                    const auto rest = remainder(a, b);
+                                    return where(rest == 0, rest, where((a < 0) == (b < 0), rest, rest - b));
+                                  }};
+
 constexpr FunctionOp kAtan2{"atan2", [](auto y, auto x) { return atan2(y, x); },
                             [](auto y, auto x) { return x / (square(x) + square(y)); },
                             [](auto y, auto x) { return -y / (square(x) + square(y)); }};
@@ -153,9 +163,7 @@ Tensor lerp(const Operand& start, const Operand& end, const Operand& weight) {
 }
 
 Tensor fmod(const Operand& a, const Operand& b) {
-  std::array operands{a.tensor(), b.tensor()};
-  materialize_literals(operands);
-  return sign(operands[0]) * remainder(abs(operands[0]), abs(operands[1]));
+  return is_floating(promoted_dtype(std::array{a.tensor(), b.tensor()})) ? kFmod(a, b) : kIntegerFmod(a, b);
 }
 
 Tensor pow(const Operand& base, const Operand& exponent) {
