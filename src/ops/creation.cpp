@@ -36,6 +36,13 @@ constexpr Op kArange{
     .kernel = [](const Launch& launch) { launch.backend.iota(launch.outputs[0]); },
 };
 
+/// In unsigned arithmetic, which holds the distance between any two integers.
+std::uint64_t count_steps(int64_t start, int64_t end, int64_t step) {
+  if (step > 0 ? end <= start : start <= end) return 0;
+  const std::uint64_t direction = step > 0 ? 1 : -1;
+  return (direction * end - direction * start - 1) / (direction * step) + 1;
+}
+
 }  // namespace
 
 Tensor from_host(const void* data, DType dtype, int64_t count, const Shape& shape, const TensorOptions& options) {
@@ -64,7 +71,9 @@ Tensor arange(int64_t end, const TensorOptions& options) {
 
 Tensor arange(Number start, Number end, Number step, const TensorOptions& options) {
   const DType dtype = promote_types(promote_types(start.dtype(), end.dtype()), promote_types(step.dtype(), DType::i64));
-  const double count = std::max(std::ceil((end.as<double>() - start.as<double>()) / step.as<double>()), 0.0);
+  const double count = is_floating(dtype) || step.as<double>() == 0
+                           ? std::max(std::ceil((end.as<double>() - start.as<double>()) / step.as<double>()), 0.0)
+                           : static_cast<double>(count_steps(start.as<int64_t>(), end.as<int64_t>(), step.as<int64_t>()));
   if (step.as<double>() == 0 || !(count < 0x1p62)) {
     fail("arange", "steps of {} do not lead from {} to {}", step.as<double>(), start.as<double>(), end.as<double>());
   }

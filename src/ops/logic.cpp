@@ -1,3 +1,4 @@
+#include <cmath>
 #include <limits>
 
 #include "src/ops/pointwise.h"
@@ -36,6 +37,16 @@ Tensor compare(const Op& op, const Operand& a, const Operand& b) { return apply(
 
 Tensor as_reals(const Tensor& x) { return is_floating(x.dtype()) ? x : x.to(DType::f32); }
 
+/// A real value for integers is made an integer, since promotion would take all the others through reals.
+Operand in_kind_of(const Tensor& x, const Operand& value) {
+  const Tensor& given = value.tensor();
+  if (is_floating(x.dtype()) || x.dtype() == DType::boolean || !is_floating(given.dtype())) return value;
+  if (!is_literal(given)) return given.to(x.dtype());
+  const auto number = given.impl().literal->as<double>();
+  if (!(std::abs(number) < 0x1p63)) fail("masked_fill", "{} cannot hold the value {}", x.dtype(), number);
+  return static_cast<int64_t>(number);
+}
+
 }  // namespace
 
 Tensor operator==(const Operand& a, const Operand& b) { return compare(kEqual, a, b); }
@@ -69,7 +80,7 @@ Tensor masked_fill(const Tensor& x, const Tensor& mask, const Operand& value) {
     fail("masked_fill", "the mask must be boolean and broadcast to {}, but is {} {}", x.shape(), mask.dtype(),
          mask.shape());
   }
-  return where(mask, value, x).to(x.dtype());
+  return where(mask, in_kind_of(x, value), x).to(x.dtype());
 }
 
 Tensor nan_to_num(const Tensor& x, double nan) {

@@ -2,9 +2,12 @@
 
 #include <algorithm>
 
+#include "spool/ops/creation.h"
 #include "spool/ops/indexing.h"
+#include "spool/ops/ordering.h"
 #include "spool/ops/reduction.h"
 #include "src/ops/checks.h"
+#include "src/ops/indexing.h"
 #include "src/ops/planar_pooling.h"
 #include "src/ops/pointwise.h"
 #include "src/ops/reduction.h"
@@ -43,11 +46,42 @@ Tensor as_reals(const Tensor& x) {
 
 Tensor maxima(const Tensor& x, const Windows& windows) {
   const auto planes = [](const Tensor& images, const Window& window) { return max_pool_planes(images, window)[0]; };
-  return pool(as_reals(x), windows, planes).to(x.dtype());
+  if (x.dtype() != DType::i64) return pool(as_reals(x), windows, planes).to(x.dtype());
+  // No floating-point dtype holds every i64, but one holds their ranks.
+  const Tensor sorted = sort(x.flatten()).values;
+  return take(sorted, 0, pool(as_reals(searchsorted(sorted, x)), windows, planes).to(DType::i64));
+}
+
+/// What the sum of each window is divided by, in the shape of the output's spatial axes.
+Tensor divisors(const Windows& windows, Device device) {
+  Tensor product = full({}, 1, {.device = device});
+  for (const WindowAxis& axis : windows.axes()) {
+    std::vector<int64_t> counts;
+    for (int index = 0; index < axis.output; ++index) {
+      const WindowAxis::Taps taps = axis.taps(index);
+      counts.push_back(axis.count(windows.count_padding != 0 ? taps.padded_extent : taps.end - taps.first));
+    }
+    product = product.unsqueeze(-1) * tensor(counts, {axis.output}, {.device = device});
+  }
+  return product;
+}
+
+/// Sums the upper and the lower 32 bits apart, which f64 does exactly, and divides as one does by hand.
+Tensor averages_of_i64(const Tensor& x, const Windows& windows) {
+  constexpr int64_t kBase = int64_t{1} << 32;
+  const Tensor counts = divisors(windows, x.device());
+  const auto sums = [&](const Tensor& digits) {
+    return round(pool(as_reals(digits), windows, average_pool_planes) * counts).to(DType::i64);
+  };
+  const Tensor upper = sums(floor_divide(x, kBase));
+  const Tensor lower = remainder(upper, counts) * kBase + sums(remainder(x, kBase));
+  const Tensor floored = floor_divide(upper, counts) * kBase + floor_divide(lower, counts);
+  return floored + logical_and(floored < 0, remainder(lower, counts));
 }
 
 Tensor averages(const Tensor& x, const Windows& windows) {
   if (is_floating(x.dtype())) return pool(x, windows, average_pool_planes);
+  if (x.dtype() == DType::i64) return averages_of_i64(x, windows);
   // An average of averages may fall just short of the integer that it should be.
   return (pool(x.to(DType::f64), windows, average_pool_planes) * (1 + 1e-14)).to(x.dtype());
 }
