@@ -90,7 +90,10 @@ Tensor resample(const Tensor& x, int axis, std::span<const double> places, const
 
 Tensor rounded_to(const Tensor& x, DType dtype) {
   if (is_floating(dtype) || !is_floating(x.dtype())) return x.to(dtype);
-  return round(dtype == DType::u8 ? clamp(x, 0, 255) : x).to(dtype);
+  // A cubic overshoots, and must not wrap around.
+  const double end = std::ldexp(1, 8 * size_of(dtype) - (dtype > DType::u8 ? 1 : 0));
+  const double largest = std::min(end - 1, std::nextafter(end, 0));
+  return round(clamp(x, dtype > DType::u8 ? -end : 0, largest)).to(dtype);
 }
 
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {

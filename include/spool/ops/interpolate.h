@@ -20,7 +20,7 @@ struct InterpolateOptions {
   bool antialias = false;      ///< When shrinking, average over all that an element covers, as Pillow does.
 };
 
-/// Resizes the axes after the first two. Integers are rounded to the nearest, and u8 stays within its range.
+/// Resizes the axes after the first two. Integers are rounded to the nearest, and stay within their range.
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options);
 
 }  // namespace spool
