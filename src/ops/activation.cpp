@@ -14,11 +14,19 @@ constexpr FunctionOp kLeakyRelu{"leaky_relu", [](auto x, auto slope) { return wh
 constexpr FunctionOp kElu{"elu", [](auto x, auto alpha) { return where(0 < x, x, alpha * expm1(x)); },
                           [](auto x, auto alpha) { return where(0 < x, 1, alpha * exp(minimum(x, 0))); }};
 
+constexpr FunctionOp kCelu{"celu", [](auto x, auto alpha) { return where(0 < x, x, alpha * expm1(x / alpha)); },
+                           [](auto x, auto alpha) { return where(0 < x, 1, exp(minimum(x, 0) / alpha)); }};
+
 constexpr FunctionOp kSilu{"silu", [](auto x) { return x * sigmoid(x); },
                            [](auto x) { return sigmoid(x) * (1 + x * (1 - sigmoid(x))); }};
 
 constexpr auto kSoftplusOf = [](auto x) { return relu(x) + log1p(exp(-abs(x))); };
 constexpr FunctionOp kSoftplus{"softplus", kSoftplusOf, [](auto x) { return sigmoid(x); }};
+
+constexpr FunctionOp kScaledSoftplus{
+    "scaled_softplus",
+    [](auto x, auto beta) { return where(0 < x * beta, x, 0) + log1p(exp(-abs(x * beta))) / beta; },
+    [](auto x, auto beta) { return sigmoid(x * beta); }};
 
 constexpr FunctionOp kMish{"mish", [](auto x) { return x * tanh(kSoftplusOf(x)); },
                            [](auto x) {
@@ -70,14 +78,14 @@ Tensor logsigmoid(const Tensor& x) { return -kSoftplus(-x); }
 Tensor hardsigmoid(const Tensor& x) { return kHardsigmoid(x); }
 Tensor hardswish(const Tensor& x) { return kHardswish(x); }
 Tensor gelu(const Tensor& x, GeluForm form) { return form == GeluForm::exact ? kGelu(x) : kGeluTanh(x); }
-Tensor celu(const Tensor& x, double alpha) { return alpha * elu(x / nonzero("celu", "alpha", alpha)); }
+Tensor celu(const Tensor& x, double alpha) { return kCelu(x, nonzero("celu", "alpha", alpha)); }
 
 Tensor selu(const Tensor& x) {
   return composite("selu", {x}, {}, [&] { return 1.0507009873554805 * elu(x, 1.6732632423543772); });
 }
 
 Tensor softplus(const Tensor& x, double beta) {
-  return nonzero("softplus", "beta", beta) == 1 ? kSoftplus(x) : kSoftplus(x * beta) / beta;
+  return nonzero("softplus", "beta", beta) == 1 ? kSoftplus(x) : kScaledSoftplus(x, beta);
 }
 
 Tensor hardtanh(const Tensor& x, double min, double max) {

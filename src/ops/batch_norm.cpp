@@ -33,9 +33,9 @@ constexpr auto kNormalize = [](auto x, auto mean, auto scale, auto bias) { retur
 Tensor with_statistics(const Tensor& x, const Tensor& mean, const Tensor& variance, const Tensor& weight,
                        const Tensor& bias, double eps) {
   const Shape& shape = x.shape();
-  const Tensor scale = weight / sqrt(variance + eps);
-  return fuse(kNormalize, x, per_channel(mean, shape), per_channel(scale, shape), per_channel(bias, shape))
-      .to(x.dtype());
+  const Tensor scale = weight / sqrt(at_least_f32(variance) + eps);
+  return fuse_to(x.dtype(), kNormalize, x, per_channel(mean, shape), per_channel(scale, shape),
+                 per_channel(bias, shape));
 }
 
 // Inputs: x, weight, bias. Outputs: the result, the mean, the biased variance.
@@ -112,9 +112,10 @@ constexpr Op kTraining{
         },
     .spelled_out = [](const Call& call) -> Tensors {
       const Tensor& x = call.inputs[0];
+      const Tensor wide = at_least_f32(x);
       Axes axes = all_axes(x.dim());
       axes.erase(1);
-      return {with_statistics(x, mean(x, axes), var(x, axes, {.correction = 0}), call.inputs[1], call.inputs[2],
+      return {with_statistics(x, mean(wide, axes), var(wide, axes, {.correction = 0}), call.inputs[1], call.inputs[2],
                               call.attributes.as<double>())};
     },
     .differentiable_outputs = 1,

@@ -125,6 +125,11 @@ constexpr FunctionOp kXLogY{"xlogy", [](auto x, auto y) { return where(x == 0, w
                             [](auto x, auto y) { return log(where(x == 0, where(0 < y, y, 1), y)); },
                             [](auto g, auto x, auto y) { return weighted(g / y, x); }};
 
+constexpr FunctionOp kLerp{
+    "lerp", [](auto a, auto b, auto t) { return where(t < 0.5, a + t * (b - a), b - (b - a) * (1 - t)); },
+    [](auto g, auto /*a*/, auto /*b*/, auto t) { return weighted(g, 1 - t); },
+    [](auto g, auto /*a*/, auto /*b*/, auto t) { return weighted(g, t); }, [](auto a, auto b, auto /*t*/) { return b - a; }};
+
 constexpr FunctionOp kClamp{
     "clamp", promoted, [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
     [](auto g, auto x, auto low, auto high) { return where(low <= x, where(x <= high, g, 0), 0); },
@@ -157,10 +162,7 @@ Tensor clamp(const Tensor& x, const Operand& min, const Operand& max) { return k
 Tensor clamp_min(const Tensor& x, const Operand& min) { return kClampMin(x, min); }
 Tensor clamp_max(const Tensor& x, const Operand& max) { return kClampMax(x, max); }
 
-Tensor lerp(const Operand& start, const Operand& end, const Operand& weight) {
-  return fuse([](auto a, auto b, auto t) { return where(t < 0.5, a + t * (b - a), b - (b - a) * (1 - t)); }, start, end,
-              weight);
-}
+Tensor lerp(const Operand& start, const Operand& end, const Operand& weight) { return kLerp(start, end, weight); }
 
 Tensor fmod(const Operand& a, const Operand& b) {
   return is_floating(promoted_dtype(std::array{a.tensor(), b.tensor()})) ? kFmod(a, b) : kIntegerFmod(a, b);

@@ -38,7 +38,12 @@ Tensor log_gamma_draws(std::string_view op, double concentration, const Shape& s
 Tensor rand_like(const Tensor& other) { return rand(other.shape(), {other.dtype(), other.device()}); }
 Tensor randn_like(const Tensor& other) { return randn(other.shape(), {other.dtype(), other.device()}); }
 
-Tensor random_exponential(const Shape& shape, const TensorOptions& options) { return -log1p(-rand(shape, options)); }
+Tensor random_exponential(const Shape& shape, const TensorOptions& options) {
+  // Uniform numbers of 16 bits would cut off the tail.
+  const DType dtype = options.dtype.value_or(DType::f32);
+  const Tensor uniform = rand(shape, {is_floating(dtype) ? arithmetic_type(dtype) : dtype, options.device});
+  return fuse_to(dtype, [](auto u) { return -log1p(-u); }, uniform);
+}
 
 Tensor random_gamma(double concentration, const Shape& shape, const TensorOptions& options) {
   return exp(log_gamma_draws("random_gamma", concentration, shape, options.device))

@@ -42,7 +42,11 @@ Tensor compare(std::string_view op, const Tensor& input, const Tensor& target, R
   require_floating(op, input);
   if (input.shape() != target.shape()) fail(op, "shapes differ: {} and {}", input.shape(), target.shape());
   const OriginScope origin(op);
-  return reduce_losses(losses(for_statistics(input), for_statistics(target)), reduction);
+  const std::array pair{for_statistics(input), for_statistics(target)};
+  // One element's loss, or the sum of all, may overflow 16 bits where their mean does not.
+  const Tensor loss = reduce_losses(losses(at_least_f32(pair[0]), at_least_f32(pair[1])), reduction);
+  const DType dtype = promoted_dtype(pair);
+  return size_of(dtype) == 2 ? loss.to(dtype) : loss;
 }
 
 template <class BinaryOp>

@@ -47,14 +47,20 @@ void launch_program(const Launch& launch, const Program& program, DType dtype) {
   launch.backend.pointwise({program, arithmetic_type(dtype), launch.outputs[0].shape, launch.operands});
 }
 
-void program_kernel(const Launch& launch) {
-  launch_program(launch, *launch.attributes.as<const Program*>(), launch.outputs[0].dtype);
-}
+struct Fused {
+  const Program* program;
+  DType computed;
+  DType stored;
+};
 
 constexpr Op kProgram{
     .name = "program",
-    .shape = [](const Call& call) { return broadcast_result(call, promoted_dtype(call.inputs)); },
-    .kernel = program_kernel,
+    .shape = [](const Call& call) { return broadcast_result(call, call.attributes.as<Fused>().stored); },
+    .kernel =
+        [](const Launch& launch) {
+          const auto& fused = launch.attributes.as<Fused>();
+          launch_program(launch, *fused.program, fused.computed);
+        },
 };
 
 constexpr Op kUpdate{
@@ -64,7 +70,9 @@ constexpr Op kUpdate{
           const auto written = call.inputs.first(call.attributes.as<const Program*>()->outputs.size());
           return Tensors(written.begin(), written.end());
         },
-    .kernel = program_kernel,
+    .kernel = [](const Launch& launch) {
+ launch_program(launch, *launch.attributes.as<const Program*>(), launch.outputs[0].dtype);
+ },
 };
 
 const ElementwiseOp::Definition& definition_of(const Op& op) {
@@ -102,11 +110,17 @@ Tensors ElementwiseOp::gradient_rule(const Saved& saved) {
   return grads;
 }
 
-Tensor run_program(const Program& program, std::initializer_list<Tensor> inputs) {
-  return apply(kProgram, inputs, &program);
+Tensor run_program(const Program& program, std::initializer_list<Tensor> inputs, std::optional<DType> dtype) {
+  const DType promoted = promoted_dtype(inputs);
+  const DType stored = dtype.value_or(promoted);
+  return apply(kProgram, inputs, Fused{&program, promote_types(promoted, stored), stored});
 }
 
 void update_in_place(const Program& program, std::span<const Tensor> inputs) { run_op(kUpdate, inputs, &program); }
+
+Tensor at_least_f32(const Tensor& x) {
+  return x.dtype() == DType::f16 || x.dtype() == DType::bf16 ? x.to(DType::f32) : x;
+}
 
 void materialize_literals(std::span<Tensor> tensors) {
   const TensorOptions options{.dtype = promoted_dtype(tensors), .device = common_device("fuse", tensors)};

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <tuple>
 #include <type_traits>
@@ -51,8 +52,9 @@ struct ElementwiseOp : Op {
   static Tensors gradient_rule(const Saved& saved);
 };
 
-/// Runs a program with one output, in the inputs' promoted dtype. It passes no gradient.
-Tensor run_program(const Program& program, std::initializer_list<Tensor> inputs);
+/// Runs a program with one output, which has `dtype`, or else the inputs' promoted dtype. It passes no gradient.
+Tensor run_program(const Program& program, std::initializer_list<Tensor> inputs,
+                   std::optional<DType> dtype = std::nullopt);
 
 /// Runs a program whose outputs overwrite its first inputs, all of one shape. It passes no gradient.
 void update_in_place(const Program& program, std::span<const Tensor> inputs);
@@ -60,17 +62,31 @@ void update_in_place(const Program& program, std::span<const Tensor> inputs);
 /// Replaces each number among the tensors by a tensor without axes.
 void materialize_literals(std::span<Tensor> tensors);
 
+/// A 16-bit real as f32, for values that a later op must see unrounded. Anything else is returned as it is.
+Tensor at_least_f32(const Tensor& x);
+
+/// `fuse`, with a result of another dtype than the operands promote to, if one is given.
+template <class Function, class... Operands>
+Tensor fuse_to(std::optional<DType> dtype, Function function, const Operands&... operands) {
+  std::array inputs{Operand(operands).tensor()...};
+  if (needs_history(inputs)) {
+    // The kernel rounds only its result, and so must the ops.
+    dtype = dtype.value_or(promoted_dtype(inputs));
+    for (Tensor& input : inputs) input = at_least_f32(input);
+  } else if (Recorder::active() == nullptr) {
+    const Program& program = program_of<sizeof...(Operands)>(function);
+    return std::apply([&](const auto&... tensors) { return run_program(program, {tensors...}, dtype); }, inputs);
+  }
+  materialize_literals(inputs);
+  const Tensor result = std::apply(function, inputs);
+  return result.to(dtype.value_or(result.dtype()));
+}
+
 /// Calls a generic lambda without captures on tensors and numbers. It runs as one kernel, unless someone needs to see
 /// its ops: the tape, for a gradient, or a recorder.
 template <class Function, class... Operands>
 Tensor fuse(Function function, const Operands&... operands) {
-  std::array inputs{Operand(operands).tensor()...};
-  if (needs_history(inputs) || Recorder::active() != nullptr) {
-    materialize_literals(inputs);
-    return std::apply(function, inputs);
-  }
-  const Program& program = program_of<sizeof...(Operands)>(function);
-  return std::apply([&](const auto&... tensors) { return run_program(program, {tensors...}); }, inputs);
+  return fuse_to(std::nullopt, function, operands...);
 }
 
 /// An ElementwiseOp from generic lambdas without captures: a function of up to three operands, and its derivative for

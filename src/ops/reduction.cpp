@@ -1,6 +1,7 @@
 #include "src/ops/reduction.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "src/ops/attributes.h"
 #include "src/ops/checks.h"
@@ -27,7 +28,8 @@ void launch_reduction(const Launch& launch, const Program& program, Reducer redu
   const View& x = launch.inputs[0];
   const View& out = launch.outputs[0];
   if (x.shape.numel() == 0) return launch.backend.fill(out, reducer == Reducer::product ? 1 : 0 * scale);
-  const std::array operands{x, out.reshape(reduced_shape(x.shape, launch.attributes.as<ReducedAxes>().axes, true))};
+  std::vector operands(launch.operands.begin(), launch.operands.end());
+  operands.back() = out.reshape(reduced_shape(x.shape, launch.attributes.as<ReducedAxes>().axes, true));
   launch.backend.reduce({program, arithmetic_type(out.dtype), x.shape, operands}, reducer, scale);
 }
 
@@ -76,10 +78,9 @@ constexpr Op kProduct{
     .gradient = [](const Saved& saved) -> Tensors {
       const Axes& axes = saved.attributes().as<ReducedAxes>().axes;
       const Tensor is_zero = saved.input() == 0;
-      const Tensor factors = where(is_zero, 1, saved.input());
+      const Tensor factors = where(is_zero, 1, at_least_f32(saved.input()));
       const Tensor others = prod(factors, axes, {.keepdim = true}) / factors;
-      return {with_reduced_axes(saved.grad(), saved) *
-              where(sum(is_zero, axes, {.keepdim = true}) == is_zero, others, 0)};
+      return {where(sum(is_zero, axes, {.keepdim = true}) == is_zero, with_reduced_axes(saved.grad(), saved) * others, 0)};
     },
 };
 
@@ -117,6 +118,14 @@ constexpr Op kSumOfSquares{
     },
 };
 
+constexpr Op kSumOfProducts{
+    .name = "sum_of_products",
+    .shape = kSumOfSquares.shape,
+    .kernel = [](const Launch& launch) { launch_reduction(launch, Program::of(Formula::multiply), Reducer::sum); },
+    .saves = kSavesInputs,
+    .gradient = [](const Saved& saved) -> Tensors { return {saved.input(1) * saved.grad(), saved.input(0) * saved.grad()}; },
+};
+
 Tensor reduce(const Op& op, const Tensor& x, const Axes& axes, const ReduceOptions& options = {}) {
   return apply(op, {x}, ReducedAxes{resolve_axes(op.name, axes, x.dim()), options.keepdim});
 }
@@ -130,6 +139,10 @@ Tensor min(const Tensor& x) { return min(x, all_axes(x.dim())); }
 
 Tensor sum_of_squares(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   return reduce(kSumOfSquares, x, axes, options);
+}
+
+Tensor sum_of_products(const Tensor& a, const Tensor& b, int axis) {
+  return apply(kSumOfProducts, {a, b}, ReducedAxes{axis, true});
 }
 
 Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return reduce(kSum, x, axes, options); }

@@ -16,4 +16,7 @@ Tensor root(const Tensor& x, double degree);
 /// In one pass, and in the arithmetic type.
 Tensor sum_of_squares(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});
 
+/// The same for two tensors of one shape, along a resolved axis, which is kept.
+Tensor sum_of_products(const Tensor& a, const Tensor& b, int axis);
+
 }  // namespace spool

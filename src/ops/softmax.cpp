@@ -1,8 +1,8 @@
 #include "spool/ops/normalization.h"
-#include "spool/ops/reduction.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 #include "src/ops/pointwise.h"
+#include "src/ops/reduction.h"
 
 namespace spool {
 namespace {
@@ -49,8 +49,9 @@ constexpr Op kSoftmax{
     .kernel = softmax_kernel<false>,
     .saves = kSavesOutput,
     .gradient = [](const Saved& saved) -> Tensors {
-      const Tensor overlap = sum(saved.grad() * saved.output(), saved.attributes().as<int>(), {.keepdim = true});
-      return {fuse([](auto g, auto y, auto total) { return y * (g - total); }, saved.grad(), saved.output(), overlap)};
+      const Tensor overlap = sum_of_products(saved.grad(), saved.output(), saved.attributes().as<int>());
+      const auto rule = [](auto g, auto y, auto total) { return y * (g - total); };
+      return {fuse_to(saved.input_dtype(), rule, saved.grad(), saved.output(), overlap)};
     },
 };
 
@@ -60,8 +61,9 @@ constexpr Op kLogSoftmax{
     .kernel = softmax_kernel<true>,
     .saves = kSavesOutput,
     .gradient = [](const Saved& saved) -> Tensors {
-      const Tensor sums = sum(saved.grad(), saved.attributes().as<int>(), {.keepdim = true});
-      return {fuse([](auto g, auto y, auto total) { return g - exp(y) * total; }, saved.grad(), saved.output(), sums)};
+      const Tensor sums = sum(at_least_f32(saved.grad()), saved.attributes().as<int>(), {.keepdim = true});
+      const auto rule = [](auto g, auto y, auto total) { return g - exp(y) * total; };
+      return {fuse_to(saved.input_dtype(), rule, saved.grad(), saved.output(), sums)};
     },
 };
 
