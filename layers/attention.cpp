@@ -4,11 +4,13 @@
 
 #include "layers/initial_values.h"
 #include "spool/nn/init.h"
-#include "spool/ops/attention.h"
 #include "spool/ops/joining.h"
 #include "spool/ops/matmul.h"
 #include "spool/ops/reduction.h"
+#include "src/ops/attention.h"
+#include "src/ops/autocast.h"
 #include "src/ops/checks.h"
+#include "src/ops/pointwise.h"
 
 namespace spool::nn {
 namespace {
@@ -29,7 +31,9 @@ Tensor projection(bool wanted, int64_t outputs, int64_t inputs) {
 /// What the masks add to the scores [batch, heads, queries, keys]; undefined without any.
 Tensor score_bias(const AttentionMasks& masks, const Shape& scores) {
   const auto additive = [](const Tensor& mask) {
-    return mask.dtype() == DType::boolean ? where(mask, -std::numeric_limits<double>::infinity(), 0) : mask;
+    if (mask.dtype() == DType::boolean) return where(mask, -std::numeric_limits<double>::infinity(), 0);
+    if (!is_floating(mask.dtype())) fail(kName, "a mask must be boolean or floating-point, not {}", mask.dtype());
+    return at_least_f32(mask);
   };
   Tensor bias;
   if (const Tensor& mask = masks.attn_mask; mask.defined()) {
@@ -89,16 +93,16 @@ auto MultiheadAttention::by_head(const std::array<Tensor, 3>& inputs, const Atte
   }
   const auto [queries, keys, values] = project(inputs);
   const Tensor bias = score_bias(masks, {queries.size(0), heads_, queries.size(2), keys.size(2)});
-  const Tensor weights =
-      attention_weights(queries, keys, {bias, is_training() ? options_.dropout : 0, masks.is_causal});
-  const Tensor heads = matmul(weights, values).permute(options_.batch_first ? Axes{0, 2, 1, 3} : Axes{2, 0, 1, 3});
+  const auto [output, weights] =
+      attend_with_weights(queries, keys, values, {bias, is_training() ? options_.dropout : 0, masks.is_causal});
+  const Tensor heads = output.permute(options_.batch_first ? Axes{0, 2, 1, 3} : Axes{2, 0, 1, 3});
   return {out_proj(heads.flatten(2)), weights};
 }
 
 auto MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionMasks& masks) const -> Result {
   const auto [output, weights] = by_head({query, key, value}, masks);
-  return {output, mean(weights, 1)};
+  return {output, mean(weights, 1).to(dtype_for_statistics(output))};
 }
 
 Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const Tensor& value,

@@ -26,5 +26,7 @@ Autocast::~Autocast() { product_dtype = previous_; }
 DType autocast_dtype() { return product_dtype; }
 Tensor for_product(const Tensor& x) { return is_affected(x) ? x.to(product_dtype) : x; }
 Tensor for_statistics(const Tensor& x) { return is_affected(x) ? x.to(DType::f32) : x; }
+DType dtype_for_product(const Tensor& x) { return is_affected(x) ? product_dtype : x.dtype(); }
+DType dtype_for_statistics(const Tensor& x) { return is_affected(x) ? DType::f32 : x.dtype(); }
 
 }  // namespace spool

@@ -14,4 +14,8 @@ Tensor for_product(const Tensor& x);
 /// Under Autocast, an operand of a statistic or a loss in f32.
 Tensor for_statistics(const Tensor& x);
 
+/// The dtypes that those two give.
+DType dtype_for_product(const Tensor& x);
+DType dtype_for_statistics(const Tensor& x);
+
 }  // namespace spool

@@ -16,7 +16,8 @@ struct AttentionOptions {
   std::optional<double> scale = std::nullopt;  ///< By default 1 / sqrt(features).
 };
 
-/// [..., queries, features], [..., keys, features] and [..., keys, values] give [..., queries, values].
+/// [..., queries, features], [..., keys, features] and [..., keys, values] give [..., queries, values]. It computes in
+/// f32 or f64, also under `Autocast`, and rounds only the result.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 
