@@ -176,8 +176,4 @@ Tensor instance_norm(const Tensor& x, const NormalizationOptions& options) {
   return over_groups("instance_norm", x, x.size(1), options);
 }
 
-Tensor normalize(const Tensor& x, int axis, const NormalizeOptions& options) {
-  return x / clamp_min(norm(x, axis, {.p = options.p, .keepdim = true}), options.eps);
-}
-
 }  // namespace spool

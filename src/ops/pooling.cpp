@@ -11,6 +11,7 @@
 #include "src/ops/planar_pooling.h"
 #include "src/ops/pointwise.h"
 #include "src/ops/reduction.h"
+#include "src/ops/spread.h"
 #include "src/ops/windows.h"
 
 // Maxima and averages can be taken an axis at a time, so a volume is pooled as images, and then in depth.
@@ -162,8 +163,7 @@ Tensor lp_pool(int rank, const Tensor& x, const Sizes& kernel, const LpPoolOptio
         std::max(axis.extra_padding, (axis.output - 1) * axis.stride + axis.extent() - axis.input - 2 * axis.padding);
     area *= axis.kernel;
   }
-  const Tensor wide = as_reals(x);
-  const Tensor powers = pow(abs(wide.to(arithmetic_type(wide.dtype()))), options.p);
+  const Tensor powers = pow(abs(with_room_for_powers(as_reals(x))), options.p);
   const Tensor means = composite("avg_pool", {powers}, windows, [&] { return averages(powers, windows); });
   return root(means * area, options.p).to(x.dtype());
 }

@@ -10,15 +10,6 @@
 namespace spool {
 namespace {
 
-Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdim) {
-  Shape result;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    const bool reduced = std::ranges::count(axes, axis) > 0;
-    if (!reduced || keepdim) result.push_back(reduced ? 1 : shape[axis]);
-  }
-  return result;
-}
-
 Tensors reduced_result(const Call& call, DType dtype) {
   const auto& [axes, keepdim] = call.attributes.as<ReducedAxes>();
   return {call.result(reduced_shape(call.inputs[0].shape(), axes, keepdim), dtype)};
@@ -160,6 +151,15 @@ Tensor min(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 Tensor prod(const Tensor& x) { return prod(x, all_axes(x.dim())); }
 Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   return reduce(kProduct, x, axes, options);
+}
+
+Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdim) {
+  Shape result;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const bool reduced = std::ranges::count(axes, axis) > 0;
+    if (!reduced || keepdim) result.push_back(reduced ? 1 : shape[axis]);
+  }
+  return result;
 }
 
 int64_t reduced_count(const Shape& shape, const Axes& axes) {

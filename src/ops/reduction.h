@@ -4,14 +4,14 @@
 
 namespace spool {
 
+/// The shape of a reduction's result. The axes are resolved.
+Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdim);
+
 /// How many elements go into each result. The axes are resolved.
 std::int64_t reduced_count(const Shape& shape, const Axes& axes);
 
 /// Undoes a broadcast: sums `x` down to a shape that broadcasts to its own.
 Tensor sum_to(const Tensor& x, const Shape& shape);
-
-/// The last step of a norm: a root whose gradient at zero is zero.
-Tensor root(const Tensor& x, double degree);
 
 /// In one pass, and in the arithmetic type.
 Tensor sum_of_squares(const Tensor& x, const Axes& axes, const ReduceOptions& options = {});

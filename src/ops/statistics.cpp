@@ -2,11 +2,13 @@
 #include <cmath>
 
 #include "spool/ops/creation.h"
+#include "spool/ops/normalization.h"
 #include "src/ops/attributes.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 #include "src/ops/pointwise.h"
 #include "src/ops/reduction.h"
+#include "src/ops/spread.h"
 
 // Reductions that are made of the elementary ones.
 
@@ -29,18 +31,36 @@ Tensor position_of_extreme(std::string_view op, const Tensor& x, int axis, const
   });
 }
 
-/// Computes a statistic in the arithmetic type.
+/// Rounds a statistic, which `compute` gives in the arithmetic type, only at the end.
 template <class Compute>
-Tensor in_full_precision(std::string_view op, const Tensor& x, Compute compute) {
+Tensor statistic(std::string_view op, const Tensor& x, Compute compute) {
   require_floating(op, x);
   const OriginScope origin(op);
-  const Tensor input = for_statistics(x);
-  return compute(input.to(arithmetic_type(x.dtype()))).to(input.dtype());
+  return compute().to(dtype_for_statistics(x));
+}
+
+Tensor deviation(std::string_view op, const Tensor& x, const Axes& axes, const VarianceOptions& options,
+                 bool takes_root) {
+  const Axes resolved = resolve_axes(op, axes, x.dim());
+  const int64_t divisor = std::max<int64_t>(reduced_count(x.shape(), resolved) - options.correction, 0);
+  return statistic(op, x, [&] { return spread(x, {{resolved, options.keepdim}, true, takes_root, divisor}); });
+}
+
+Tensor unrounded_norm(const Tensor& x, const Axes& axes, const NormOptions& options) {
+  const auto [p, keepdim] = options;
+  if (!(p > 0)) fail("norm", "p must be positive, but is {}", p);
+  if (p == 2) return spread(x, {{resolve_axes("norm", axes, x.dim()), keepdim}, false, true});
+  const Tensor sizes = abs(at_least_f32(x));
+  if (std::isinf(p)) return max(sizes, axes, {keepdim});
+  if (p == 1 || x.numel() == 0) return sum(sizes, axes, {keepdim});
+  // In units of the largest element, no power overflows, and those that underflow do not matter.
+  const Tensor peak = max(detach(sizes), axes, {.keepdim = true});
+  const Tensor unit = where(logical_and(0 < peak, isfinite(peak)), peak, 1);
+  const Tensor result = root(sum(pow(sizes / unit, p), axes, {keepdim}), p);
+  return result * unit.reshape(result.shape());
 }
 
 }  // namespace
-
-Tensor root(const Tensor& x, double degree) { return where(x == 0, 0, pow(where(x == 0, 1, x), 1 / degree)); }
 
 Tensor argmax(const Tensor& x, int axis, const ReduceOptions& options) {
   return position_of_extreme("argmax", x, axis, options);
@@ -64,31 +84,29 @@ Tensor all(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 }
 
 Tensor var(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
-  const int64_t count = reduced_count(x.shape(), resolve_axes("var", axes, x.dim()));
-  return in_full_precision("var", x, [&](const Tensor& wide) {
-    const Tensor deviations = wide - mean(wide, axes, {.keepdim = true});
-    return sum_of_squares(deviations, axes, {options.keepdim}) / std::max<int64_t>(count - options.correction, 0);
-  });
+  return deviation("var", x, axes, options, false);
 }
 
 Tensor stddev(const Tensor& x, const Axes& axes, const VarianceOptions& options) {
-  return in_full_precision("stddev", x, [&](const Tensor& wide) { return root(var(wide, axes, options), 2); });
+  return deviation("stddev", x, axes, options, true);
 }
 
 Tensor norm(const Tensor& x, const Axes& axes, const NormOptions& options) {
-  const double p = options.p;
-  if (!(p > 0)) fail("norm", "p must be positive, but is {}", p);
-  return in_full_precision("norm", x, [&, kept = ReduceOptions{options.keepdim}](const Tensor& wide) {
-    if (std::isinf(p)) return max(abs(wide), axes, kept);
-    if (p == 1) return sum(abs(wide), axes, kept);
-    return root(p == 2 ? sum_of_squares(wide, axes, kept) : sum(pow(abs(wide), p), axes, kept), p);
+  return statistic("norm", x, [&] { return unrounded_norm(x, axes, options); });
+}
+
+Tensor normalize(const Tensor& x, int axis, const NormalizeOptions& options) {
+  return statistic("normalize", x, [&] {
+    return x / clamp_min(unrounded_norm(x, axis, {.p = options.p, .keepdim = true}), options.eps);
   });
 }
 
 Tensor logsumexp(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   const Axes resolved = resolve_axes("logsumexp", axes, x.dim());
   return composite("logsumexp", {x}, ReducedAxes{resolved, options.keepdim}, [&] {
-    return in_full_precision("logsumexp", is_floating(x.dtype()) ? x : x.to(DType::f32), [&](const Tensor& wide) {
+    const Tensor reals = is_floating(x.dtype()) ? x : x.to(DType::f32);
+    return statistic("logsumexp", reals, [&] {
+      const Tensor wide = at_least_f32(reals);
       if (wide.numel() == 0) return log(sum(wide, axes, options));
       const Tensor peak = max(detach(wide), axes, {.keepdim = true});
       const Tensor shift = where(isfinite(peak), peak, 0);

@@ -1,0 +1,107 @@
+#include "src/ops/spread.h"
+
+#include <limits>
+
+#include "src/ops/pointwise.h"
+#include "src/ops/reduction.h"
+
+// One pass sums the squares three times: as they are, magnified and shrunk. The plain sum then shows which of the three
+// lost nothing to overflow or underflow. The idea is that of Blue's norm (1978).
+
+namespace spool {
+namespace {
+
+struct Scaling {
+  double factor;       ///< A power of two, so that scaling rounds nothing.
+  double least_exact;  ///< Squares that underflowed could matter to a plain sum below this.
+};
+
+constexpr Scaling scaling_for(DType arithmetic) {
+  return arithmetic == DType::f32 ? Scaling{0x1p90, 0x1p-70} : Scaling{0x1p600, 0x1p-900};
+}
+
+template <bool kTakesRoot>
+const Program& finishing_program() {
+  return program_of<6>([](Value plain, Value magnified, Value shrunk, Value factor, Value least, Value divisor) {
+    const Value overflowed = plain == std::numeric_limits<double>::infinity();
+    const Value scaled = where(overflowed, shrunk, where(plain < least, magnified, plain)) / divisor;
+    const Value unit = where(overflowed, factor, where(plain < least, 1 / factor, 1));
+    return kTakesRoot ? sqrt(scaled) * unit : scaled * unit * unit;
+  });
+}
+
+// Outputs: the result and, if it centers, the mean.
+void spread_kernel(const Launch& launch) {
+  Backend& backend = launch.backend;
+  const auto& [reduced, centers, takes_root, divisor] = launch.attributes.as<Spread>();
+  const View& x = launch.inputs[0];
+  const View out = launch.outputs[0].reshape(reduced_shape(x.shape, reduced.axes, true));
+  const View center = centers ? launch.outputs[1] : View::of(0);
+  if (centers) {
+    // In f64 the sum does not overflow, and equal values have exactly their own value as their mean.
+    backend.reduce({Program::identity(), DType::f64, x.shape, std::array{x, center}}, Reducer::sum,
+                   1 / static_cast<double>(reduced_count(x.shape, reduced.axes)));
+  }
+  const auto squares = [](Value value, Value mean, Value up, Value down) {
+    const Value deviation = value - mean;
+    return std::array{square(deviation), square(deviation * up), square(deviation * down)};
+  };
+  const auto [factor, least_exact] = scaling_for(out.dtype);
+  const Scratch plain(backend, out.dtype, out.shape);
+  const Scratch magnified(backend, out.dtype, out.shape);
+  const Scratch shrunk(backend, out.dtype, out.shape);
+  const std::array summed{x, center, View::of(factor), View::of(1 / factor), plain.view(), magnified.view(), shrunk.view()};
+  backend.reduce({program_of<4>(squares), out.dtype, x.shape, summed}, Reducer::sum, 1);
+  const std::array finished{plain.view(), magnified.view(), shrunk.view(), View::of(factor), View::of(least_exact), View::of(divisor), out};
+  backend.pointwise({takes_root ? finishing_program<true>() : finishing_program<false>(), DType::f64, out.shape, finished});
+}
+
+Tensors spread_gradient(const Saved& saved) {
+  const auto& [reduced, centers, takes_root, divisor] = saved.attributes().as<Spread>();
+  const Shape kept = reduced_shape(saved.input_shape(), reduced.axes, true);
+  const Tensor grad = saved.grad().reshape(kept) / (static_cast<double>(divisor) / (takes_root ? 1 : 2));
+  const Operand center = centers ? Operand(saved.output(1)) : Operand(0);
+  if (!takes_root) {
+    const auto of_square = [](auto x, auto mean, auto g) { return g * (x - mean); };
+    return {fuse_to(saved.input_dtype(), of_square, saved.input(), center, grad)};
+  }
+  const auto of_root = [](auto x, auto mean, auto g, auto y) { return where(y == 0, 0, g * ((x - mean) / y)); };
+  return {fuse_to(saved.input_dtype(), of_root, saved.input(), center, grad, saved.output().reshape(kept))};
+}
+
+Tensor spelled_out(const Tensor& x, const Spread& settings) {
+  const auto& [axes, keepdim] = settings.reduced;
+  const Tensor wide = with_room_for_powers(x);
+  Tensor result = sum_of_squares(settings.centers ? wide - mean(wide, axes, {.keepdim = true}) : wide, axes, {keepdim});
+  if (settings.centers) result = result / settings.divisor;
+  return (settings.takes_root ? root(result, 2) : result).to(arithmetic_type(x.dtype()));
+}
+
+constexpr Op kSpread{
+    .name = "spread",
+    .shape = [](const Call& call) -> Tensors {
+      const Tensor& x = call.inputs[0];
+      const auto& settings = call.attributes.as<Spread>();
+      const auto result = [&](bool keepdim) {
+        return call.result(reduced_shape(x.shape(), settings.reduced.axes, keepdim), arithmetic_type(x.dtype()));
+      };
+      return {result(settings.reduced.keepdim), settings.centers ? result(true) : Tensor()};
+    },
+    .kernel = spread_kernel,
+    .saves = {.inputs = 0b1, .outputs = 0b11},
+    .gradient = spread_gradient,
+    .spelled_out = [](const Call& call) -> Tensors { return {spelled_out(call.inputs[0], call.attributes.as<Spread>())}; },
+    .differentiable_outputs = 1,
+};
+
+}  // namespace
+
+Tensor spread(const Tensor& x, const Spread& settings) {
+  return x.numel() == 0 ? spelled_out(x, settings) : apply(kSpread, {x}, settings);
+}
+
+Tensor with_room_for_powers(const Tensor& x) { return Recorder::active() != nullptr ? at_least_f32(x) : x.to(DType::f64); }
+
+Tensor root(const Tensor& x, double degree) { return where(x == 0, 0, pow(where(x == 0, 1, x), 1 / degree)); }
+
+}  // namespace spool
