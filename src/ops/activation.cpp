@@ -57,8 +57,7 @@ constexpr auto kTanhShare = [](auto x) { return sigmoid(4 * kNormalPeak * x * (1
 constexpr FunctionOp kGeluTanh{"gelu_tanh", [](auto x) { return x * kTanhShare(x); },
                                [](auto x) {
                                  const auto share = kTanhShare(x);
-                                 return share +
-                                        4 * kNormalPeak * x * share * (1 - share) * (1 + 3 * kCubic * square(x));
+                                 return share + weighted(4 * kNormalPeak * x * (1 + 3 * kCubic * square(x)), share * (1 - share));
                                }};
 
 double nonzero(std::string_view op, std::string_view name, double value) {

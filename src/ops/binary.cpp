@@ -1,4 +1,5 @@
 #include <array>
+#include <limits>
 
 #include "src/ops/pointwise.h"
 
@@ -111,9 +112,16 @@ constexpr FunctionOp kIntegerFmod{"integer_fmod", promoted, [](auto a, auto b) {
                                     return where(rest == 0, rest, where((a < 0) == (b < 0), rest, rest - b));
                                   }};
 
+/// `g * a / (a² + b²)`, without squaring what is large or small. It is 0 at the origin and at infinity.
+constexpr auto kTurning = [](auto g, auto a, auto b) {
+  const auto size = maximum(abs(a), abs(b));
+  const auto is_flat = maximum(size == 0, size == std::numeric_limits<double>::infinity());
+  const auto unit = where(is_flat, 1, size);
+  return where(is_flat, 0, g * (a / unit / (square(a / unit) + square(where(is_flat, 1, b) / unit)) / unit));
+};
 constexpr FunctionOp kAtan2{"atan2", [](auto y, auto x) { return atan2(y, x); },
-                            [](auto y, auto x) { return x / (square(x) + square(y)); },
-                            [](auto y, auto x) { return -y / (square(x) + square(y)); }};
+                            [](auto g, auto y, auto x) { return kTurning(g, x, y); },
+                            [](auto g, auto y, auto x) { return kTurning(-g, y, x); }};
 
 // Equal infinities have no difference.
 constexpr auto kGap = [](auto a, auto b) { return where(a == b, 0, a - b); };

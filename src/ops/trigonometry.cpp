@@ -1,3 +1,5 @@
+#include <numbers>
+
 #include "src/ops/pointwise.h"
 
 namespace spool {
@@ -18,14 +20,21 @@ constexpr auto kSinhOf = [](auto x) { return tanh(x) * kCoshOf(x); };
 
 constexpr FunctionOp kSinh{"sinh", kSinhOf, kCoshOf};
 constexpr FunctionOp kCosh{"cosh", kCoshOf, kSinhOf};
+
+/// `log1p(sum)`, for a sum that tends to `2 * x`, and so overflows before `x` does.
+constexpr auto kLogOfDouble = [](auto x, auto sum) {
+  const auto is_large = 1e18 < x;
+  return log1p(where(is_large, x, sum)) + where(is_large, std::numbers::ln2, 0);
+};
+
 constexpr FunctionOp kAsinh{"asinh",
                             [](auto x) {
-                              const auto size = log1p(abs(x) + abs(x) / (1 / abs(x) + sqrt(1 + 1 / square(x))));
+                              const auto size = kLogOfDouble(abs(x), abs(x) + abs(x) / (1 / abs(x) + sqrt(1 + 1 / square(x))));
                               return where(x < 0, -size, size);
                             },
-                            [](auto x) { return 1 / sqrt(square(x) + 1); }};
-constexpr FunctionOp kAcosh{"acosh", [](auto x) { return log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1)); },
-                            [](auto x) { return 1 / sqrt(square(x) - 1); }};
+                            [](auto x) { return 1 / where(1e18 < abs(x), abs(x), sqrt(square(x) + 1)); }};
+constexpr FunctionOp kAcosh{"acosh", [](auto x) { return kLogOfDouble(x, x - 1 + sqrt(x - 1) * sqrt(x + 1)); },
+                            [](auto x) { return 1 / where(1e18 < x, x, sqrt(square(x) - 1)); }};
 constexpr FunctionOp kAtanh{"atanh", [](auto x) { return 0.5 * (log1p(x) - log1p(-x)); },
                             [](auto x) { return 1 / (1 - square(x)); }};
 
