@@ -71,8 +71,14 @@ Tensor GroupNorm::operator()(const Tensor& x) const { return group_norm(x, group
 InstanceNorm::InstanceNorm(int64_t channels, const InstanceNormOptions& options)
     : weight(param("weight", filled(options.affine, {channels}, 1))),
       bias(param("bias", filled(options.affine, {channels}, 0))),
+      channels_(channels),
       eps_(options.eps) {}
 
-Tensor InstanceNorm::operator()(const Tensor& x) const { return instance_norm(x, {weight, bias, eps_}); }
+Tensor InstanceNorm::operator()(const Tensor& x) const {
+  // An image without its batch axis would pass for a batch of signals.
+  if (x.dim() < 2 || x.size(1) != channels_)
+    fail("InstanceNorm", "the input must be [batch, {}, ...], but has shape {}", channels_, x.shape());
+  return instance_norm(x, {weight, bias, eps_});
+}
 
 }  // namespace spool::nn

@@ -4,6 +4,7 @@
 #include "spool/ops/joining.h"
 #include "spool/ops/ordering.h"
 #include "spool/ops/rearranging.h"
+#include "spool/ops/reduction.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 #include "src/ops/indexing.h"
@@ -80,6 +81,8 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
   const Tensor lengths = target_lengths.to(device).to(DType::i64);
 
   const Tensor labels = padded_labels(targets.to(device), lengths, checked, options.blank);
+  if (sum(labels != options.blank).item<int64_t>() != checked.total)
+    fail("ctc_loss", "a target holds the blank {}, which is not a label", options.blank);
   const Tensor classes =
       pad(stack({full_like(labels, options.blank), labels}, 2).flatten(1), {0, 1}, {.value = options.blank});
   const int64_t states = classes.size(1);

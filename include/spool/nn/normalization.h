@@ -109,6 +109,7 @@ class InstanceNorm : public Module {
   Tensor& bias;
 
  private:
+  std::int64_t channels_;
   double eps_;
 };
 

@@ -55,7 +55,8 @@ struct BinaryCrossEntropyOptions {
   Tensor pos_weight = {};  ///< The same for the positive class's term alone.
 };
 
-/// Throws if a probability is below 0 or above 1; on CUDA, at the next read. Logarithms are no lower than -100.
+/// Throws if a probability or a target is below 0 or above 1; on CUDA, at the next read. Logarithms are no lower than
+/// -100.
 Tensor binary_cross_entropy(const Tensor& probabilities, const Tensor& target,
                             const BinaryCrossEntropyOptions& options = {});
 Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& target,
@@ -75,7 +76,8 @@ struct CtcLossOptions {
 };
 
 /// Connectionist temporal classification. `log_probabilities` are [time, batch, classes]. `targets` are [batch,
-/// longest], or a vector of them all, end to end. The lengths are [batch], on any device; they are read on the host.
+/// longest], or a vector of them all, end to end. The lengths are [batch], on any device; they and the targets are
+/// read on the host. Throws if a target holds the blank.
 Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Tensor& input_lengths,
                 const Tensor& target_lengths, const CtcLossOptions& options = {});
 
