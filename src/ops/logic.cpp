@@ -1,6 +1,7 @@
 #include <cmath>
 #include <limits>
 
+#include "kernels/common/convert.h"
 #include "src/ops/pointwise.h"
 
 // Comparisons, logic, bits, and choosing by a condition.
@@ -33,7 +34,19 @@ constexpr ElementwiseOp kWhere({
                   [](const Tensor& grad, const Saved& saved) { return where(saved.input(0), 0, grad); }},
 });
 
-Tensor compare(const Op& op, const Operand& a, const Operand& b) { return apply(op, {a.tensor(), b.tensor()}); }
+/// Kernels compute in f32, where 0.1 equals no 16-bit value, so a real number is first rounded as an element of `other`
+/// would be. One that is out of that dtype's range stays as it is.
+Tensor rounded_like(const Tensor& x, const Tensor& other) {
+  const DType dtype = other.dtype();
+  if (!is_literal(x) || !is_floating(x.dtype()) || (dtype != DType::f16 && dtype != DType::bf16)) return x;
+  const auto number = x.impl().literal->as<double>();
+  const double rounded = dtype == DType::f16 ? convert<double>(convert<Float16>(number)) : convert<double>(convert<BFloat16>(number));
+  return rounded == 0 || std::isinf(rounded) ? x : Operand(rounded).tensor();
+}
+
+Tensor compare(const Op& op, const Operand& a, const Operand& b) {
+  return apply(op, {rounded_like(a.tensor(), b.tensor()), rounded_like(b.tensor(), a.tensor())});
+}
 
 Tensor as_reals(const Tensor& x) { return is_floating(x.dtype()) ? x : x.to(DType::f32); }
 
