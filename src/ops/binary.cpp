@@ -66,11 +66,11 @@ constexpr ElementwiseOp kPow({
     .saves = kSavesInputs,
     // The limits at a base of 0 are taken, where the plain formulas would give NaN.
     .gradients = {[](const Tensor& grad, const Saved& saved) {
-                    const auto rule = [](auto g, auto a, auto b) { return where(b == 0, 0, g * b * pow(a, b - 1)); };
+                    const auto rule = [](auto g, auto a, auto b) { return where(b == 0, 0, g * (b * pow(a, b - 1))); };
                     return fuse(rule, grad, saved.input(0), saved.input(1));
                   },
                   [](const Tensor& grad, const Saved& saved) {
-                    const auto rule = [](auto g, auto a, auto b) { return where(a == 0, 0, g * pow(a, b) * log(a)); };
+                    const auto rule = [](auto g, auto a, auto b) { return where(minimum(a == 0, 0 <= b), 0, g * (pow(a, b) * log(a))); };
                     return fuse(rule, grad, saved.input(0), saved.input(1));
                   }},
 });
@@ -131,7 +131,7 @@ constexpr FunctionOp kLogAddExp{
 
 constexpr FunctionOp kXLogY{"xlogy", [](auto x, auto y) { return where(x == 0, where(y == y, 0, y), x * log(y)); },
                             [](auto x, auto y) { return log(where(x == 0, where(0 < y, y, 1), y)); },
-                            [](auto g, auto x, auto y) { return weighted(g / y, x); }};
+                            [](auto g, auto x, auto y) { return weighted(g, x / where(x == 0, where(y == 0, 1, y), y)); }};
 
 constexpr FunctionOp kLerp{
     "lerp", [](auto a, auto b, auto t) { return where(t < 0.5, a + t * (b - a), b - (b - a) * (1 - t)); },

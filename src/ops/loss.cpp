@@ -29,13 +29,16 @@ constexpr FunctionOp kBinary{
     [](auto p, auto /*y*/, auto emphasis) { return kLogNo(p) - emphasis * kLogYes(p); },
     [](auto p, auto y, auto /*emphasis*/) { return -y * kLogYes(p); }};
 
-constexpr auto kMinusLogSigmoid = [](auto x) { return relu(-x) + log1p(exp(-abs(x))); };
+// The two classes' losses share their logarithm, which a program computes once.
+constexpr auto kShared = [](auto x) { return log1p(exp(-abs(x))); };
+constexpr auto kLossOfYes = [](auto x) { return relu(-x) + kShared(x); };
+constexpr auto kLossOfNo = [](auto x) { return relu(x) + kShared(x); };
 constexpr FunctionOp kBinaryWithLogits{
     "binary_cross_entropy_with_logits",
-    [](auto x, auto y, auto emphasis) { return (1 - y) * x + (1 + (emphasis - 1) * y) * kMinusLogSigmoid(x); },
+    [](auto x, auto y, auto emphasis) { return weighted(kLossOfNo(x), 1 - y) + weighted(kLossOfYes(x), emphasis * y); },
     [](auto x, auto y, auto emphasis) { return (1 + (emphasis - 1) * y) * sigmoid(x) - emphasis * y; },
-    [](auto x, auto /*y*/, auto emphasis) { return (emphasis - 1) * kMinusLogSigmoid(x) - x; },
-    [](auto x, auto y, auto /*emphasis*/) { return y * kMinusLogSigmoid(x); }};
+    [](auto x, auto /*y*/, auto emphasis) { return emphasis * kLossOfYes(x) - kLossOfNo(x); },
+    [](auto x, auto y, auto /*emphasis*/) { return weighted(kLossOfYes(x), y); }};
 
 template <class Losses>
 Tensor compare(std::string_view op, const Tensor& input, const Tensor& target, Reduction reduction, Losses losses) {

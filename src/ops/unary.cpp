@@ -83,7 +83,7 @@ constexpr ElementwiseOp kSigmoid({
 
 constexpr FunctionOp kExpm1{"expm1", [](auto x) { return expm1(x); }, [](auto x) { return exp(x); }};
 constexpr FunctionOp kLog1p{"log1p", [](auto x) { return log1p(x); }, [](auto x) { return 1 / (1 + x); }};
-constexpr FunctionOp kRsqrt{"rsqrt", [](auto x) { return 1 / sqrt(x); }, [](auto x) { return -0.5 / x / sqrt(x); }};
+constexpr FunctionOp kRsqrt{"rsqrt", [](auto x) { return 1 / sqrt(x); }, [](auto x) { return -0.5 / abs(x) / sqrt(x); }};
 constexpr FunctionOp kErf{"erf", [](auto x) { return erf(x); },
                           [](auto x) { return 2 * std::numbers::inv_sqrtpi * exp(-square(x)); }};
 constexpr FunctionOp kCeil{"ceil", promoted, [](auto x) { return -floor(-x); }};
