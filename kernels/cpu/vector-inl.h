@@ -17,6 +17,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
 #include "kernels/common/convert.h"
 #include "kernels/common/fault.h"
@@ -192,11 +193,19 @@ struct Simd {
 #endif
     return each_lane(a, b, [](T x, T y) -> T { return std::pow(x, y); });
   }
+
+  /// These divide floats as doubles, since flushing a subnormal step on the way would change the result by far more.
+  using Wide = std::conditional_t<kIsReal<T>, double, T>;
+
   static Vector fmod(Vector a, Vector b) {
- return each_lane(a, b, [](T x, T y) { return std::fmod(x, y); });
+ return each_lane(a, b, [](T x, T y) { return convert<T>(std::fmod(static_cast<Wide>(x), static_cast<Wide>(y))); });
  }
-  static Vector floored_quotient(Vector a, Vector b) { return each_lane(a, b, scalar_quotient<T>); }
-  static Vector floored_remainder(Vector a, Vector b) { return each_lane(a, b, scalar_remainder<T>); }
+  static Vector floored_quotient(Vector a, Vector b) {
+    return each_lane(a, b, [](T x, T y) { return convert<T>(scalar_quotient<Wide>(x, y)); });
+  }
+  static Vector floored_remainder(Vector a, Vector b) {
+    return each_lane(a, b, [](T x, T y) { return convert<T>(scalar_remainder<Wide>(x, y)); });
+  }
 
   static HWY_INLINE Mask is_small_angle(Vector a) { return magnitude(a) < splat(39000); }
 

@@ -20,6 +20,20 @@ constexpr Scaling scaling_for(DType arithmetic) {
   return arithmetic == DType::f32 ? Scaling{0x1p90, 0x1p-70} : Scaling{0x1p600, 0x1p-900};
 }
 
+/// Subtracting 0 would flush a subnormal.
+template <bool kCenters, class T>
+T deviation(const T& value, const T& mean) {
+  return kCenters ? value - mean : value;
+}
+
+template <bool kCenters>
+const Program& squaring_program() {
+  return program_of<4>([](Value value, Value mean, Value up, Value down) {
+    const Value distance = deviation<kCenters>(value, mean);
+    return std::array{square(distance), square(distance * up), square(distance * down)};
+  });
+}
+
 template <bool kTakesRoot>
 const Program& finishing_program() {
   return program_of<6>([](Value plain, Value magnified, Value shrunk, Value factor, Value least, Value divisor) {
@@ -42,30 +56,27 @@ void spread_kernel(const Launch& launch) {
     backend.reduce({Program::identity(), DType::f64, x.shape, std::array{x, center}}, Reducer::sum,
                    1 / static_cast<double>(reduced_count(x.shape, reduced.axes)));
   }
-  const auto squares = [](Value value, Value mean, Value up, Value down) {
-    const Value deviation = value - mean;
-    return std::array{square(deviation), square(deviation * up), square(deviation * down)};
-  };
   const auto [factor, least_exact] = scaling_for(out.dtype);
   const Scratch plain(backend, out.dtype, out.shape);
   const Scratch magnified(backend, out.dtype, out.shape);
   const Scratch shrunk(backend, out.dtype, out.shape);
   const std::array summed{x, center, View::of(factor), View::of(1 / factor), plain.view(), magnified.view(), shrunk.view()};
-  backend.reduce({program_of<4>(squares), out.dtype, x.shape, summed}, Reducer::sum, 1);
+  backend.reduce({centers ? squaring_program<true>() : squaring_program<false>(), out.dtype, x.shape, summed}, Reducer::sum, 1);
   const std::array finished{plain.view(), magnified.view(), shrunk.view(), View::of(factor), View::of(least_exact), View::of(divisor), out};
   backend.pointwise({takes_root ? finishing_program<true>() : finishing_program<false>(), DType::f64, out.shape, finished});
 }
 
+template <bool kCenters>
 Tensors spread_gradient(const Saved& saved) {
-  const auto& [reduced, centers, takes_root, divisor] = saved.attributes().as<Spread>();
-  const Shape kept = reduced_shape(saved.input_shape(), reduced.axes, true);
-  const Tensor grad = saved.grad().reshape(kept) / (static_cast<double>(divisor) / (takes_root ? 1 : 2));
-  const Operand center = centers ? Operand(saved.output(1)) : Operand(0);
-  if (!takes_root) {
-    const auto of_square = [](auto x, auto mean, auto g) { return g * (x - mean); };
+  const auto& settings = saved.attributes().as<Spread>();
+  const Shape kept = reduced_shape(saved.input_shape(), settings.reduced.axes, true);
+  const Tensor grad = saved.grad().reshape(kept) / (static_cast<double>(settings.divisor) / (settings.takes_root ? 1 : 2));
+  const Operand center = kCenters ? Operand(saved.output(1)) : Operand(0);
+  if (!settings.takes_root) {
+    const auto of_square = [](auto x, auto mean, auto g) { return g * deviation<kCenters>(x, mean); };
     return {fuse_to(saved.input_dtype(), of_square, saved.input(), center, grad)};
   }
-  const auto of_root = [](auto x, auto mean, auto g, auto y) { return where(y == 0, 0, g * ((x - mean) / y)); };
+  const auto of_root = [](auto x, auto mean, auto g, auto y) { return where(y == 0, 0, g * (deviation<kCenters>(x, mean) / y)); };
   return {fuse_to(saved.input_dtype(), of_root, saved.input(), center, grad, saved.output().reshape(kept))};
 }
 
@@ -89,7 +100,9 @@ constexpr Op kSpread{
     },
     .kernel = spread_kernel,
     .saves = {.inputs = 0b1, .outputs = 0b11},
-    .gradient = spread_gradient,
+    .gradient = [](const Saved& saved) {
+ return saved.attributes().as<Spread>().centers ? spread_gradient<true>(saved) : spread_gradient<false>(saved);
+ },
     .spelled_out = [](const Call& call) -> Tensors { return {spelled_out(call.inputs[0], call.attributes.as<Spread>())}; },
     .differentiable_outputs = 1,
 };
