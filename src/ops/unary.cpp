@@ -83,6 +83,8 @@ constexpr ElementwiseOp kSigmoid({
 
 constexpr FunctionOp kExpm1{"expm1", [](auto x) { return expm1(x); }, [](auto x) { return exp(x); }};
 constexpr FunctionOp kLog1p{"log1p", [](auto x) { return log1p(x); }, [](auto x) { return 1 / (1 + x); }};
+constexpr FunctionOp kLogarithm{"logarithm", [](auto x, auto log_of_base) { return log(x) / log_of_base; },
+   [](auto x, auto log_of_base) { return 1 / log_of_base / x; }};
 constexpr FunctionOp kRsqrt{"rsqrt", [](auto x) { return 1 / sqrt(x); }, [](auto x) { return -0.5 / abs(x) / sqrt(x); }};
 constexpr FunctionOp kErf{"erf", [](auto x) { return erf(x); },
                           [](auto x) { return 2 * std::numbers::inv_sqrtpi * exp(-square(x)); }};
@@ -118,8 +120,8 @@ Tensor erf(const Tensor& x) { return kErf(x); }
 Tensor ceil(const Tensor& x) { return kCeil(x); }
 Tensor trunc(const Tensor& x) { return kTrunc(x); }
 Tensor sign(const Tensor& x) { return kSign(x); }
-Tensor log2(const Tensor& x) { return log(x) / std::numbers::ln2; }
-Tensor log10(const Tensor& x) { return log(x) / std::numbers::ln10; }
+Tensor log2(const Tensor& x) { return kLogarithm(x, std::numbers::ln2); }
+Tensor log10(const Tensor& x) { return kLogarithm(x, std::numbers::ln10); }
 Tensor reciprocal(const Tensor& x) { return 1 / x; }
 
 }  // namespace spool
