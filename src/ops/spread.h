@@ -18,6 +18,9 @@ struct Spread {
 /// In the arithmetic type. It is right wherever that holds the result, even if it does not hold the squares.
 Tensor spread(const Tensor& x, const Spread& settings);
 
+/// The same for the p-norm of a tensor with elements, for a finite p.
+Tensor p_norm(const Tensor& x, const ReducedAxes& reduced, double p);
+
 /// `x` in the dtype that has the most room for its powers: f64, except in an export, since runtimes lack many of their
 /// kernels for that.
 Tensor with_room_for_powers(const Tensor& x);

@@ -49,15 +49,10 @@ Tensor deviation(std::string_view op, const Tensor& x, const Axes& axes, const V
 Tensor unrounded_norm(const Tensor& x, const Axes& axes, const NormOptions& options) {
   const auto [p, keepdim] = options;
   if (!(p > 0)) fail("norm", "p must be positive, but is {}", p);
-  if (p == 2) return spread(x, {{resolve_axes("norm", axes, x.dim()), keepdim}, false, true});
-  const Tensor sizes = abs(at_least_f32(x));
-  if (std::isinf(p)) return max(sizes, axes, {keepdim});
-  if (p == 1 || x.numel() == 0) return sum(sizes, axes, {keepdim});
-  // In units of the largest element, no power overflows, and those that underflow do not matter.
-  const Tensor peak = max(detach(sizes), axes, {.keepdim = true});
-  const Tensor unit = where(logical_and(0 < peak, isfinite(peak)), peak, 1);
-  const Tensor result = root(sum(pow(sizes / unit, p), axes, {keepdim}), p);
-  return result * unit.reshape(result.shape());
+  const ReducedAxes reduced{resolve_axes("norm", axes, x.dim()), keepdim};
+  if (p == 2) return spread(x, {reduced, false, true});
+  if (std::isinf(p)) return max(abs(at_least_f32(x)), axes, {keepdim});
+  return p == 1 || x.numel() == 0 ? sum(abs(at_least_f32(x)), axes, {keepdim}) : p_norm(x, reduced, p);
 }
 
 }  // namespace
