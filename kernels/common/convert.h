@@ -54,10 +54,12 @@ inline float to_float(double value) { return static_cast<float>(value); }
 
 /// Keeps a subnormal result, which the processor's own conversion flushes to zero inside a kernel.
 [[gnu::always_inline]] inline float to_float(double value) {
-  const double size = __builtin_fabs(value);
+  const auto bits = bits_as<unsigned>(static_cast<float>(value));
   // The last bit of this sum is worth the smallest float, so its low bits are those of the subnormal one.
-  const auto subnormal = static_cast<unsigned>(bits_as<unsigned long long>(size + 0x1p-97));
-  return bits_as<float>(bits_as<unsigned>(static_cast<float>(value)) | (size < 0x1p-126 ? subnormal : 0));
+  const auto subnormal = static_cast<unsigned>(bits_as<unsigned long long>(__builtin_fabs(value) + 0x1p-97));
+  // Without a branch, so that loops vectorize.
+  const unsigned if_zero = -static_cast<unsigned>(bits << 1 == 0);
+  return bits_as<float>(bits | (subnormal & if_zero));
 }
 #endif
 
