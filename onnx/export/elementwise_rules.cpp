@@ -52,6 +52,13 @@ std::string truncated_remainder(Tracer& graph, const Names& names) {
   return graph.node("Mod", names, {{"fmod", int64_t{1}}});
 }
 
+// Runtimes take integers through reals for that, but their Div is exact, and rounds towards zero.
+Names integer_fmod(Tracer& graph, const Entry& op) {
+  const Names names = graph.values(op.inputs, DType::i64);
+  const std::string rest = graph.node("Sub", {names[0], graph.node("Mul", {graph.node("Div", names), names[1]})});
+  return {graph.node("Cast", {rest}, {{"to", element_type(op.outputs[0].dtype())}})};
+}
+
 // ONNX's Mod follows Python only for integers.
 Names floored_division(Tracer& graph, const Entry& op) {
   const Names names = graph.as_result_type(op);
@@ -76,7 +83,8 @@ Names power(Tracer& graph, const Entry& op) {
   const auto number = [&](int64_t value) { return graph.scalar(value, DType::i64); };
   const auto is = [&](const std::string& x, int64_t value) { return graph.node("Equal", {x, number(value)}); };
   const std::optional<Number>& known = op.inputs[1].impl().literal;
-  const int bits = known ? std::bit_width(static_cast<std::uint64_t>(known->as<int64_t>())) : 8 * size_of(op.inputs[1].dtype());
+  const int bits =
+      known ? std::bit_width(static_cast<std::uint64_t>(known->as<int64_t>())) : 8 * size_of(op.inputs[1].dtype());
   const Names names = graph.values(op.inputs, DType::i64);
   std::string factor = names[0];
   std::string rest = names[1];
@@ -177,7 +185,9 @@ Rules elementwise_rules(int opset) {
       {"round", rounding("Round")},
       {"floor_divide", floored_division},
       {"remainder", floored_division},
-      {"fmod", [](Tracer& graph, const Entry& op) { return Names{truncated_remainder(graph, graph.as_result_type(op))}; }},
+      {"fmod",
+       [](Tracer& graph, const Entry& op) { return Names{truncated_remainder(graph, graph.as_result_type(op))}; }},
+      {"integer_fmod", integer_fmod},
       {"equal", comparison("Equal")},
       {"not_equal", comparison("Equal")},
       {"less", comparison("Less")},
