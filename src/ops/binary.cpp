@@ -70,7 +70,9 @@ constexpr ElementwiseOp kPow({
                     return fuse(rule, grad, saved.input(0), saved.input(1));
                   },
                   [](const Tensor& grad, const Saved& saved) {
-                    const auto rule = [](auto g, auto a, auto b) { return where(minimum(a == 0, 0 <= b), 0, g * (pow(a, b) * log(a))); };
+                    const auto rule = [](auto g, auto a, auto b) {
+                      return where(minimum(a == 0, 0 <= b), 0, g * (pow(a, b) * log(a)));
+                    };
                     return fuse(rule, grad, saved.input(0), saved.input(1));
                   }},
 });
@@ -95,16 +97,18 @@ constexpr ElementwiseOp kRemainder({
     .name = "remainder",
     .formula = Formula::remainder,
     .saves = kSavesInputs,
-    .gradients = {unchanged, [](const Tensor& grad,
-                                const Saved& saved) { 
+    .gradients = {unchanged,
+                  [](const Tensor& grad, const Saved& saved) {
                     const auto rule = [](auto g, auto a, auto b) { return weighted(-g, floor_divide(a, b)); };
                     return fuse(rule, grad, saved.input(0), saved.input(1));
                   }},
 });
 
-constexpr FunctionOp kFmod{
-    "fmod", [](auto a, auto b) { return fmod(a, b); }, [](auto g, auto /*a*/, auto /*b*/) { return g; },
-    [](auto g, auto a, auto b) { return weighted(-g, where((a < 0) == (b < 0), floor_divide(a, b), -floor_divide(-a, b))); }};
+constexpr FunctionOp kFmod{"fmod", [](auto a, auto b) { return fmod(a, b); },
+                           [](auto g, auto /*a*/, auto /*b*/) { return g; },
+                           [](auto g, auto a, auto b) {
+                             return weighted(-g, where((a < 0) == (b < 0), floor_divide(a, b), -floor_divide(-a, b)));
+                           }};
 
 // The magnitude of the most negative integer overflows, so the signs are mended afterwards.
 constexpr FunctionOp kIntegerFmod{"integer_fmod", promoted, [](auto a, auto b) {
@@ -129,19 +133,23 @@ constexpr FunctionOp kLogAddExp{
     "logaddexp", [](auto a, auto b) { return maximum(a, b) + log1p(exp(-abs(kGap(a, b)))); },
     [](auto a, auto b) { return sigmoid(kGap(a, b)); }, [](auto a, auto b) { return sigmoid(kGap(b, a)); }};
 
-constexpr FunctionOp kXLogY{"xlogy", [](auto x, auto y) { return where(x == 0, where(y == y, 0, y), x * log(y)); },
-                            [](auto x, auto y) { return log(where(x == 0, where(0 < y, y, 1), y)); },
-                            [](auto g, auto x, auto y) { return weighted(g, x / where(x == 0, where(y == 0, 1, y), y)); }};
+constexpr FunctionOp kXLogY{
+    "xlogy", [](auto x, auto y) { return where(x == 0, where(y == y, 0, y), x * log(y)); },
+    [](auto x, auto y) { return log(where(x == 0, where(0 < y, y, 1), y)); },
+    [](auto g, auto x, auto y) { return weighted(g, x / where(x == 0, where(y == 0, 1, y), y)); }};
 
 constexpr FunctionOp kLerp{
     "lerp", [](auto a, auto b, auto t) { return where(t < 0.5, a + t * (b - a), b - (b - a) * (1 - t)); },
     [](auto g, auto /*a*/, auto /*b*/, auto t) { return weighted(g, 1 - t); },
-    [](auto g, auto /*a*/, auto /*b*/, auto t) { return weighted(g, t); }, [](auto a, auto b, auto /*t*/) { return b - a; }};
+    [](auto g, auto /*a*/, auto /*b*/, auto t) { return weighted(g, t); },
+    [](auto a, auto b, auto /*t*/) { return b - a; }};
 
 constexpr FunctionOp kClamp{
-    "clamp", promoted, [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
+    "clamp",
+    promoted,
+    [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
     [](auto g, auto x, auto low, auto high) { return where(low <= x, where(x <= high, g, 0), 0); },
-    [](auto g, auto x, auto low, auto high) { return where(x < low, where(low < high, g, 0), 0); },
+    [](auto g, auto x, auto low, auto high) { return where(x < low, where(low <= high, g, 0), 0); },
     [](auto g, auto x, auto low, auto high) { return where(high < maximum(x, low), g, 0); }};
 constexpr FunctionOp kClampMin{"clamp_min", promoted, [](auto x, auto low) { return maximum(x, low); },
                                [](auto g, auto x, auto low) { return where(low <= x, g, 0); },
