@@ -198,8 +198,8 @@ struct Simd {
   using Wide = std::conditional_t<kIsReal<T>, double, T>;
 
   static Vector fmod(Vector a, Vector b) {
- return each_lane(a, b, [](T x, T y) { return convert<T>(std::fmod(static_cast<Wide>(x), static_cast<Wide>(y))); });
- }
+    return each_lane(a, b, [](T x, T y) { return convert<T>(std::fmod(static_cast<Wide>(x), static_cast<Wide>(y))); });
+  }
   static Vector floored_quotient(Vector a, Vector b) {
     return each_lane(a, b, [](T x, T y) { return convert<T>(scalar_quotient<Wide>(x, y)); });
   }

@@ -31,12 +31,12 @@
   X(add, 2, any, a + b)                                           \
   X(subtract, 2, any, a - b)                                      \
   X(multiply, 2, any, (a) * (b))                                  \
-  X(weighted, 2, real, choose(b == zero, zero, (a) * (b))) \
+  X(weighted, 2, real, choose(b == zero, zero, (a) * (b)))        \
   X(divide, 2, real, a / b)                                       \
   X(floor_divide, 2, any, floored_quotient(a, b))                 \
   X(remainder, 2, any, floored_remainder(a, b))                   \
-  X(fmod, 2, real, fmod(a, b)) \
-  X(pow, 2, any, power(a, b))                                      \
+  X(fmod, 2, real, fmod(a, b))                                    \
+  X(pow, 2, any, power(a, b))                                     \
   X(atan2, 2, real, atan2(a, b))                                  \
   X(bitwise_and, 2, integer, both_bits(a, b))                     \
   X(maximum, 2, any, choose(either(is_nan(a), b < a), a, b))      \

@@ -24,8 +24,7 @@ constexpr auto kSoftplusOf = [](auto x) { return relu(x) + log1p(exp(-abs(x))); 
 constexpr FunctionOp kSoftplus{"softplus", kSoftplusOf, [](auto x) { return sigmoid(x); }};
 
 constexpr FunctionOp kScaledSoftplus{
-    "scaled_softplus",
-    [](auto x, auto beta) { return where(0 < x * beta, x, 0) + log1p(exp(-abs(x * beta))) / beta; },
+    "scaled_softplus", [](auto x, auto beta) { return where(0 < x * beta, x, 0) + log1p(exp(-abs(x * beta))) / beta; },
     [](auto x, auto beta) { return sigmoid(x * beta); }};
 
 constexpr FunctionOp kMish{"mish", [](auto x) { return x * tanh(kSoftplusOf(x)); },
@@ -38,9 +37,10 @@ constexpr FunctionOp kSoftsign{"softsign", [](auto x) { return x / (1 + abs(x));
                                [](auto x) { return 1 / square(1 + abs(x)); }};
 
 // Unlike `clamp`, it passes no gradient on a bound.
-constexpr FunctionOp kHardtanh{"hardtanh", ElementwiseOp::Result::promoted,
-                               [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
-                               [](auto g, auto x, auto low, auto high) { return where(low < x, where(x < high, g, 0), 0); }};
+constexpr FunctionOp kHardtanh{
+    "hardtanh", ElementwiseOp::Result::promoted,
+    [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
+    [](auto g, auto x, auto low, auto high) { return where(low < x, where(x < high, g, 0), 0); }};
 
 constexpr auto kRamp = [](auto x) { return minimum(relu(x + 3), 6) / 6; };
 constexpr FunctionOp kHardsigmoid{"hardsigmoid", kRamp, [](auto g, auto x) { return where(abs(x) < 3, g / 6, 0); }};
@@ -57,7 +57,8 @@ constexpr auto kTanhShare = [](auto x) { return sigmoid(4 * kNormalPeak * x * (1
 constexpr FunctionOp kGeluTanh{"gelu_tanh", [](auto x) { return x * kTanhShare(x); },
                                [](auto x) {
                                  const auto share = kTanhShare(x);
-                                 return share + weighted(4 * kNormalPeak * x * (1 + 3 * kCubic * square(x)), share * (1 - share));
+                                 return share + weighted(4 * kNormalPeak * x * (1 + 3 * kCubic * square(x)),
+                                                         share * (1 - share));
                                }};
 
 double nonzero(std::string_view op, std::string_view name, double value) {

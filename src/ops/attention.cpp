@@ -35,7 +35,9 @@ Tensor score_bias(const Tensor& scores, const AttentionOptions& options) {
   return where(arange(scores.size(-1), there) <= arange(scores.size(-2), there).unsqueeze(1), bias, kMasked);
 }
 
-constexpr auto kAddBias = [](auto score, auto bias, auto hidden) { return where(bias == kMasked, hidden, score + bias); };
+constexpr auto kAddBias = [](auto score, auto bias, auto hidden) {
+  return where(bias == kMasked, hidden, score + bias);
+};
 
 Tensor unchanged(const Tensor& grad, const Saved& /*saved*/) { return grad; }
 

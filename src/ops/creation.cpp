@@ -71,9 +71,10 @@ Tensor arange(int64_t end, const TensorOptions& options) {
 
 Tensor arange(Number start, Number end, Number step, const TensorOptions& options) {
   const DType dtype = promote_types(promote_types(start.dtype(), end.dtype()), promote_types(step.dtype(), DType::i64));
-  const double count = is_floating(dtype) || step.as<double>() == 0
-                           ? std::max(std::ceil((end.as<double>() - start.as<double>()) / step.as<double>()), 0.0)
-                           : static_cast<double>(count_steps(start.as<int64_t>(), end.as<int64_t>(), step.as<int64_t>()));
+  const double count =
+      is_floating(dtype) || step.as<double>() == 0
+          ? std::max(std::ceil((end.as<double>() - start.as<double>()) / step.as<double>()), 0.0)
+          : static_cast<double>(count_steps(start.as<int64_t>(), end.as<int64_t>(), step.as<int64_t>()));
   if (step.as<double>() == 0 || !(count < 0x1p62)) {
     fail("arange", "steps of {} do not lead from {} to {}", step.as<double>(), start.as<double>(), end.as<double>());
   }

@@ -40,7 +40,8 @@ Tensor rounded_like(const Tensor& x, const Tensor& other) {
   const DType dtype = other.dtype();
   if (!is_literal(x) || !is_floating(x.dtype()) || (dtype != DType::f16 && dtype != DType::bf16)) return x;
   const auto number = x.impl().literal->as<double>();
-  const double rounded = dtype == DType::f16 ? convert<double>(convert<Float16>(number)) : convert<double>(convert<BFloat16>(number));
+  const double rounded =
+      dtype == DType::f16 ? convert<double>(convert<Float16>(number)) : convert<double>(convert<BFloat16>(number));
   return rounded == 0 || std::isinf(rounded) ? x : Operand(rounded).tensor();
 }
 

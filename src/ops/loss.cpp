@@ -24,7 +24,9 @@ constexpr auto kLogYes = [](auto p) { return maximum(log(p), -100); };
 constexpr auto kLogNo = [](auto p) { return maximum(log1p(-p), -100); };
 constexpr FunctionOp kBinary{
     "binary_cross_entropy",
-    [](auto p, auto y, auto emphasis) { return (checked_probability(y) - 1) * kLogNo(p) - emphasis * y * kLogYes(checked_probability(p)); },
+    [](auto p, auto y, auto emphasis) {
+      return (checked_probability(y) - 1) * kLogNo(p) - emphasis * y * kLogYes(checked_probability(p));
+    },
     [](auto p, auto y, auto emphasis) { return ((1 - y) * p - emphasis * y * (1 - p)) / maximum(p * (1 - p), 1e-12); },
     [](auto p, auto /*y*/, auto emphasis) { return kLogNo(p) - emphasis * kLogYes(p); },
     [](auto p, auto y, auto /*emphasis*/) { return -y * kLogYes(p); }};

@@ -9,7 +9,7 @@
 namespace spool {
 namespace {
 
-struct Settings {
+struct PNorm {
   ReducedAxes reduced;
   double p;
 };
@@ -20,14 +20,15 @@ constexpr auto kUnit = [](auto peak) {
 
 void p_norm_kernel(const Launch& launch) {
   Backend& backend = launch.backend;
-  const auto& [reduced, p] = launch.attributes.as<Settings>();
+  const auto& [reduced, p] = launch.attributes.as<PNorm>();
   const View& x = launch.inputs[0];
   const View out = launch.outputs[0].reshape(reduced_shape(x.shape, reduced.axes, true));
   const Scratch unit(backend, out.dtype, out.shape);
   const Scratch total(backend, out.dtype, out.shape);
   backend.reduce({Program::of(Formula::abs), out.dtype, x.shape, std::array{x, unit.view()}}, Reducer::max, 1);
   backend.map(program_of<1>(kUnit), {unit.view(), unit.view()});
-  const Program& power = program_of<3>([](Value value, Value size, Value degree) { return pow(abs(value) / size, degree); });
+  const Program& power =
+      program_of<3>([](Value value, Value size, Value degree) { return pow(abs(value) / size, degree); });
   backend.reduce({power, out.dtype, x.shape, std::array{x, unit.view(), View::of(p), total.view()}}, Reducer::sum, 1);
   const Program& finish = program_of<3>([](Value sum, Value size, Value degree) { return pow(sum, degree) * size; });
   backend.pointwise({finish, DType::f64, out.shape, std::array{total.view(), unit.view(), View::of(1 / p), out}});
@@ -36,21 +37,23 @@ void p_norm_kernel(const Launch& launch) {
 constexpr Op kPNorm{
     .name = "p_norm",
     .shape = [](const Call& call) -> Tensors {
-      const auto& [axes, keepdim] = call.attributes.as<Settings>().reduced;
-      return {call.result(reduced_shape(call.inputs[0].shape(), axes, keepdim), arithmetic_type(call.inputs[0].dtype()))};
+      const auto& [axes, keepdim] = call.attributes.as<PNorm>().reduced;
+      return {
+          call.result(reduced_shape(call.inputs[0].shape(), axes, keepdim), arithmetic_type(call.inputs[0].dtype()))};
     },
     .kernel = p_norm_kernel,
     .saves = {.inputs = 0b1, .outputs = 0b1},
     .gradient = [](const Saved& saved) -> Tensors {
-      const auto& [reduced, p] = saved.attributes().as<Settings>();
+      const auto& [reduced, p] = saved.attributes().as<PNorm>();
       const Shape kept = reduced_shape(saved.input_shape(), reduced.axes, true);
       const auto rule = [](auto x, auto g, auto y, auto degree) {
         return where(x == 0, 0, where(x < 0, -g, g) * pow(abs(x) / y, degree));
       };
-      return {fuse_to(saved.input_dtype(), rule, saved.input(), saved.grad().reshape(kept), saved.output().reshape(kept), p - 1)};
+      return {fuse_to(saved.input_dtype(), rule, saved.input(), saved.grad().reshape(kept),
+                      saved.output().reshape(kept), p - 1)};
     },
     .spelled_out = [](const Call& call) -> Tensors {
-      const auto& [reduced, p] = call.attributes.as<Settings>();
+      const auto& [reduced, p] = call.attributes.as<PNorm>();
       const Tensor sizes = abs(at_least_f32(call.inputs[0]));
       const Tensor unit = kUnit(max(detach(sizes), reduced.axes, {.keepdim = true}));
       const Tensor result = root(sum(pow(sizes / unit, p), reduced.axes, {reduced.keepdim}), p);
@@ -60,6 +63,6 @@ constexpr Op kPNorm{
 
 }  // namespace
 
-Tensor p_norm(const Tensor& x, const ReducedAxes& reduced, double p) { return apply(kPNorm, {x}, Settings{reduced, p}); }
+Tensor p_norm(const Tensor& x, const ReducedAxes& reduced, double p) { return apply(kPNorm, {x}, PNorm{reduced, p}); }
 
 }  // namespace spool

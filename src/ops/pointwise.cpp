@@ -70,9 +70,10 @@ constexpr Op kUpdate{
           const auto written = call.inputs.first(call.attributes.as<const Program*>()->outputs.size());
           return Tensors(written.begin(), written.end());
         },
-    .kernel = [](const Launch& launch) {
- launch_program(launch, *launch.attributes.as<const Program*>(), launch.outputs[0].dtype);
- },
+    .kernel =
+        [](const Launch& launch) {
+          launch_program(launch, *launch.attributes.as<const Program*>(), launch.outputs[0].dtype);
+        },
 };
 
 const ElementwiseOp::Definition& definition_of(const Op& op) {

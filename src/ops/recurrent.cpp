@@ -69,7 +69,8 @@ Tensors scan_gradient(const Saved& saved) {
                                                                   : cat({first.contiguous(), hidden.slice(0, 0, -1)});
     // A step past a sequence's end has no gradient, whatever state passes through it.
     const Tensor& active = inputs[kActive];
-    grads[kWeight] = matmul(from_state.transpose(0, 1), (active.defined() ? where(active, previous, 0) : previous).flatten(0, 1));
+    grads[kWeight] =
+        matmul(from_state.transpose(0, 1), (active.defined() ? where(active, previous, 0) : previous).flatten(0, 1));
   }
   if (saved.wants(kBias)) grads[kBias] = sum(from_state, 0);
   return grads;

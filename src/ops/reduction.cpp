@@ -71,7 +71,8 @@ constexpr Op kProduct{
       const Tensor is_zero = saved.input() == 0;
       const Tensor factors = where(is_zero, 1, at_least_f32(saved.input()));
       const Tensor others = prod(factors, axes, {.keepdim = true}) / factors;
-      return {where(sum(is_zero, axes, {.keepdim = true}) == is_zero, with_reduced_axes(saved.grad(), saved) * others, 0)};
+      return {
+          where(sum(is_zero, axes, {.keepdim = true}) == is_zero, with_reduced_axes(saved.grad(), saved) * others, 0)};
     },
 };
 
@@ -114,7 +115,9 @@ constexpr Op kSumOfProducts{
     .shape = kSumOfSquares.shape,
     .kernel = [](const Launch& launch) { launch_reduction(launch, Program::of(Formula::multiply), Reducer::sum); },
     .saves = kSavesInputs,
-    .gradient = [](const Saved& saved) -> Tensors { return {saved.input(1) * saved.grad(), saved.input(0) * saved.grad()}; },
+    .gradient = [](const Saved& saved) -> Tensors {
+      return {saved.input(1) * saved.grad(), saved.input(0) * saved.grad()};
+    },
 };
 
 Tensor reduce(const Op& op, const Tensor& x, const Axes& axes, const ReduceOptions& options = {}) {

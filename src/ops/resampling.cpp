@@ -82,8 +82,8 @@ Tensor resample(const Tensor& x, int axis, std::span<const double> places, const
   for (int64_t tap = 0; tap < taps; ++tap) {
     const Tensor values = index_select(x, axis, sources[tap]);
     const Tensor share = shares[tap].reshape(along_axis(axis, x.dim(), count));
-    result =
-        tap == 0 ? weighted(values, share) : fuse([](auto sum, auto a, auto b) { return sum + weighted(a, b); }, result, values, share);
+    result = tap == 0 ? weighted(values, share)
+                      : fuse([](auto sum, auto a, auto b) { return sum + weighted(a, b); }, result, values, share);
   }
   return result;
 }

@@ -60,23 +60,30 @@ void spread_kernel(const Launch& launch) {
   const Scratch plain(backend, out.dtype, out.shape);
   const Scratch magnified(backend, out.dtype, out.shape);
   const Scratch shrunk(backend, out.dtype, out.shape);
-  const std::array summed{x, center, View::of(factor), View::of(1 / factor), plain.view(), magnified.view(), shrunk.view()};
-  backend.reduce({centers ? squaring_program<true>() : squaring_program<false>(), out.dtype, x.shape, summed}, Reducer::sum, 1);
-  const std::array finished{plain.view(), magnified.view(), shrunk.view(), View::of(factor), View::of(least_exact), View::of(divisor), out};
-  backend.pointwise({takes_root ? finishing_program<true>() : finishing_program<false>(), DType::f64, out.shape, finished});
+  const std::array summed{
+      x, center, View::of(factor), View::of(1 / factor), plain.view(), magnified.view(), shrunk.view()};
+  backend.reduce({centers ? squaring_program<true>() : squaring_program<false>(), out.dtype, x.shape, summed},
+                 Reducer::sum, 1);
+  const std::array finished{
+      plain.view(), magnified.view(), shrunk.view(), View::of(factor), View::of(least_exact), View::of(divisor), out};
+  backend.pointwise(
+      {takes_root ? finishing_program<true>() : finishing_program<false>(), DType::f64, out.shape, finished});
 }
 
 template <bool kCenters>
 Tensors spread_gradient(const Saved& saved) {
   const auto& settings = saved.attributes().as<Spread>();
   const Shape kept = reduced_shape(saved.input_shape(), settings.reduced.axes, true);
-  const Tensor grad = saved.grad().reshape(kept) / (static_cast<double>(settings.divisor) / (settings.takes_root ? 1 : 2));
+  const Tensor grad =
+      saved.grad().reshape(kept) / (static_cast<double>(settings.divisor) / (settings.takes_root ? 1 : 2));
   const Operand center = kCenters ? Operand(saved.output(1)) : Operand(0);
   if (!settings.takes_root) {
     const auto of_square = [](auto x, auto mean, auto g) { return g * deviation<kCenters>(x, mean); };
     return {fuse_to(saved.input_dtype(), of_square, saved.input(), center, grad)};
   }
-  const auto of_root = [](auto x, auto mean, auto g, auto y) { return where(y == 0, 0, g * (deviation<kCenters>(x, mean) / y)); };
+  const auto of_root = [](auto x, auto mean, auto g, auto y) {
+    return where(y == 0, 0, g * (deviation<kCenters>(x, mean) / y));
+  };
   return {fuse_to(saved.input_dtype(), of_root, saved.input(), center, grad, saved.output().reshape(kept))};
 }
 
@@ -100,10 +107,13 @@ constexpr Op kSpread{
     },
     .kernel = spread_kernel,
     .saves = {.inputs = 0b1, .outputs = 0b11},
-    .gradient = [](const Saved& saved) {
- return saved.attributes().as<Spread>().centers ? spread_gradient<true>(saved) : spread_gradient<false>(saved);
- },
-    .spelled_out = [](const Call& call) -> Tensors { return {spelled_out(call.inputs[0], call.attributes.as<Spread>())}; },
+    .gradient =
+        [](const Saved& saved) {
+          return saved.attributes().as<Spread>().centers ? spread_gradient<true>(saved) : spread_gradient<false>(saved);
+        },
+    .spelled_out = [](const Call& call) -> Tensors {
+      return {spelled_out(call.inputs[0], call.attributes.as<Spread>())};
+    },
     .differentiable_outputs = 1,
 };
 
@@ -113,7 +123,9 @@ Tensor spread(const Tensor& x, const Spread& settings) {
   return x.numel() == 0 ? spelled_out(x, settings) : apply(kSpread, {x}, settings);
 }
 
-Tensor with_room_for_powers(const Tensor& x) { return Recorder::active() != nullptr ? at_least_f32(x) : x.to(DType::f64); }
+Tensor with_room_for_powers(const Tensor& x) {
+  return Recorder::active() != nullptr ? at_least_f32(x) : x.to(DType::f64);
+}
 
 Tensor root(const Tensor& x, double degree) { return where(x == 0, 0, pow(where(x == 0, 1, x), 1 / degree)); }
 

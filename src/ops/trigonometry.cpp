@@ -29,7 +29,8 @@ constexpr auto kLogOfDouble = [](auto x, auto sum) {
 
 constexpr FunctionOp kAsinh{"asinh",
                             [](auto x) {
-                              const auto size = kLogOfDouble(abs(x), abs(x) + abs(x) / (1 / abs(x) + sqrt(1 + 1 / square(x))));
+                              const auto size =
+                                  kLogOfDouble(abs(x), abs(x) + abs(x) / (1 / abs(x) + sqrt(1 + 1 / square(x))));
                               return where(x < 0, -size, size);
                             },
                             [](auto x) { return 1 / where(1e18 < abs(x), abs(x), sqrt(square(x) + 1)); }};

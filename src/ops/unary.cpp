@@ -84,8 +84,9 @@ constexpr ElementwiseOp kSigmoid({
 constexpr FunctionOp kExpm1{"expm1", [](auto x) { return expm1(x); }, [](auto x) { return exp(x); }};
 constexpr FunctionOp kLog1p{"log1p", [](auto x) { return log1p(x); }, [](auto x) { return 1 / (1 + x); }};
 constexpr FunctionOp kLogarithm{"logarithm", [](auto x, auto log_of_base) { return log(x) / log_of_base; },
-   [](auto x, auto log_of_base) { return 1 / log_of_base / x; }};
-constexpr FunctionOp kRsqrt{"rsqrt", [](auto x) { return 1 / sqrt(x); }, [](auto x) { return -0.5 / abs(x) / sqrt(x); }};
+                                [](auto x, auto log_of_base) { return 1 / log_of_base / x; }};
+constexpr FunctionOp kRsqrt{"rsqrt", [](auto x) { return 1 / sqrt(x); },
+                            [](auto x) { return -0.5 / abs(x) / sqrt(x); }};
 constexpr FunctionOp kErf{"erf", [](auto x) { return erf(x); },
                           [](auto x) { return 2 * std::numbers::inv_sqrtpi * exp(-square(x)); }};
 constexpr FunctionOp kCeil{"ceil", promoted, [](auto x) { return -floor(-x); }};
