@@ -36,17 +36,29 @@ def evaluate(row, given):
     return [*outputs, *torch.autograd.grad(outputs, tracked, seeds, materialize_grads=True)]
 
 
+def evaluate_special(row, given):
+    """All results end to end. Reals are computed in f64, where none of the values is subnormal, and then rounded."""
+    wide = {name: each.double() if each.is_floating_point() else each for name, each in given.items()}
+    values = torch.cat([value.detach().flatten() for value in evaluate(row, wide)])
+    return values.float() if values.is_floating_point() else values
+
+
 def main(tests):
-    results = {}
+    results, special = {}, {}
     with tempfile.TemporaryDirectory() as folder:
         command = [tests, "--gtest_brief=1", "--gtest_filter=*PyTorchs*:-*cuda*"]
         subprocess.run(command, env={**os.environ, "SPOOL_TEST_REFERENCE_INPUTS": folder}, check=True)
         for path in sorted(Path(folder).iterdir()):
             given = load_file(path)
+            name, _, case = path.name.partition("@")
+            if case:
+                special[path.name] = evaluate_special(ROWS[name], given)
+                continue
             values = RUNS[path.name](given) if path.name in RUNS else evaluate(ROWS[path.name], given)
             for index, value in enumerate(values):
                 results[f"{path.name}/{index}"] = value.detach().float().contiguous().clone()
-    save_file(results, Path(__file__).with_name("pytorch.safetensors"), {"torch": torch.__version__})
+    for stem, tensors in (("pytorch", results), ("special_values", special)):
+        save_file(tensors, Path(__file__).with_name(f"{stem}.safetensors"), {"torch": torch.__version__})
 
 
 if __name__ == "__main__":

@@ -21,15 +21,18 @@ def write_through_views(a, b):
 
 def checked(value, theirs):
     """PyTorch's losses pass no gradient to their weights, so those rows are spelled out, and checked against them."""
-    torch.testing.assert_close(value, theirs)
+    if theirs.isfinite().all():
+        torch.testing.assert_close(value, theirs)
     return value
 
 
 def weighted_nll(logarithms, targets, weight, ignored=-100, smoothing=0.0):
     terms = logarithms * weight[:, None]
-    losses = -(1 - smoothing) * terms.gather(1, targets[:, None])[:, 0] - smoothing * terms.mean(1)
+    losses = -(1 - smoothing) * terms.gather(1, targets[:, None])[:, 0]
+    if smoothing:
+        losses = losses - smoothing * terms.mean(1)
     counted = targets != ignored
-    return (losses * counted).sum() / (weight[targets] * counted).sum()
+    return losses.where(counted, 0).sum() / weight[targets].where(counted, 0).sum()
 
 
 def weighted_cross_entropy(x, t, w):
@@ -41,6 +44,47 @@ def weighted_bce_with_logits(x, y, weight, emphasis):
     y = y.sigmoid()
     theirs = F.binary_cross_entropy_with_logits(x, y, weight.detach(), pos_weight=emphasis.detach())
     return checked(-(weight * (emphasis * y * F.logsigmoid(x) + (1 - y) * F.logsigmoid(-x))).mean(), theirs)
+
+
+def weighted_bce(x, y, weight, _):
+    """PyTorch refuses NaN, which Spool passes on, and its gradient for the target forgets the limit of -100."""
+    p, y = x.sigmoid(), y.sigmoid()
+    theirs = F.binary_cross_entropy(p.nan_to_num(), y.detach().nan_to_num(), reduction="none")
+    slope = (-p).log1p().clamp_min(-100) - p.log().clamp_min(-100)
+    return ((theirs * (y.detach() * 0 + 1) + (y - y.detach()) * slope.detach()) * weight).mean()
+
+
+def clamp(x, low, high):
+    """On a bound, Spool passes the gradient to `x`. Any share is a subgradient, and PyTorch's has changed over time."""
+    raised = low.where((x < low) | low.isnan(), x)
+    result = high.where((high < raised) | high.isnan() & ~raised.isnan(), raised)
+    torch.testing.assert_close(result, x.clamp(low, high), equal_nan=True)
+    return result
+
+
+def power(a, b):
+    """The derivative at a subnormal base overflows f32 on the way, in PyTorch as in Spool."""
+    has_subnormals = ((a != 0) & (a.abs() < torch.finfo(torch.float32).tiny)).any()
+    return (a.float() ** b.float()).double() if has_subnormals else a**b
+
+
+def unwrapped(x):
+    """PyTorch wraps a number into an integer tensor's range, so that no u8 is above -1. Spool takes it as it is."""
+    return x if x.is_floating_point() else x.long()
+
+
+def clamp_one_side(x):
+    wide = unwrapped(x)
+    return (torch.where(wide < -1, -1, wide) * torch.where(wide > 1, 1, wide)).to(x.dtype)
+
+
+def nearest(x, size):
+    """PyTorch resizes no signed integers, so it resizes their positions."""
+    return x.flatten()[F.interpolate(torch.arange(x.numel()).double().reshape(x.shape), size).long()]
+
+
+def stably_sorted(x, axis=-1, descending=False):
+    return x.sort(dim=axis, descending=descending, stable=True)
 
 
 def dilated_average(x):
@@ -76,8 +120,8 @@ def encoder(**options):
 
 
 SAME_NAME = """
-abs square floor relu exp log sqrt sin cos tanh sigmoid add subtract multiply divide pow maximum remainder atan sinh
-cosh asinh expm1 erf log1p log2 log10 rsqrt reciprocal ceil trunc round sign atan2 logaddexp xlogy fmod clamp
+abs square floor relu exp log sqrt sin cos tanh sigmoid add subtract multiply divide maximum remainder atan sinh
+cosh asinh expm1 erf log1p log2 log10 rsqrt reciprocal ceil trunc round atan2 logaddexp xlogy fmod
 """
 
 ELEMENTWISE = {
@@ -90,9 +134,13 @@ ELEMENTWISE = {
     },
     "hardsigmoid": lambda x: F.hardsigmoid(x * 5),
     "negate": torch.neg,
+    "sign": lambda x: x.sign().where(~x.isnan(), x.detach()),  # NaN passes through; PyTorch makes it 0.
+    "clamp": clamp,
+    "pow": power,
     "with_numbers": lambda x: (2 - x * 3 + 1 / x) / 4,
     "pow_with_numbers": lambda x: x**2 + x**1.5 + 2**x,
-    "minimum": lambda a, b: torch.minimum(a, b) + a.clamp_max(1),
+    "pow_of_integers": lambda a, b: [(a - 4) ** (b - 3), a**39, 3**b],
+    "minimum": lambda a, b: torch.minimum(a, b) + torch.minimum(a, a.new_ones(())),
     "floor_divide": lambda a, b: torch.div(a, b, rounding_mode="floor"),
     "compare": lambda a, b: [a == b, a != b, a < b, a <= 0, b < 0, a >= b],
     "where": lambda a, b: torch.where(a > 0, a * 2, b),
@@ -101,9 +149,9 @@ ELEMENTWISE = {
     "cast": torch.clone,
     "acosh": lambda x: torch.acosh(x + 1),
     "lerp": lambda a, b: torch.lerp(a, b, b.sigmoid()),
-    "clamp_one_side": lambda x: x.clamp_min(-1) * x.clamp_max(1),
+    "clamp_one_side": clamp_one_side,
     "masked_fill": lambda a, b: (a + b).masked_fill(b > 0, 3),
-    "nan_to_num": lambda x: torch.where(x > 0, x, math.nan).nan_to_num(2),
+    "nan_to_num": lambda x: torch.where(x > 0, x, math.nan).nan_to_num(2, torch.finfo(torch.float32).max),
     "logic": lambda a, b: [
         (a > 0) & (b > 0),
         (a > 0) | (b > 1),
@@ -111,7 +159,7 @@ ELEMENTWISE = {
         ~(a > 0),
         ~(a > 0) | (b > 0),
     ],
-    "finiteness": lambda x: [x.log().isnan(), (1 / x.relu()).isinf(), x.log().isfinite()],
+    "finiteness": lambda x: [x.log().isnan(), (1 / x.float().relu()).isinf(), x.log().isfinite()],
     "bitwise": lambda a, b: [a & b, a | b, a ^ b, ~a],
     "write_through_views": write_through_views,
     "leaky_relu": lambda x: F.leaky_relu(x, 0.2),
@@ -140,7 +188,7 @@ SHAPES = {
     "index_select": lambda x, i: x.index_select(1, i),
     "embedding": F.embedding,
     "gather": lambda x, i: x.gather(1, i),
-    "creation": lambda x: x + 2 + torch.arange(6),
+    "creation": lambda x: x + 2 + torch.arange(6, dtype=x.dtype),
     "split_with_sizes": lambda x: x.split([1, 3, 2], 2),
     "pad": lambda x: F.pad(x, (2, -1, 0, 3), value=2),
     **{f"pad_{mode}": lambda x, mode=mode: F.pad(x, (2, 3), mode) for mode in ("reflect", "replicate", "circular")},
@@ -172,7 +220,7 @@ REDUCTIONS = {
     "sum_nothing": torch.clone,
     "mean": lambda x: x.mean(1) + x.mean((-1, 1)).unsqueeze(1),
     "max": lambda x: x.amax(-1),
-    "min": lambda x: x.amin((0, 1)) + x.min(),
+    "min": lambda x: x.amin((0, 1)) + x.amin(),
     "argmax": lambda x: x.argmax(1),
     "argmin": lambda x: x.argmin(-1, keepdim=True),
     "var": lambda x: x.var((1, 2)),
@@ -180,15 +228,16 @@ REDUCTIONS = {
     "softmax": lambda x: x.softmax(1),
     "log_softmax": lambda x: x.log_softmax(-1),
     "prod": lambda x: x.flatten(1).prod(1),
-    "any_and_all": lambda x: [(x > 1).any(1), (x > -1).all((0, 1)), (x > 9).any()],
+    "any_and_all": lambda x: [(x > 1).any(1), (unwrapped(x) > -1).all((0, 1)), (x > 9).any()],
     "stddev": lambda x: x.std((1, 2)),
     "logsumexp": lambda x: x.logsumexp(1),
     "norms": lambda x: [x.norm(2, 1), x.norm(1, 2), x.norm(3, 2, keepdim=True), x.norm(math.inf, 1)],
     "normalize": F.normalize,
     "cumsum": lambda x: x.cumsum(1) + x.cumsum(-1),
-    "sort": lambda x: x.sort(1).values * x.sort(descending=True).values,
-    "argsort": torch.argsort,
-    "topk": lambda x: x.topk(2).values + x.topk(2, largest=False).values,
+    "sort": lambda x: stably_sorted(x, 1).values * stably_sorted(x, descending=True).values,
+    "argsort": lambda x: stably_sorted(x).indices,
+    # PyTorch's topk picks any among equal values, and Spool's the first.
+    "topk": lambda x: (stably_sorted(x, descending=True).values + stably_sorted(x).values)[:, :2],
     "searchsorted": lambda a, b: (
         torch.searchsorted(a.sort().values, b) + torch.searchsorted(a.sort().values, a, right=True)[:, 6:]
     ),
@@ -208,9 +257,7 @@ LOSSES = {
     "l1_loss": lambda x, y: F.l1_loss(x, y, reduction="sum"),
     "huber_loss": lambda x, y: F.huber_loss(x, y, delta=0.7),
     "smooth_l1_loss": lambda x, y: F.smooth_l1_loss(x, y, reduction="none", beta=0.7),
-    "binary_cross_entropy": lambda x, y, w, _: (
-        F.binary_cross_entropy(x.sigmoid(), y.sigmoid(), reduction="none") * w
-    ).mean(),
+    "binary_cross_entropy": weighted_bce,
     "binary_cross_entropy_with_logits": weighted_bce_with_logits,
     "kl_div": lambda x, y: F.kl_div(x.log_softmax(1), y.softmax(1), reduction="batchmean"),
     "kl_div_of_logarithms": lambda x, y: F.kl_div(x, y, reduction="none", log_target=True).mean(),
@@ -254,7 +301,7 @@ SPATIAL = {
     "conv_transpose1d": lambda *x: F.conv_transpose1d(*x, stride=2, output_padding=1),
     "conv_transpose2d": lambda *x: F.conv_transpose2d(*x, (2, 3), 1, (1, 2), 2, (1, 2)),
     "conv_transpose3d": lambda *x: F.conv_transpose3d(*x, None, 2, (1, 0, 1), (1, 0, 0), 2),
-    "max_pool1d": lambda x: F.max_pool1d(F.pad(x, (0, 2), value=-math.inf), 3, 2),
+    "max_pool1d": lambda x: F.max_pool2d(F.pad(x, (0, 2), "replicate").unsqueeze(2), (1, 3), 2).squeeze(2),
     "max_pool2d": lambda x: F.max_pool2d(x, 3, 2, 1),
     "max_pool2d_uneven": lambda x: F.max_pool2d(x, (2, 3), 2, dilation=(3, 1), ceil_mode=True),
     "max_pool3d": lambda x: F.max_pool3d(x, (2, 3, 2), 2, (1, 1, 0)),
@@ -274,7 +321,7 @@ SPATIAL = {
     "adaptive_max_pool1d": lambda x: F.adaptive_max_pool1d(x, 1),
     "adaptive_max_pool2d": lambda x: F.adaptive_max_pool2d(x, (4, 3)),
     "adaptive_max_pool3d": lambda x: F.adaptive_max_pool3d(x, (5, 2, 2)),
-    "nearest": lambda x: F.interpolate(x, (7, 3)),
+    "nearest": lambda x: nearest(x, (7, 3)),
     "nearest_exact": lambda x: F.interpolate(x, scale_factor=1.5, mode="nearest-exact"),
     "bilinear": lambda x: F.interpolate(x, scale_factor=1.7, mode="bilinear"),
     "trilinear": lambda x: F.interpolate(x, (3, 6, 2), mode="trilinear", align_corners=True),

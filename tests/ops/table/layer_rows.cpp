@@ -50,8 +50,9 @@ std::vector<OpRow> layer_rows() {
       recurrent<nn::RNN>(
           "rnn_relu_in_full", {sequence, lengths(5), state},
           nn::RNNOptions{.num_layers = 2, .nonlinearity = nn::Nonlinearity::relu, .bidirectional = true}),
-      recurrent<nn::GRU>("gru", {sequence}, {}),
-      recurrent<nn::GRU>("gru_without_bias", {real({kBatch, 5, 4})}, {.bias = false, .batch_first = true}),
+      recurrent<nn::GRU>("gru", {sequence}, {}).but(kCancelsLater),
+      recurrent<nn::GRU>("gru_without_bias", {real({kBatch, 5, 4})}, {.bias = false, .batch_first = true})
+          .but(kCancelsLater),
       recurrent<nn::GRU>("gru_in_full", {sequence, lengths(5), state}, {.num_layers = 2, .bidirectional = true}),
       recurrent<nn::LSTM>("lstm", {sequence}, {}),
       recurrent<nn::LSTM>("lstm_of_one_step", {real({1, kBatch, 4})}, {.bias = false, .bidirectional = true}),
@@ -63,9 +64,11 @@ std::vector<OpRow> layer_rows() {
       layer("Conv1d", {signals},
             [] { return nn::Conv1d(4, 2, 4, {.padding = Padding::same(), .padding_mode = PadMode::reflect}); }),
       layer("Conv3d", {real({kBatch, 2, 3, 4, 3})}, [] { return nn::Conv3d(2, 3, 2); }),
-      layer("ConvTranspose2d", {small}, [] { return nn::ConvTranspose2d(2, 3, 4, {.stride = 2, .padding = 1}); }),
+      layer("ConvTranspose2d", {small}, [] { return nn::ConvTranspose2d(2, 3, 4, {.stride = 2, .padding = 1}); })
+          .but(kSkipsPadding),
       layer("SeparableConv2d", {small},
-            [] { return nn::SeparableConv2d(2, 3, 3, {.padding = 1, .depth_multiplier = 2}); }),
+            [] { return nn::SeparableConv2d(2, 3, 3, {.padding = 1, .depth_multiplier = 2}); })
+          .but(kSkipsPadding),
       layer("BatchNorm1d", {signals}, [] { return nn::BatchNorm1d(4, {.track_running_stats = false}); })
           .with(kNoExport),
       layer("LayerNorm", {signals}, [] { return nn::LayerNorm(9); }),
@@ -102,7 +105,8 @@ std::vector<OpRow> layer_rows() {
           },
           [](auto& self, In x) -> Tensors {
             return {self(x[0], {.key_padding_mask = arange(5, {.device = x[0].device()}) >= x[1].unsqueeze(1)})};
-          }),
+          })
+          .but(kCancelsLater),
       layer(
           "TransformerEncoderLayer_causal", {real({5, kBatch, 8})},
           [] {

@@ -4,7 +4,7 @@
 
 #include "tests/support/testing.h"
 
-// One row for each op, or each setting of an op. op_table_test.cpp puts every row through every check.
+// One row for each op, or each setting of an op. The two test files here put every row through every check.
 
 namespace spool::testing {
 
@@ -30,6 +30,29 @@ struct Subject {
   std::shared_ptr<nn::Module> module = nullptr;
 };
 
+/// A way in which a row's results for special values differ from PyTorch's on purpose.
+struct Difference {
+  enum class Kind : std::uint8_t {
+    infinity_for_nan,  ///< Where PyTorch has NaN, Spool may have an infinity.
+    number_for_nan,    ///< Or any number.
+    gradient_of_nan,   ///< The gradient of an element whose result is NaN may be anything.
+    flushed,           ///< A result may be the one for zeros in place of the subnormals.
+  };
+
+  Kind kind;
+  std::string why;
+};
+
+inline const Difference kFlushes{Difference::Kind::flushed, "on the CPU, a step with a subnormal result gives zero"};
+inline const Difference kCancelsLater{Difference::Kind::infinity_for_nan,
+                                      "the terms are grouped otherwise, so opposite infinities meet less often"};
+
+inline Difference number_for_nan(std::string why) { return {Difference::Kind::number_for_nan, std::move(why)}; }
+
+inline const Difference kStopsGradients = number_for_nan("a flat part passes 0, even for an infinite gradient");
+inline const Difference kTakesLimits = number_for_nan("at infinity, the value or the derivative is its limit");
+inline const Difference kSkipsPadding = number_for_nan("padding takes no part, where PyTorch multiplies by its zeros");
+
 struct OpRow {
   enum Flags : std::uint8_t {
     kUsual = 0,
@@ -46,8 +69,15 @@ struct OpRow {
   std::vector<InputSpec> inputs;
   std::function<Subject()> make;
   int flags = kUsual;
+  std::vector<Difference> differences = {};
 
-  OpRow with(int other_flags) const { return {name, inputs, make, other_flags}; }
+  OpRow with(int other_flags) const { return {name, inputs, make, other_flags, differences}; }
+
+  OpRow but(const Difference& difference) const {
+    OpRow row = *this;
+    row.differences.push_back(difference);
+    return row;
+  }
 };
 
 inline std::ostream& operator<<(std::ostream& stream, const OpRow& row) { return stream << row.name; }

@@ -10,8 +10,9 @@ std::vector<OpRow> reduction_rows() {
       op("sum_apart", one, kIntegers, [](In x) { return sum(x[0], {0, 2}, {.keepdim = true}); }),
       op("sum_nothing", one, kIntegers, [](In x) { return sum(x[0], {}); }),
       op("mean", one, [](In x) { return mean(x[0], {1}) + mean(x[0], {-1, 1}).unsqueeze(1); }),
-      op("max", one, kIntegers, [](In x) { return max(x[0], -1); }),
-      op("min", one, kIntegers | kNeedsElements, [](In x) { return min(x[0], {0, 1}) + min(x[0]); }),
+      op("max", one, kIntegers, [](In x) { return max(x[0], -1); }).but(kStopsGradients),
+      op("min", one, kIntegers | kNeedsElements, [](In x) { return min(x[0], {0, 1}) + min(x[0]); })
+          .but(kStopsGradients),
       op("argmax", one, kIntegers | kNoGradient, [](In x) { return argmax(x[0], 1); }),
       op("var", one, [](In x) { return var(x[0], {1, 2}); }),
       op("var_over_batch", one, [](In x) { return var(x[0], {0, 1}, {.correction = 0}); }),
@@ -27,7 +28,8 @@ std::vector<OpRow> reduction_rows() {
               [](In x) {
                 return Tensors{norm(x[0], 1), norm(x[0], 2, {.p = 1}), norm(x[0], 2, {.p = 3, .keepdim = true}),
                                norm(x[0], 1, {.p = INFINITY})};
-              }),
+              })
+          .but(kCancelsLater),
       op("normalize", one, [](In x) { return normalize(x[0]); }),
       op("cumsum", one, kIntegers, [](In x) { return cumsum(x[0], 1) + cumsum(x[0], -1); }),
       op("sort", one, kIntegers,
