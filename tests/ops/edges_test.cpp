@@ -83,6 +83,9 @@ TEST_P(Edges, BadValuesAreNamed) {
   EXPECT_ERROR(index(reals({1, 2, 3, 4}, {2, 2}), {integers({0}), integers({2})}).to_vector<int>(), "index 2");
   EXPECT_ERROR(scatter(reals({1}), 0, integers({1}), 5).to_vector<int>(), "index 1");
   EXPECT_ERROR(binary_cross_entropy(reals({1.5}), reals({1})).item<float>(), "1.5 is not a probability");
+  EXPECT_ERROR(binary_cross_entropy(reals({0.5}), reals({-1})).item<float>(), "-1 is not a probability");
+  EXPECT_ERROR(ctc_loss(reals({0, 0}, {1, 1, 2}), integers({0}), integers({1}), integers({1})), "ctc_loss", "blank 0");
+  EXPECT_ERROR(nn::InstanceNorm2d(3)(ones({3, 4, 4}, on_device())), "InstanceNorm", "[batch, 3, ...]", "[3, 4, 4]");
   EXPECT_ERROR(multinomial(reals({0, 0}), 1).item<int>(), "not a probability");
   for (const auto loss : {mse_loss, l1_loss})
     EXPECT_ERROR(loss(reals({1, 2}, {2, 1}), reals({1, 2}), {}), "[2, 1] and [2]");
