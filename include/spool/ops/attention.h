@@ -9,7 +9,7 @@ namespace spool {
 
 struct AttentionOptions {
   /// It broadcasts to [..., queries, keys]. Booleans are true where a key may be attended to; reals are added to the
-  /// scores. A query that may attend to nothing gives zeros.
+  /// scores. A masked key may hold anything. A query that may attend to nothing gives zeros.
   Tensor attn_mask = {};
   double dropout_p = 0;
   bool is_causal = false;                      ///< Query i attends to the keys up to i.

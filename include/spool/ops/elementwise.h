@@ -2,7 +2,8 @@
 
 #include "spool/tensor.h"
 
-// Operands broadcast as in NumPy, and dtypes promote as in PyTorch. NaN passes through every function.
+// Operands broadcast as in NumPy, and dtypes promote as in PyTorch. NaN passes through every function. Where a
+// function is flat, its gradient is 0, even if the incoming one is infinite or NaN.
 
 #pragma GCC visibility push(default)
 namespace spool {

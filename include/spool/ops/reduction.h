@@ -44,7 +44,8 @@ struct NormOptions {
   bool keepdim = false;
 };
 
-/// The p-norm of the elements, as of a vector. Its gradient at zero is zero.
+/// The p-norm of the elements, as of a vector. Their powers neither overflow nor underflow. Its gradient at zero is
+/// zero.
 Tensor norm(const Tensor& x);
 Tensor norm(const Tensor& x, const Axes& axes, const NormOptions& options = {});
 
