@@ -3,7 +3,7 @@
 #include "kernels/common/convert.h"
 
 // Scalar arithmetic that both devices use. This header is also compiled by NVRTC, so the includer declares `fmod` and
-// `floor`.
+// `rint`.
 
 namespace spool {
 
@@ -21,7 +21,7 @@ template <class T>
 T scalar_remainder(T a, T b) {
   T rest = 0;
   if constexpr (kIsReal<T>) {
-    rest = static_cast<T>(fmod(a, b));
+    rest = static_cast<T>(::fmod(a, b));
   } else if (b == 0) {
     report_fault(Fault::division_by_zero, a, 0);
   } else if (b != -1) {  // The most negative integer divided by -1 would trap.
@@ -34,12 +34,27 @@ T scalar_remainder(T a, T b) {
 template <class T>
 T scalar_quotient(T a, T b) {
   if constexpr (kIsReal<T>) {
-    // The division is exact but for rounding, so the nearest integer is the answer.
-    return b == 0 ? a / b : static_cast<T>(::floor((a - scalar_remainder(a, b)) / b + static_cast<T>(0.5)));
+    if (b == 0) return a / b;
+    const auto rest = static_cast<T>(::fmod(a, b));
+    // The division is exact but for rounding, so the nearest integer is the quotient towards zero.
+    const auto truncated = static_cast<T>(::rint((a - rest) / b));
+    return rest != 0 && (rest < 0) != (b < 0) ? truncated - 1 : truncated;
   } else {
     if (scalar_remainder(a, b) == 0) return b == 0 || b == -1 ? a * b : a / b;
     return a / b - ((a < 0) != (b < 0) ? 1 : 0);
   }
+}
+
+/// An integer's power, which wraps around. That of a negative exponent is rounded towards zero.
+template <class T>
+T integer_power(T base, T exponent) {
+  if (exponent < 0 && base != 1 && base != -1) return 0;
+  unsigned long long result = 1;
+  auto factor = static_cast<unsigned long long>(base);
+  for (auto bits = static_cast<unsigned long long>(exponent); bits != 0; bits >>= 1, factor *= factor) {
+    if ((bits & 1) != 0) result *= factor;
+  }
+  return static_cast<T>(result);
 }
 
 /// Whether `index` is from 0 to below `size`. If not, reports the fault.

@@ -17,6 +17,7 @@
 #include <array>
 #include <cmath>
 #include <limits>
+#include <type_traits>
 
 #include "kernels/common/convert.h"
 #include "kernels/common/fault.h"
@@ -173,7 +174,8 @@ struct Simd {
     return hn::LoadU(Tag(), lanes.data());
   }
 
-  static HWY_INLINE Vector pow(Vector a, Vector b) {
+  static HWY_INLINE Vector power(Vector a, Vector b) {
+    if constexpr (!kIsReal<T>) return each_lane(a, b, integer_power<T>);
 #if HWY_TARGET != HWY_SCALAR
     if constexpr (sizeof(T) == 4) {
       // The logarithm's rounding error grows with the result's exponent, so floats go through doubles.
@@ -189,10 +191,21 @@ struct Simd {
       }
     }
 #endif
-    return each_lane(a, b, [](T x, T y) { return std::pow(x, y); });
+    return each_lane(a, b, [](T x, T y) -> T { return std::pow(x, y); });
   }
-  static Vector floored_quotient(Vector a, Vector b) { return each_lane(a, b, scalar_quotient<T>); }
-  static Vector floored_remainder(Vector a, Vector b) { return each_lane(a, b, scalar_remainder<T>); }
+
+  /// These divide floats as doubles, since flushing a subnormal step on the way would change the result by far more.
+  using Wide = std::conditional_t<kIsReal<T>, double, T>;
+
+  static Vector fmod(Vector a, Vector b) {
+    return each_lane(a, b, [](T x, T y) { return convert<T>(std::fmod(static_cast<Wide>(x), static_cast<Wide>(y))); });
+  }
+  static Vector floored_quotient(Vector a, Vector b) {
+    return each_lane(a, b, [](T x, T y) { return convert<T>(scalar_quotient<Wide>(x, y)); });
+  }
+  static Vector floored_remainder(Vector a, Vector b) {
+    return each_lane(a, b, [](T x, T y) { return convert<T>(scalar_remainder<Wide>(x, y)); });
+  }
 
   static HWY_INLINE Mask is_small_angle(Vector a) { return magnitude(a) < splat(39000); }
 

@@ -1,3 +1,4 @@
+#include <bit>
 #include <numbers>
 #include <tuple>
 
@@ -47,17 +48,59 @@ Names with_alpha(Tracer& graph, const Entry& op, const char* type) {
                      {{"alpha", op.inputs[1].impl().literal->as<float>()}})};
 }
 
+std::string truncated_remainder(Tracer& graph, const Names& names) {
+  return graph.node("Mod", names, {{"fmod", int64_t{1}}});
+}
+
+// Runtimes take integers through reals for that, but their Div is exact, and rounds towards zero.
+Names integer_fmod(Tracer& graph, const Entry& op) {
+  const Names names = graph.values(op.inputs, DType::i64);
+  const std::string rest = graph.node("Sub", {names[0], graph.node("Mul", {graph.node("Div", names), names[1]})});
+  return {graph.node("Cast", {rest}, {{"to", element_type(op.outputs[0].dtype())}})};
+}
+
 // ONNX's Mod follows Python only for integers.
 Names floored_division(Tracer& graph, const Entry& op) {
   const Names names = graph.as_result_type(op);
   const auto& [a, b] = std::tie(names[0], names[1]);
   const bool wants_rest = op.name == "remainder";
-  if (is_floating(op.outputs[0].dtype())) {
-    const std::string quotient = graph.node("Floor", {graph.node("Div", names)});
-    return {wants_rest ? graph.node("Sub", {a, graph.node("Mul", {quotient, b})}) : quotient};
+  const bool is_real = is_floating(op.outputs[0].dtype());
+  const std::string rest = is_real ? truncated_remainder(graph, names) : graph.node("Mod", names);
+  const auto quotient = [&] { return graph.node("Div", {graph.node("Sub", {a, rest}), b}); };
+  if (!is_real) return {wants_rest ? rest : quotient()};
+  const auto number = [&](double value) { return graph.scalar(value, op.outputs[0].dtype()); };
+  const std::string signs_differ = graph.node("Less", {graph.node("Mul", {rest, graph.node("Sign", {b})}), number(0)});
+  if (wants_rest) return {graph.node("Where", {signs_differ, graph.node("Add", {rest, b}), rest})};
+  const std::string truncated = graph.node("Round", {quotient()});
+  const std::string floored = graph.node("Where", {signs_differ, graph.node("Sub", {truncated, number(1)}), truncated});
+  return {graph.node("Where", {graph.node("Equal", {b, number(0)}), graph.node("Div", names), floored})};
+}
+
+// Runtimes compute Pow in floating point, so an integer's power is a product of its repeated squares.
+Names power(Tracer& graph, const Entry& op) {
+  const DType dtype = op.outputs[0].dtype();
+  if (is_floating(dtype)) return direct(graph, op, "Pow");
+  const auto number = [&](int64_t value) { return graph.scalar(value, DType::i64); };
+  const auto is = [&](const std::string& x, int64_t value) { return graph.node("Equal", {x, number(value)}); };
+  const std::optional<Number>& known = op.inputs[1].impl().literal;
+  const int bits =
+      known ? std::bit_width(static_cast<std::uint64_t>(known->as<int64_t>())) : 8 * size_of(op.inputs[1].dtype());
+  const Names names = graph.values(op.inputs, DType::i64);
+  std::string factor = names[0];
+  std::string rest = names[1];
+  // Only 1 and -1 have a negative power that is not rounded to 0.
+  const std::string is_whole =
+      graph.node("Or", {graph.node("LessOrEqual", {number(0), rest}), is(graph.node("Abs", {factor}), 1)});
+  std::string result = graph.node("Cast", {is_whole}, {{"to", element_type(DType::i64)}});
+  for (int bit = 0; bit < bits; ++bit) {
+    if (bit > 0) {
+      factor = graph.node("Mul", {factor, factor});
+      rest = graph.node("Div", {rest, number(2)});
+    }
+    const std::string is_even = is(graph.node("Mod", {rest, number(2)}), 0);
+    result = graph.node("Where", {is_even, result, graph.node("Mul", {result, factor})});
   }
-  const std::string rest = graph.node("Mod", names);
-  return {wants_rest ? rest : graph.node("Div", {graph.node("Sub", {a, rest}), b})};
+  return {graph.node("Cast", {result}, {{"to", element_type(dtype)}})};
 }
 
 Names where(Tracer& graph, const Entry& op) {
@@ -66,6 +109,12 @@ Names where(Tracer& graph, const Entry& op) {
   const Names branches = graph.values(op.inputs.subspan(1), is_boolean ? DType::i32 : op.outputs[0].dtype());
   const std::string chosen = graph.node("Where", {graph.value(op.inputs[0]), branches[0], branches[1]});
   return {is_boolean ? graph.node("Cast", {chosen}, {{"to", element_type(DType::boolean)}}) : chosen};
+}
+
+Names weighted(Tracer& graph, const Entry& op) {
+  const Names names = graph.as_result_type(op);
+  const std::string zero = graph.scalar(0, op.outputs[0].dtype());
+  return {graph.node("Where", {graph.node("Equal", {names[1], zero}), zero, graph.node("Mul", names)})};
 }
 
 Names atan2(Tracer& graph, const Entry& op) {
@@ -116,12 +165,13 @@ Rules elementwise_rules(int opset) {
       {"add", as("Add", "Or")},
       {"subtract", as("Sub")},
       {"multiply", as("Mul", "And")},
+      {"weighted", weighted},
       {"divide", as("Div")},
       {"add_", as("Add")},
       {"subtract_", as("Sub")},
       {"multiply_", as("Mul")},
       {"divide_", as("Div")},
-      {"pow", as("Pow")},
+      {"pow", power},
       {"maximum", as("Max", "Or")},
       {"minimum", as("Min", "And")},
       {"logical_and", as("And")},
@@ -135,6 +185,9 @@ Rules elementwise_rules(int opset) {
       {"round", rounding("Round")},
       {"floor_divide", floored_division},
       {"remainder", floored_division},
+      {"fmod",
+       [](Tracer& graph, const Entry& op) { return Names{truncated_remainder(graph, graph.as_result_type(op))}; }},
+      {"integer_fmod", integer_fmod},
       {"equal", comparison("Equal")},
       {"not_equal", comparison("Equal")},
       {"less", comparison("Less")},

@@ -8,17 +8,24 @@ namespace spool {
 namespace {
 
 constexpr FunctionOp kLeakyRelu{"leaky_relu", [](auto x, auto slope) { return where(x < 0, x * slope, x); },
-                                [](auto x, auto slope) { return where(0 < x, 1, slope); },
-                                [](auto x, auto /*slope*/) { return minimum(x, 0); }};
+                                [](auto g, auto x, auto slope) { return where(0 < x, g, weighted(g, slope)); },
+                                [](auto g, auto x, auto /*slope*/) { return where(0 < x, 0, g * x); }};
 
 constexpr FunctionOp kElu{"elu", [](auto x, auto alpha) { return where(0 < x, x, alpha * expm1(x)); },
                           [](auto x, auto alpha) { return where(0 < x, 1, alpha * exp(minimum(x, 0))); }};
+
+constexpr FunctionOp kCelu{"celu", [](auto x, auto alpha) { return where(0 < x, x, alpha * expm1(x / alpha)); },
+                           [](auto x, auto alpha) { return where(0 < x, 1, exp(minimum(x, 0) / alpha)); }};
 
 constexpr FunctionOp kSilu{"silu", [](auto x) { return x * sigmoid(x); },
                            [](auto x) { return sigmoid(x) * (1 + x * (1 - sigmoid(x))); }};
 
 constexpr auto kSoftplusOf = [](auto x) { return relu(x) + log1p(exp(-abs(x))); };
 constexpr FunctionOp kSoftplus{"softplus", kSoftplusOf, [](auto x) { return sigmoid(x); }};
+
+constexpr FunctionOp kScaledSoftplus{
+    "scaled_softplus", [](auto x, auto beta) { return where(0 < x * beta, x, 0) + log1p(exp(-abs(x * beta))) / beta; },
+    [](auto x, auto beta) { return sigmoid(x * beta); }};
 
 constexpr FunctionOp kMish{"mish", [](auto x) { return x * tanh(kSoftplusOf(x)); },
                            [](auto x) {
@@ -30,14 +37,15 @@ constexpr FunctionOp kSoftsign{"softsign", [](auto x) { return x / (1 + abs(x));
                                [](auto x) { return 1 / square(1 + abs(x)); }};
 
 // Unlike `clamp`, it passes no gradient on a bound.
-constexpr FunctionOp kHardtanh{"hardtanh", ElementwiseOp::Result::promoted,
-                               [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
-                               [](auto x, auto low, auto high) { return where(low < x, x < high, false); }};
+constexpr FunctionOp kHardtanh{
+    "hardtanh", ElementwiseOp::Result::promoted,
+    [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
+    [](auto g, auto x, auto low, auto high) { return where(low < x, where(x < high, g, 0), 0); }};
 
 constexpr auto kRamp = [](auto x) { return minimum(relu(x + 3), 6) / 6; };
-constexpr FunctionOp kHardsigmoid{"hardsigmoid", kRamp, [](auto x) { return where(abs(x) < 3, 1.0 / 6, 0 * x); }};
+constexpr FunctionOp kHardsigmoid{"hardsigmoid", kRamp, [](auto g, auto x) { return where(abs(x) < 3, g / 6, 0); }};
 constexpr FunctionOp kHardswish{"hardswish", [](auto x) { return x * kRamp(x); },
-                                [](auto x) { return where(x <= -3, 0, where(x < 3, x / 3 + 0.5, 1)); }};
+                                [](auto g, auto x) { return where(x <= -3, 0, where(3 <= x, g, g * (x / 3 + 0.5))); }};
 
 constexpr auto kNormalShare = [](auto x) { return 0.5 * (erf(x * (1 / std::numbers::sqrt2)) + 1); };
 constexpr double kNormalPeak = std::numbers::inv_sqrtpi / std::numbers::sqrt2;
@@ -49,8 +57,8 @@ constexpr auto kTanhShare = [](auto x) { return sigmoid(4 * kNormalPeak * x * (1
 constexpr FunctionOp kGeluTanh{"gelu_tanh", [](auto x) { return x * kTanhShare(x); },
                                [](auto x) {
                                  const auto share = kTanhShare(x);
-                                 return share +
-                                        4 * kNormalPeak * x * share * (1 - share) * (1 + 3 * kCubic * square(x));
+                                 return share + weighted(4 * kNormalPeak * x * (1 + 3 * kCubic * square(x)),
+                                                         share * (1 - share));
                                }};
 
 double nonzero(std::string_view op, std::string_view name, double value) {
@@ -70,14 +78,14 @@ Tensor logsigmoid(const Tensor& x) { return -kSoftplus(-x); }
 Tensor hardsigmoid(const Tensor& x) { return kHardsigmoid(x); }
 Tensor hardswish(const Tensor& x) { return kHardswish(x); }
 Tensor gelu(const Tensor& x, GeluForm form) { return form == GeluForm::exact ? kGelu(x) : kGeluTanh(x); }
-Tensor celu(const Tensor& x, double alpha) { return alpha * elu(x / nonzero("celu", "alpha", alpha)); }
+Tensor celu(const Tensor& x, double alpha) { return kCelu(x, nonzero("celu", "alpha", alpha)); }
 
 Tensor selu(const Tensor& x) {
   return composite("selu", {x}, {}, [&] { return 1.0507009873554805 * elu(x, 1.6732632423543772); });
 }
 
 Tensor softplus(const Tensor& x, double beta) {
-  return nonzero("softplus", "beta", beta) == 1 ? kSoftplus(x) : kSoftplus(x * beta) / beta;
+  return nonzero("softplus", "beta", beta) == 1 ? kSoftplus(x) : kScaledSoftplus(x, beta);
 }
 
 Tensor hardtanh(const Tensor& x, double min, double max) {

@@ -1,5 +1,7 @@
 #include "src/ops/loss.h"
 
+#include <limits>
+
 #include "spool/ops/reduction.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
@@ -22,25 +24,34 @@ constexpr auto kLogYes = [](auto p) { return maximum(log(p), -100); };
 constexpr auto kLogNo = [](auto p) { return maximum(log1p(-p), -100); };
 constexpr FunctionOp kBinary{
     "binary_cross_entropy",
-    [](auto p, auto y, auto emphasis) { return (y - 1) * kLogNo(p) - emphasis * y * kLogYes(checked_probability(p)); },
+    [](auto p, auto y, auto emphasis) {
+      return (checked_probability(y) - 1) * kLogNo(p) - emphasis * y * kLogYes(checked_probability(p));
+    },
     [](auto p, auto y, auto emphasis) { return ((1 - y) * p - emphasis * y * (1 - p)) / maximum(p * (1 - p), 1e-12); },
     [](auto p, auto /*y*/, auto emphasis) { return kLogNo(p) - emphasis * kLogYes(p); },
     [](auto p, auto y, auto /*emphasis*/) { return -y * kLogYes(p); }};
 
-constexpr auto kMinusLogSigmoid = [](auto x) { return relu(-x) + log1p(exp(-abs(x))); };
+// The two classes' losses share their logarithm, which a program computes once.
+constexpr auto kShared = [](auto x) { return log1p(exp(-abs(x))); };
+constexpr auto kLossOfYes = [](auto x) { return relu(-x) + kShared(x); };
+constexpr auto kLossOfNo = [](auto x) { return relu(x) + kShared(x); };
 constexpr FunctionOp kBinaryWithLogits{
     "binary_cross_entropy_with_logits",
-    [](auto x, auto y, auto emphasis) { return (1 - y) * x + (1 + (emphasis - 1) * y) * kMinusLogSigmoid(x); },
+    [](auto x, auto y, auto emphasis) { return weighted(kLossOfNo(x), 1 - y) + weighted(kLossOfYes(x), emphasis * y); },
     [](auto x, auto y, auto emphasis) { return (1 + (emphasis - 1) * y) * sigmoid(x) - emphasis * y; },
-    [](auto x, auto /*y*/, auto emphasis) { return (emphasis - 1) * kMinusLogSigmoid(x) - x; },
-    [](auto x, auto y, auto /*emphasis*/) { return y * kMinusLogSigmoid(x); }};
+    [](auto x, auto /*y*/, auto emphasis) { return emphasis * kLossOfYes(x) - kLossOfNo(x); },
+    [](auto x, auto y, auto /*emphasis*/) { return weighted(kLossOfYes(x), y); }};
 
 template <class Losses>
 Tensor compare(std::string_view op, const Tensor& input, const Tensor& target, Reduction reduction, Losses losses) {
   require_floating(op, input);
   if (input.shape() != target.shape()) fail(op, "shapes differ: {} and {}", input.shape(), target.shape());
   const OriginScope origin(op);
-  return reduce_losses(losses(for_statistics(input), for_statistics(target)), reduction);
+  const std::array pair{for_statistics(input), for_statistics(target)};
+  // One element's loss, or the sum of all, may overflow 16 bits where their mean does not.
+  const Tensor loss = reduce_losses(losses(at_least_f32(pair[0]), at_least_f32(pair[1])), reduction);
+  const DType dtype = promoted_dtype(pair);
+  return size_of(dtype) == 2 ? loss.to(dtype) : loss;
 }
 
 template <class BinaryOp>
@@ -101,7 +112,8 @@ Tensor binary_cross_entropy_with_logits(const Tensor& logits, const Tensor& targ
 Tensor kl_div(const Tensor& log_probabilities, const Tensor& target, const KlDivOptions& options) {
   return compare("kl_div", log_probabilities, target, options.reduction, [&](const Tensor& x, const Tensor& y) {
     // A class that the target rules out adds nothing, even if it is masked with -inf.
-    return options.log_target ? exp(y) * (y - x) : xlogy(y, y) - y * where(y == 0, 0, x);
+    if (options.log_target) return exp(y) * where(y == -std::numeric_limits<double>::infinity(), 0, y - x);
+    return xlogy(y, y) - y * where(y == 0, 0, x);
   });
 }
 

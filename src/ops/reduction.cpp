@@ -1,6 +1,7 @@
 #include "src/ops/reduction.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "src/ops/attributes.h"
 #include "src/ops/checks.h"
@@ -8,15 +9,6 @@
 
 namespace spool {
 namespace {
-
-Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdim) {
-  Shape result;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    const bool reduced = std::ranges::count(axes, axis) > 0;
-    if (!reduced || keepdim) result.push_back(reduced ? 1 : shape[axis]);
-  }
-  return result;
-}
 
 Tensors reduced_result(const Call& call, DType dtype) {
   const auto& [axes, keepdim] = call.attributes.as<ReducedAxes>();
@@ -27,7 +19,8 @@ void launch_reduction(const Launch& launch, const Program& program, Reducer redu
   const View& x = launch.inputs[0];
   const View& out = launch.outputs[0];
   if (x.shape.numel() == 0) return launch.backend.fill(out, reducer == Reducer::product ? 1 : 0 * scale);
-  const std::array operands{x, out.reshape(reduced_shape(x.shape, launch.attributes.as<ReducedAxes>().axes, true))};
+  std::vector operands(launch.operands.begin(), launch.operands.end());
+  operands.back() = out.reshape(reduced_shape(x.shape, launch.attributes.as<ReducedAxes>().axes, true));
   launch.backend.reduce({program, arithmetic_type(out.dtype), x.shape, operands}, reducer, scale);
 }
 
@@ -76,10 +69,10 @@ constexpr Op kProduct{
     .gradient = [](const Saved& saved) -> Tensors {
       const Axes& axes = saved.attributes().as<ReducedAxes>().axes;
       const Tensor is_zero = saved.input() == 0;
-      const Tensor factors = where(is_zero, 1, saved.input());
+      const Tensor factors = where(is_zero, 1, at_least_f32(saved.input()));
       const Tensor others = prod(factors, axes, {.keepdim = true}) / factors;
-      return {with_reduced_axes(saved.grad(), saved) *
-              where(sum(is_zero, axes, {.keepdim = true}) == is_zero, others, 0)};
+      return {
+          where(sum(is_zero, axes, {.keepdim = true}) == is_zero, with_reduced_axes(saved.grad(), saved) * others, 0)};
     },
 };
 
@@ -98,7 +91,9 @@ constexpr Op kExtreme{
     .gradient = [](const Saved& saved) -> Tensors {
       const Tensor is_extreme = saved.input() == with_reduced_axes(saved.output(), saved);
       const Tensor ties = sum(is_extreme, saved.attributes().as<ReducedAxes>().axes, {.keepdim = true});
-      return {is_extreme * (with_reduced_axes(saved.grad(), saved) / ties)};
+      // A NaN result equals no element, and makes the whole gradient NaN.
+      const Tensor others = where(ties == 0, with_reduced_axes(saved.output(), saved), 0);
+      return {where(is_extreme, with_reduced_axes(saved.grad(), saved) / ties, others)};
     },
 };
 
@@ -112,6 +107,16 @@ constexpr Op kSumOfSquares{
     .saves = kSavesInputs,
     .gradient = [](const Saved& saved) -> Tensors {
       return {saved.input() * with_reduced_axes(2 * saved.grad(), saved)};
+    },
+};
+
+constexpr Op kSumOfProducts{
+    .name = "sum_of_products",
+    .shape = kSumOfSquares.shape,
+    .kernel = [](const Launch& launch) { launch_reduction(launch, Program::of(Formula::multiply), Reducer::sum); },
+    .saves = kSavesInputs,
+    .gradient = [](const Saved& saved) -> Tensors {
+      return {saved.input(1) * saved.grad(), saved.input(0) * saved.grad()};
     },
 };
 
@@ -130,6 +135,10 @@ Tensor sum_of_squares(const Tensor& x, const Axes& axes, const ReduceOptions& op
   return reduce(kSumOfSquares, x, axes, options);
 }
 
+Tensor sum_of_products(const Tensor& a, const Tensor& b, int axis) {
+  return apply(kSumOfProducts, {a, b}, ReducedAxes{axis, true});
+}
+
 Tensor sum(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return reduce(kSum, x, axes, options); }
 
 Tensor mean(const Tensor& x, const Axes& axes, const ReduceOptions& options) { return reduce(kMean, x, axes, options); }
@@ -145,6 +154,15 @@ Tensor min(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
 Tensor prod(const Tensor& x) { return prod(x, all_axes(x.dim())); }
 Tensor prod(const Tensor& x, const Axes& axes, const ReduceOptions& options) {
   return reduce(kProduct, x, axes, options);
+}
+
+Shape reduced_shape(const Shape& shape, const Axes& axes, bool keepdim) {
+  Shape result;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    const bool reduced = std::ranges::count(axes, axis) > 0;
+    if (!reduced || keepdim) result.push_back(reduced ? 1 : shape[axis]);
+  }
+  return result;
 }
 
 int64_t reduced_count(const Shape& shape, const Axes& axes) {

@@ -9,14 +9,15 @@ namespace spool {
 
 struct AttentionOptions {
   /// It broadcasts to [..., queries, keys]. Booleans are true where a key may be attended to; reals are added to the
-  /// scores. A query that may attend to nothing gives zeros.
+  /// scores. A masked key may hold anything. A query that may attend to nothing gives zeros.
   Tensor attn_mask = {};
   double dropout_p = 0;
   bool is_causal = false;                      ///< Query i attends to the keys up to i.
   std::optional<double> scale = std::nullopt;  ///< By default 1 / sqrt(features).
 };
 
-/// [..., queries, features], [..., keys, features] and [..., keys, values] give [..., queries, values].
+/// [..., queries, features], [..., keys, features] and [..., keys, values] give [..., queries, values]. It computes in
+/// f32 or f64, also under `Autocast`, and rounds only the result.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 
