@@ -7,7 +7,8 @@
 namespace spool {
 
 /// A file that is written beside its path, and takes that place only when it is whole and on disk. Without `commit`,
-/// nothing is left of it. Failures throw in the name of `op`.
+/// nothing is left of it. It takes the permissions of the file that it replaces, and if the path is a symbolic link, it
+/// replaces the link's target. Failures throw in the name of `op`.
 class PendingFile {
  public:
   PendingFile(std::string_view op, std::filesystem::path path);
@@ -25,6 +26,7 @@ class PendingFile {
 
   std::string_view op_;
   std::filesystem::path path_;
+  std::filesystem::path target_;
   std::filesystem::path temporary_;
   int descriptor_ = -1;
   std::size_t size_ = 0;
