@@ -94,7 +94,10 @@ struct LoaderBase::Pass::State {
     const auto indices =
         std::span(order).subspan(stretch.first - (stretch.count == 0 ? 1 : 0), std::max<int64_t>(stretch.count, 1));
     std::vector<Fields> samples;
-    for (const int64_t index : indices) samples.push_back(read_sample(index));
+    for (const int64_t index : indices) {
+      ExitGate::pass();
+      samples.push_back(read_sample(index));
+    }
     Fields fields;
     for (std::size_t field = 0; field < samples[0].size(); ++field) {
       std::vector<Tensor> parts;

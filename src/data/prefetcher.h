@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <condition_variable>
 #include <cstdint>
 #include <functional>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "src/core/backend.h"
+#include "src/data/exit_gate.h"
 
 namespace spool::data {
 
@@ -26,6 +28,7 @@ class Prefetcher {
   /// Waits for the next result, or throws what computing it threw.
   Result take() {
     if (workers_.empty()) return compute_(taken_++);
+    gate_.open();
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return finished_.contains(taken_); });
     std::future<Result> result = std::move(finished_.extract(taken_++).mapped());
@@ -39,16 +42,22 @@ class Prefetcher {
 
  private:
   void work(const std::stop_token& stop) {
-    const SingleThreaded one_of_many;
+    std::packaged_task<Result(int64_t)> task([&](int64_t number) {
+      const ExitGate::Task busy(gate_, stop);
+      ExitGate::pass();
+      const SingleThreaded one_of_many;
+      return compute_(number);
+    });
     std::unique_lock lock(mutex_);
-    while (changed_.wait(lock, stop, [&] { return started_ < taken_ + ahead_; }) && started_ < end_ &&
+    // A worker with nothing left to do waits too, since ending a thread runs destructors.
+    while (changed_.wait(lock, stop, [&] { return started_ < std::min(taken_ + ahead_, end_); }) &&
            !stop.stop_requested()) {
       const int64_t number = started_++;
       lock.unlock();
-      std::packaged_task<Result(int64_t)> task(std::ref(compute_));
       task(number);
       lock.lock();
       finished_.emplace(number, task.get_future());
+      task.reset();
       changed_.notify_all();
     }
   }
@@ -61,6 +70,7 @@ class Prefetcher {
   std::mutex mutex_;
   std::condition_variable_any changed_;
   std::map<int64_t, std::future<Result>> finished_;
+  ExitGate gate_;
   std::vector<std::jthread> workers_;  ///< Last, so that they end before the rest does.
 };
 
