@@ -4,20 +4,12 @@
 #include "spool/nn/module.h"
 #include "src/core/error.h"
 #include "src/core/state_match.h"
-#include "src/core/tensor_impl.h"
 
 // A module's tensors as a whole: copies of them, and a table of them.
 
 namespace spool::nn {
 
-void Module::load_state_dict(const StateDict& state) {
-  const StateDict own = state_dict();
-  std::vector<Tensor> values = match_state("load", own, state);
-  // Whatever needs memory comes before the first write.
-  for (std::size_t index = 0; index < own.size(); ++index)
-    values[index] = detach(values[index]).to(own[index].tensor.device());
-  for (std::size_t index = 0; index < own.size(); ++index) own[index].tensor.copy_(values[index]);
-}
+void Module::load_state_dict(const StateDict& state) { copy_state("load", state_dict(), state); }
 
 StateDict snapshot(const Module& module) {
   StateDict state = module.state_dict();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <string>
 #include <vector>
 
@@ -15,6 +16,13 @@ struct NamedTensor {
 
 /// What a module, an optimizer or a loader must remember to go on as it would have.
 using StateDict = std::vector<NamedTensor>;
+
+namespace detail {
+
+/// What takes back each change of a load so far, should a later step fail.
+using Undo = std::vector<std::function<void()>>;
+
+}  // namespace detail
 
 }  // namespace spool
 #pragma GCC visibility pop
