@@ -1,6 +1,7 @@
 #include "spool/data/loader.h"
 
 #include <algorithm>
+#include <tuple>
 
 #include "spool/grad_mode.h"
 #include "spool/ops/joining.h"
@@ -63,7 +64,8 @@ Tensor collate(std::vector<Tensor> parts, std::span<const int64_t> indices, std:
 struct LoaderBase::Pass::State {
   explicit State(LoaderBase& loader)
       : loader(loader),
-        seed(derived_seed(loader.seed_, loader.passes_)),
+        pass(loader.pass_),
+        seed(derived_seed(loader.seed_, pass)),
         order(shuffled()),
         position(loader.position_),
         batches([this](int64_t batch) { return read_batch(batch); }, position, loader.size(),
@@ -88,7 +90,10 @@ struct LoaderBase::Pass::State {
     const NoGrad data_only;
     const Autocast unchanged(DType::f32);
     const Stretch stretch(loader.options_, loader.source_.size, batch);
-    if (loader.source_.batch) return loader.source_.batch(std::span(order).subspan(stretch.first, stretch.count));
+    if (loader.source_.batch) {
+      const LocalRandom random({.seed = derived_seed(seed, stretch.first)});
+      return loader.source_.batch(std::span(order).subspan(stretch.first, stretch.count));
+    }
 
     // A shard without samples reads one for the shapes.
     const auto indices =
@@ -108,6 +113,7 @@ struct LoaderBase::Pass::State {
   }
 
   LoaderBase& loader;
+  int64_t pass;
   std::uint64_t seed;
   std::vector<int64_t> order;
   int64_t position;
@@ -117,7 +123,7 @@ struct LoaderBase::Pass::State {
 LoaderBase::Pass::Pass(LoaderBase& loader) {
   if (!std::exchange(loader.resumes_, false) || loader.position_ == 0) {
     loader.position_ = 0;
-    ++loader.passes_;
+    loader.pass_ = ++loader.passes_;
   }
   state_ = std::make_unique<State>(loader);
 }
@@ -128,6 +134,7 @@ LoaderBase::Pass::~Pass() = default;
 
 Fields LoaderBase::Pass::next() {
   LoaderBase& loader = state_->loader;
+  if (loader.resumes_) *this = Pass(loader);
   if (state_->position == loader.size()) {
     loader.position_ = 0;
     ++loader.epoch_;
@@ -136,6 +143,7 @@ Fields LoaderBase::Pass::next() {
   ++state_->position;
   Fields fields = state_->batches.take();
   for (Tensor& field : fields) field = field.to(loader.options_.device.value_or(field.device()));
+  loader.pass_ = state_->pass;
   loader.position_ = state_->position;
   return fields;
 }
@@ -168,12 +176,19 @@ double LoaderBase::share() const {
 
 StateDict LoaderBase::state_dict() const {
   return {{"batching", tensor<int64_t>({source_.size, options_.batch_size, options_.shuffle, options_.drop_last})},
-          {"progress", tensor<int64_t>({seed_, epoch_, passes_, position_})}};
+          {"progress", tensor<int64_t>({seed_, epoch_, passes_, position_})},
+          {"pass", tensor<int64_t>({pass_})}};
 }
 
 void LoaderBase::load_state_dict(const StateDict& state) {
+  all_or_nothing([&](spool::detail::Undo& undo) { load_revocably(state, undo); });
+}
+
+void LoaderBase::load_revocably(const StateDict& state, spool::detail::Undo& undo) {
   const StateDict own = state_dict();
-  const std::vector<Tensor> values = match_state("Loader", own, state);
+  // Version 1 lacks the last entry. Its position is in the loop that began last.
+  const bool has_pass = std::ranges::count(state, "pass", &NamedTensor::name) > 0;
+  const std::vector<Tensor> values = match_state("Loader", {own.begin(), own.end() - (has_pass ? 0 : 1)}, state);
   const auto batching = values[0].to_vector<int64_t>();
   const auto progress = values[1].to_vector<int64_t>();
   // Between epochs, the batches may change.
@@ -182,8 +197,11 @@ void LoaderBase::load_state_dict(const StateDict& state) {
          "it was saved within an epoch of {} samples in batches of {}, and those, shuffle or drop_last now differ",
          batching[0], batching[1]);
   }
-  std::tie(seed_, epoch_, passes_, position_) = std::tie(progress[0], progress[1], progress[2], progress[3]);
-  resumes_ = true;
+  const int64_t pass = has_pass ? values[2].item<int64_t>() : progress[2];
+  auto place = std::tie(seed_, epoch_, passes_, position_, pass_, resumes_);
+  undo.emplace_back(
+      [place, old = std::tuple(seed_, epoch_, passes_, position_, pass_, resumes_)]() mutable { place = old; });
+  place = std::tuple(progress[0], progress[1], progress[2], progress[3], pass, true);
 }
 
 }  // namespace spool::data

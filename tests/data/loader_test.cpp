@@ -43,6 +43,29 @@ TEST(Loader, ALoopThatIsLeftCostsTheNextNoSample) {
   EXPECT_EQ(epoch_of(loader).size(), 1000U);
 }
 
+TEST(Loader, WholeBatchesDrawFromTheSeedToo) {
+  const auto epoch = [](int workers) {
+    data::Source source = kNoisy.source();
+    source.batch = [](std::span<const int64_t> indices) { return Tensors{rand({std::ssize(indices)})}; };
+    data::Loader loader(data::Dataset<1>(source), {.batch_size = 4, .num_workers = workers, .seed = 1});
+    return epoch_of(loader);
+  };
+  EXPECT_EQ(epoch(0), epoch(3));
+}
+
+TEST(Loader, TheLoopUnderWayFollowsALoad) {
+  data::Loader loader(kNoisy, {.batch_size = 4, .shuffle = true});
+  auto batch = loader.begin();
+  static_cast<void>(loader.begin());  // A look at another order does not change which loop is saved.
+  ++batch;
+  const StateDict state = loader.state_dict();
+  const Tensor third = (*++batch)[0];
+  ++batch;
+  loader.load_state_dict(state);
+  EXPECT_TRUE(near((*++batch)[0], third, 0));
+  EXPECT_EQ(loader.position(), 3);
+}
+
 TEST(Loader, PadsUnevenSequences) {
   const data::Dataset uneven(3, [](int64_t index) { return std::array{ones({index, 1}), full({}, index)}; });
   data::Loader padded(uneven, {.batch_size = 3, .pad_value = -1});

@@ -48,9 +48,13 @@ class LoaderBase {
   /// This shard's share of the samples in the batch that was handed out last.
   double share() const;
 
-  /// After loading, the next loop goes on where the saved one stood. Any other loop starts from the beginning.
+  /// After loading, the loop that is under way, or else the next, goes on where the saved one stood. Any other loop
+  /// starts from the beginning.
   StateDict state_dict() const;
   void load_state_dict(const StateDict& state);
+
+  /// For Spool's own use.
+  void load_revocably(const StateDict& state, spool::detail::Undo& undo);
 
  protected:
   /// One loop over the batches, with its workers.
@@ -77,6 +81,7 @@ class LoaderBase {
   std::int64_t seed_;
   std::int64_t epoch_ = 0;
   std::int64_t passes_ = 0;  ///< Loops begun, each of which has an order of its own.
+  std::int64_t pass_ = 0;    ///< The loop that `position_` is in.
   std::int64_t position_ = 0;
   bool resumes_ = false;
 };
