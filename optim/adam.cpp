@@ -6,6 +6,12 @@
 namespace spool::optim {
 namespace {
 
+UpdateRule::Moments moments_of(const AdamOptions& options) {
+  UpdateRule::Moments moments{"mean", "mean_square"};
+  if (options.amsgrad) moments.emplace_back("max_mean_square");
+  return moments;
+}
+
 std::unique_ptr<UpdateRule> adam_rule(const AdamOptions& options) {
   for (const double beta : options.betas) {
     if (!(beta >= 0 && beta < 1)) fail("Adam", "betas must be from 0 to below 1, but one is {}", beta);
@@ -19,8 +25,8 @@ std::unique_ptr<UpdateRule> adam_rule(const AdamOptions& options) {
     const auto second_correction = sqrt(1 - pow(options.betas[1], update));
     const auto step = rate * second_correction / (1 - pow(options.betas[0], update));
     const bool nnvm = options.form == AdamForm::nnvm;
-    return std::vector{step, options.eps * pow(second_correction, nnvm ? 0 : 1),
-                       1 - (nnvm ? step : rate) * options.weight_decay};
+    return std::vector{step, double{options.eps} * pow(second_correction, nnvm ? 0 : 1),
+                       1 - (nnvm ? step : rate) * double{options.weight_decay}};
   };
   const auto update = [&](UpdateRule::Element& element) {
     const Value step = element.coefficients[0];
@@ -29,7 +35,7 @@ std::unique_ptr<UpdateRule> adam_rule(const AdamOptions& options) {
     Value& weight = element.weight;
     Value& mean = element.state[0];
     Value& mean_square = element.state[1];
-    const Value grad = element.decayed_grad(options.form == AdamForm::classic ? options.weight_decay : 0);
+    const Value grad = element.decayed_grad(options.form == AdamForm::classic ? double{options.weight_decay} : 0);
     if (options.weight_decay != 0 && options.form != AdamForm::classic) weight = kept * weight;
     mean = options.betas[0] * mean + (1 - options.betas[0]) * grad;
     mean_square = options.betas[1] * mean_square + (1 - options.betas[1]) * square(grad);
@@ -37,7 +43,7 @@ std::unique_ptr<UpdateRule> adam_rule(const AdamOptions& options) {
     weight = weight - step * mean / (sqrt(element.state.back()) + eps);
   };
 
-  return std::make_unique<UpdateRule>("Adam", options, options.amsgrad ? 3 : 2, coefficients, update);
+  return std::make_unique<UpdateRule>("Adam", options, moments_of(options), coefficients, update);
 }
 
 AdamOptions as_adam(const AdamWOptions& options) {
@@ -45,20 +51,25 @@ AdamOptions as_adam(const AdamWOptions& options) {
   return {lr, betas, eps, weight_decay, amsgrad, AdamForm::decoupled, rescale_grad, clip_norm, clip_value, accumulate};
 }
 
+std::unique_ptr<UpdateRule> group_rule(const AdamOptions& group, const AdamOptions& whole) {
+  using Own = AdamOptions;
+  return adam_rule(inherit(group, whole, &Own::betas, &Own::eps, &Own::weight_decay, &Own::amsgrad, &Own::form));
+}
+
 }  // namespace
 
 Adam::Adam(const std::vector<Tensor>& params, const AdamOptions& options)
-    : Optimizer(params, options.lr, adam_rule(options)) {}
+    : Optimizer(params, options.lr, adam_rule(options)), options_(options) {}
 
 void Adam::add_group(const std::vector<Tensor>& params, const AdamOptions& options) {
-  add(params, options.lr, adam_rule(options));
+  add(params, options.lr, group_rule(options, options_), moments_of(options));
 }
 
 AdamW::AdamW(const std::vector<Tensor>& params, const AdamWOptions& options)
-    : Optimizer(params, options.lr, adam_rule(as_adam(options))) {}
+    : Optimizer(params, options.lr, adam_rule(as_adam(options))), options_(options) {}
 
 void AdamW::add_group(const std::vector<Tensor>& params, const AdamWOptions& options) {
-  add(params, options.lr, adam_rule(as_adam(options)));
+  add(params, options.lr, group_rule(as_adam(options), as_adam(options_)), moments_of(as_adam(options)));
 }
 
 }  // namespace spool::optim

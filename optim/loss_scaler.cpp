@@ -19,16 +19,12 @@ LossScaler::LossScaler(const LossScalerOptions& options)
   }
 }
 
-void LossScaler::load_state_dict(const StateDict& state) {
-  const Tensors values = match_state("LossScaler", state_dict(), state);
-  scale_ = values[0].clone();
-  good_steps_ = values[1].clone();
-}
+void LossScaler::load_state_dict(const StateDict& state) { copy_state("LossScaler", state_dict(), state); }
 
 void LossScaler::step(Optimizer& optimizer, const Tensor& loss) {
   scale_ = scale_.to(loss.device());
   good_steps_ = good_steps_.to(loss.device());
-  const Tensor outcome = optimizer.step_unscaled(backward(loss * scale_), scale_);
+  const Tensor outcome = optimizer.step_scaled(loss, scale_);
   if (!outcome.defined()) return;
   const Tensor finite = outcome.to(loss.device());
   const auto adjust = [](Value scale, Value good_steps, Value is_finite, Value growth, Value backoff, Value interval) {

@@ -3,7 +3,9 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <tuple>
 
+#include "optim/rates.h"
 #include "optim/update_rule.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/joining.h"
@@ -12,49 +14,66 @@
 #include "src/ops/reduction.h"
 
 namespace spool::optim {
+namespace {
 
-Optimizer::Optimizer(const Tensors& params, Schedule schedule, std::unique_ptr<UpdateRule> rule) {
-  add(params, std::move(schedule), std::move(rule));
+constexpr std::string_view kMixedScales =
+    "the steps of one update must all go through a LossScaler, or none; flush() before changing over";
+
+}  // namespace
+
+Optimizer::Optimizer(const Tensors& params, const Schedule& schedule, std::unique_ptr<UpdateRule> rule)
+    : rates_(std::make_unique<Rates>(rule->name)) {
+  add_rule(params, &schedule, std::move(rule));
 }
 
 Optimizer::Optimizer(Optimizer&& other) noexcept = default;
 Optimizer& Optimizer::operator=(Optimizer&& other) noexcept = default;
 Optimizer::~Optimizer() = default;
 
-void Optimizer::add(const Tensors& params, Schedule schedule, std::unique_ptr<UpdateRule> rule) {
+void Optimizer::add(const Tensors& params, const Option<Schedule>& schedule, std::unique_ptr<UpdateRule> rule,
+                    UpdateRule::Moments version1_moments) {
+  const UpdateRule::Preparation& whole = this->rule().preparation;
+  const UpdateRule::Preparation& own = rule->preparation;
+  if (own.rescale_grad != whole.rescale_grad || own.clip_norm != whole.clip_norm || own.accumulate != whole.accumulate)
+    fail(rule->name, "rescale_grad, clip_norm and accumulate hold for all groups; give them to the constructor");
+  rule->version1_moments = std::move(version1_moments);
+  add_rule(params, schedule.is_named() ? &schedule : nullptr, std::move(rule));
+}
+
+void Optimizer::add_rule(const Tensors& params, const Schedule* schedule, std::unique_ptr<UpdateRule> rule) {
   if (params.empty()) fail(rule->name, "got no parameters");
-  require_non_negative(rule->name, "the learning rate", schedule(steps_));
   for (const Tensor& param : params) {
     if (!param.impl().is_parameter)
       fail(rule->name, "a tensor of shape {} is not a parameter; make it with parameter()", param.shape());
   }
-  if (!groups_.empty()) {
-    const UpdateRule::Preparation& whole = this->rule().preparation;
-    const UpdateRule::Preparation& own = rule->preparation;
-    if ((own.rescale_grad != 1 && own.rescale_grad != whole.rescale_grad) ||
-        (own.clip_norm && own.clip_norm != whole.clip_norm) ||
-        (own.accumulate != 1 && own.accumulate != whole.accumulate)) {
-      fail(rule->name, "rescale_grad, clip_norm and accumulate hold for all groups; give them to the constructor");
-    }
-  }
-  groups_.push_back({std::move(schedule), std::move(rule)});
+  rates_->add_group(schedule, steps_);
+  rules_.push_back(std::move(rule));
   for (const Tensor& param : params) {
     const auto [position, is_new] = positions_.try_emplace(&param.impl(), entries_.size());
-    if (is_new) entries_.emplace_back();
-    entries_[position->second] = {param, groups_.size() - 1};
+    if (is_new) entries_.push_back({param});
+    move_to_last_group(entries_[position->second]);
   }
 }
 
-double Optimizer::learning_rate(std::size_t group) const {
-  if (group >= groups_.size()) fail(rule().name, "there is no group {}", group);
-  const double rate = groups_[group].schedule(steps_);
-  require_non_negative(rule().name, "the learning rate", rate);
-  return rate;
+void Optimizer::move_to_last_group(Entry& entry) {
+  const UpdateRule::Moments& known = rules_[std::exchange(entry.group, rules_.size() - 1)]->moments;
+  const Tensors old = std::exchange(entry.state, {});
+  if (old.empty()) {
+    // Its moments start now, and the first update is a special one for them.
+    entry.updates = 0;
+    entry.skipped = {};
+    return;
+  }
+  for (const std::string_view moment : rules_.back()->moments) {
+    const auto found = std::ranges::find(known, moment);
+    entry.state.push_back(found == known.end() ? zeros_like(entry.param) : old[found - known.begin()]);
+  }
 }
 
+double Optimizer::learning_rate(std::size_t group) const { return rates_->at(group, steps_); }
+
 void Optimizer::set_learning_rate(Schedule schedule, std::size_t group) {
-  if (group >= groups_.size()) fail(rule().name, "there is no group {}", group);
-  groups_[group].schedule = std::move(schedule);
+  rates_->set(group, std::move(schedule), steps_);
 }
 
 Tensors Optimizer::parameters() const {
@@ -66,6 +85,7 @@ Tensors Optimizer::parameters() const {
 void Optimizer::apply(const Tensor& param, const Tensor& grad) {
   Entry* entry = accept(param, grad);
   if (entry == nullptr) return;
+  if (held_scale_.defined()) fail(rule().name, kMixedScales);
   const UpdateRule::Preparation& whole = rule().preparation;
   if (whole.clip_norm || whole.accumulate > 1) return hold(*entry, grad);
   update(*entry, grad, Operand(whole.rescale_grad).tensor(), host_coefficients(*entry), false);
@@ -83,6 +103,7 @@ void Optimizer::step(Backward pairs) {
 
 void Optimizer::flush() {
   if (held_batches_ == 0) return;
+  if (std::ranges::any_of(entries_, &Entry::applied)) fail(rule().name, "a step is open; end it before flush()");
   if (held_scale_.defined()) return static_cast<void>(update_unscaled());
   const NoGrad unrecorded;
   const double share = rule().preparation.rescale_grad / static_cast<double>(held_batches_);
@@ -93,12 +114,39 @@ void Optimizer::flush() {
   end_update();
 }
 
-Tensor Optimizer::step_unscaled(Backward pairs, const Tensor& loss_scale) {
-  for (const auto& [param, grad] : pairs) {
-    if (Entry* entry = accept(param, grad)) hold(*entry, grad);
+Tensor Optimizer::step_scaled(const Tensor& loss, const Tensor& loss_scale) {
+  if (!held_scale_.defined() && (held_batches_ > 0 || std::ranges::any_of(entries_, &Entry::applied)))
+    fail(rule().name, kMixedScales);
+  // The steps of an update keep its first scale, though another optimizer may have changed the scaler's since.
+  Tensor scale = held_batches_ > 0 ? held_scale_.to(loss.device()) : loss_scale;
+  if (held_batches_ == 0 && rule().preparation.accumulate > 1) scale = scale.clone();
+  for (const auto& [param, grad] : backward(loss * scale)) {
+    if (Entry* entry = accept(param, grad)) {
+      held_scale_ = scale;
+      hold(*entry, grad);
+    }
   }
-  held_scale_ = loss_scale;
   return end_batch() ? update_unscaled() : Tensor();
+}
+
+/// Gives the entries that hold a gradient counters that they share with no other entry, and lists those.
+Tensors Optimizer::skip_counters(Device device) {
+  std::map<std::shared_ptr<TensorImpl>, bool> is_also_idle;
+  for (const Entry& entry : entries_) is_also_idle[entry.skipped.handle()] |= !entry.held_grad.defined();
+  std::map<std::shared_ptr<TensorImpl>, Tensor> successors;
+  Tensors counters;
+  for (Entry& entry : entries_) {
+    if (!entry.held_grad.defined()) continue;
+    const Tensor& old = entry.skipped;
+    Tensor& counter = successors[old.handle()];
+    if (!counter.defined()) {
+      counter = old.defined() ? old.to(device) : zeros({}, {DType::f64, device});
+      if (counter.is(old) && is_also_idle[old.handle()]) counter = counter.clone();
+      counters.push_back(counter);
+    }
+    entry.skipped = counter;
+  }
+  return counters;
 }
 
 Tensor Optimizer::update_unscaled() {
@@ -107,23 +155,22 @@ Tensor Optimizer::update_unscaled() {
   Tensor finite = norm < std::numeric_limits<double>::infinity();
   const double share = rule().preparation.rescale_grad / static_cast<double>(held_batches_);
   const Tensor scale = clipping_scale(norm, share / held_scale_.to(norm.device()));
-  if (!skipped_steps_.defined()) skipped_steps_ = zeros({}, {.dtype = DType::f64});
-  skipped_steps_ = skipped_steps_.to(norm.device());
+  const Tensors counters = skip_counters(norm.device());
 
-  std::map<std::pair<std::size_t, int64_t>, Tensors> by_update;
+  std::map<std::tuple<std::size_t, int64_t, const TensorImpl*>, Tensors> by_update;
   for (Entry& entry : entries_) {
     if (!entry.held_grad.defined()) continue;
-    Tensors& coefficients = by_update[{entry.group, entry.updates}];
+    Tensors& coefficients = by_update[{entry.group, entry.updates, &entry.skipped.impl()}];
     if (coefficients.empty()) {
-      const Tensor count = maximum(entry.updates + 1 - skipped_steps_, 1);
-      for (const Program* program : groups_[entry.group].rule->coefficient_programs) {
+      const Tensor count = entry.updates + 1 - entry.skipped;
+      for (const Program* program : rules_[entry.group]->coefficient_programs) {
         coefficients.push_back(run_program(*program, {Operand(learning_rate(entry.group)).tensor(), count}));
       }
       coefficients.push_back(finite);
     }
     update(entry, entry.held_grad, scale, coefficients, true);
   }
-  skipped_steps_ += finite == false;
+  for (const Tensor& counter : counters) counter += finite == false;
   end_update();
   return finite;
 }
@@ -180,23 +227,27 @@ void Optimizer::end_update() {
   ++steps_;
 }
 
-Tensors Optimizer::host_coefficients(const Entry& entry) const {
-  Tensors literals;
-  for (const double value :
-       groups_[entry.group].rule->coefficients(learning_rate(entry.group), static_cast<double>(entry.updates + 1))) {
-    literals.push_back(Operand(value).tensor());
+Tensors Optimizer::host_coefficients(Entry& entry) const {
+  if (entry.skipped.defined()) {
+    entry.updates = entry.updates_made();
+    entry.skipped = {};
   }
+  const std::vector<double>& values =
+      rules_[entry.group]->coefficients_for(learning_rate(entry.group), static_cast<double>(entry.updates + 1));
+  Tensors literals;
+  literals.reserve(values.size());
+  for (const double value : values) literals.push_back(Operand(value).tensor());
   return literals;
 }
 
 void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, const Tensors& coefficients,
                        bool guarded) {
-  const UpdateRule& rule = *groups_[entry.group].rule;
+  const UpdateRule& rule = *rules_[entry.group];
   const OriginScope origin(rule.name);
   const Tensor& param = entry.param;
   // The state of a 16-bit parameter is f32. It follows a parameter that has been moved or converted.
   const DType dtype = arithmetic_type(param.dtype());
-  while (std::ssize(entry.state) < rule.state_count) entry.state.push_back(zeros_like(param));
+  while (entry.state.size() < rule.moments.size()) entry.state.push_back(zeros_like(param));
   for (Tensor& state : entry.state) state = state.to(param.device()).to(dtype);
 
   Tensors inputs;

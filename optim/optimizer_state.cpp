@@ -1,33 +1,40 @@
 #include <algorithm>
+#include <iterator>
+#include <tuple>
 
+#include "optim/rates.h"
 #include "optim/update_rule.h"
 #include "spool/ops/creation.h"
+#include "spool/ops/elementwise.h"
 #include "spool/optim/optimizer.h"
 #include "src/core/op.h"
 #include "src/core/state_match.h"
 #include "src/ops/copy.h"
 
-// The names and shapes of an optimizer's state do not depend on how far it has got: what it has yet to make is zeros.
+// But for the rates, the names and shapes of an optimizer's state do not depend on how far it has got: what it has yet
+// to make is zeros.
 
 namespace spool::optim {
+namespace {
 
-StateDict Optimizer::state_dict() const {
+Tensor or_zeros(const Tensor& tensor, const Shape& shape) {
+  return tensor.defined() ? tensor : zeros({}).expand(shape);
+}
+
+}  // namespace
+
+StateDict Optimizer::state_without_rates() const {
   if (std::ranges::any_of(entries_, &Entry::applied)) fail(rule().name, "a step is open; end it or cancel it first");
   StateDict state;
   const auto put = [&](const std::string& name, const Tensor& tensor, const Shape& shape) {
-    state.push_back({fmt::format("{}.{}", rule().name, name), tensor.defined() ? tensor : zeros({}).expand(shape)});
+    state.push_back({fmt::format("{}.{}", rule().name, name), or_zeros(tensor, shape)});
   };
   put("counts", tensor<int64_t>({steps_, held_batches_, held_scale_.defined()}), {});
   put("held_scale", held_scale_, {});
-  put("skipped_steps", skipped_steps_, {});
-  for (int number = 0; const Group& group : groups_) {
-    if (group.schedule.memory()) put(fmt::format("schedule{}", number), tensor(*group.schedule.memory()), {});
-    ++number;
-  }
   for (int number = 0; const Entry& entry : entries_) {
-    put(fmt::format("{}.counts", number), tensor<int64_t>({entry.updates, entry.held_grad.defined()}), {});
-    for (int index = 0; index < groups_[entry.group].rule->state_count; ++index) {
-      put(fmt::format("{}.moment{}", number, index), entry.state.empty() ? Tensor() : entry.state[index],
+    put(fmt::format("{}.counts", number), tensor<int64_t>({entry.updates_made(), entry.held_grad.defined()}), {});
+    for (int index = 0; const std::string_view moment : rules_[entry.group]->moments) {
+      put(fmt::format("{}.{}", number, moment), entry.state.empty() ? Tensor() : entry.state[index++],
           entry.param.shape());
     }
     if (rule().preparation.accumulate > 1)
@@ -37,15 +44,53 @@ StateDict Optimizer::state_dict() const {
   return state;
 }
 
+StateDict Optimizer::state_dict() const {
+  StateDict state = state_without_rates();
+  std::ranges::move(rates_->state_dict(steps_), std::back_inserter(state));
+  return state;
+}
+
+// Version 1 numbers the moments, and has one count of skipped updates, which the parameters' counts include. Anything
+// that does not fit is left for `match_state` to name.
+StateDict Optimizer::from_version1(StateDict state) const {
+  std::unordered_map<std::string, NamedTensor*> by_name;
+  for (NamedTensor& each : state) by_name.emplace(each.name, &each);
+  const auto full_name = [&](const auto& name) { return fmt::format("{}.{}", rule().name, name); };
+  const auto skipped = by_name.at(full_name("skipped_steps"))->tensor.item<int64_t>();
+  StateDict added;
+  for (std::size_t number = 0; number < entries_.size(); ++number) {
+    const auto own_name = [&](const auto& name) { return full_name(fmt::format("{}.{}", number, name)); };
+    if (NamedTensor* counts = by_name[own_name("counts")]; counts != nullptr && counts->tensor.shape() == Shape{2})
+      counts->tensor = maximum(counts->tensor - tensor<int64_t>({skipped, 0}), 0);
+    const UpdateRule& own = *rules_[entries_[number].group];
+    for (const std::string_view moment : own.moments) {
+      const auto old = std::ranges::find(own.version1_moments, moment);
+      if (old == own.version1_moments.end()) {
+        added.push_back({own_name(moment), or_zeros({}, entries_[number].param.shape())});
+      } else if (NamedTensor* stored = by_name[own_name(fmt::format("moment{}", old - own.version1_moments.begin()))]) {
+        stored->name = own_name(moment);
+      }
+    }
+  }
+  std::erase_if(state, [name = full_name("skipped_steps")](const NamedTensor& each) { return each.name == name; });
+  state.insert(state.end(), added.begin(), added.end());
+  return state;
+}
+
 void Optimizer::load_state_dict(const StateDict& state) {
-  const Tensors values = match_state(rule().name, state_dict(), state);
+  all_or_nothing([&](spool::detail::Undo& undo) { load_revocably(state, undo); });
+}
+
+void Optimizer::load_revocably(const StateDict& state, spool::detail::Undo& undo) {
+  StateDict rates;
+  StateDict rest;
+  for (const NamedTensor& each : state) (rates_->owns(each.name) ? rates : rest).push_back(each);
+  const bool is_version1 =
+      std::ranges::count(rest, fmt::format("{}.skipped_steps", rule().name), &NamedTensor::name) > 0;
+  const Tensors values = match_state(rule().name, state_without_rates(), is_version1 ? from_version1(rest) : rest);
   auto next = values.begin();
   const std::vector<int64_t> counts = next++->to_vector<int64_t>();
-  const Tensor held_scale = *next++;
-  const Tensor skipped_steps = next++->to(DType::f64).clone();
-  std::vector<std::vector<double>> memories;
-  for (const Group& group : groups_)
-    memories.push_back(group.schedule.memory() ? next++->to_vector<double>() : std::vector<double>());
+  const Tensor held_scale = next++->clone();
 
   std::vector<Entry> entries;
   for (const Entry& old : entries_) {
@@ -56,20 +101,16 @@ void Optimizer::load_state_dict(const StateDict& state) {
     };
     const std::vector<int64_t> own = next++->to_vector<int64_t>();
     Entry& entry = entries.emplace_back(Entry{.param = old.param, .group = old.group, .updates = own[0]});
-    while (std::ssize(entry.state) < groups_[old.group].rule->state_count)
-      entry.state.push_back(like_parameter(*next++));
+    while (entry.state.size() < rules_[old.group]->moments.size()) entry.state.push_back(like_parameter(*next++));
     if (own[1] != 0 && rule().preparation.accumulate > 1) entry.held_grad = like_parameter(*next);
     if (rule().preparation.accumulate > 1) ++next;
   }
 
-  entries_ = std::move(entries);
-  steps_ = counts[0];
-  held_batches_ = counts[1];
-  held_scale_ = counts[2] != 0 ? held_scale : Tensor();
-  skipped_steps_ = skipped_steps;
-  for (std::size_t group = 0; group < groups_.size(); ++group) {
-    if (groups_[group].schedule.memory()) *groups_[group].schedule.memory() = memories[group];
-  }
+  auto progress = std::tie(entries_, steps_, held_batches_, held_scale_);
+  undo.emplace_back(
+      [progress, old = std::tuple(entries_, steps_, held_batches_, held_scale_)]() mutable { progress = old; });
+  progress = std::tuple(std::move(entries), counts[0], counts[1], counts[2] != 0 ? held_scale : Tensor());
+  is_version1 ? rates_->load_version1(rates, undo) : rates_->load(rates, steps_, undo);
 }
 
 }  // namespace spool::optim

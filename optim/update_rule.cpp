@@ -24,7 +24,7 @@ const Program& UpdateRule::build_update(const std::function<void(Element&)>& upd
     for (Value& value : values) value = builder.add_input();
     return values;
   };
-  const std::vector<Value> old = inputs(1 + state_count);
+  const std::vector<Value> old = inputs(1 + moments.size());
   Element element{old[0], {old.begin() + 1, old.end()}, builder.add_input(), {}};
   const Value scale = builder.add_input();
   element.coefficients = inputs(coefficient_programs.size());

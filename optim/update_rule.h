@@ -44,18 +44,32 @@ class UpdateRule {
   template <class T>
   using Coefficients = std::function<std::vector<T>(T rate, T update)>;
 
-  /// The state starts at zero. `coefficients` is generic, since under a loss scaler only the device knows how many
+  /// The names of what a rule keeps for each element.
+  using Moments = std::vector<std::string_view>;
+
+  /// The moments start at zero. `coefficients` is generic, since under a loss scaler only the device knows how many
   /// updates there have been.
   template <class Generic>
-  UpdateRule(std::string_view name, const Preparation& preparation, int state_count, const Generic& coefficients,
+  UpdateRule(std::string_view name, const Preparation& preparation, Moments moments, const Generic& coefficients,
              const std::function<void(Element&)>& update)
-      : name(name), preparation(preparation), state_count(state_count), coefficients(coefficients) {
+      : name(name), preparation(preparation), moments(std::move(moments)), coefficients(coefficients) {
     build(coefficients, update);
+  }
+
+  /// Computed once for all the parameters that have had as many updates.
+  const std::vector<double>& coefficients_for(double rate, double update) {
+    if (last_coefficients_.empty() || last_arguments_ != std::pair(rate, update)) {
+      last_coefficients_ = coefficients(rate, update);
+      last_arguments_ = {rate, update};
+    }
+    return last_coefficients_;
   }
 
   std::string_view name;
   Preparation preparation;
-  int state_count;
+  Moments moments;
+  /// Those that a group has in a checkpoint of version 1, whose groups inherited no options.
+  Moments version1_moments = moments;
   Coefficients<double> coefficients;
 
   /// Inputs: the weight, the state, the gradient, its scale, the coefficients.
@@ -69,7 +83,19 @@ class UpdateRule {
  private:
   void build(const Coefficients<Value>& symbolic, const std::function<void(Element&)>& update);
   const Program& build_update(const std::function<void(Element&)>& update, bool scales, bool guarded) const;
+
+  std::pair<double, double> last_arguments_;
+  std::vector<double> last_coefficients_;
 };
+
+/// A group's options, with the optimizer's in place of those that it does not name. `fields` are all but the rate and
+/// the four that every optimizer has.
+template <class Options, class... Fields>
+Options inherit(Options group, const Options& whole, Fields... fields) {
+  const auto fill = [&](auto... each) { ((group.*each = (group.*each).is_named() ? group.*each : whole.*each), ...); };
+  fill(fields..., &Options::rescale_grad, &Options::clip_norm, &Options::clip_value, &Options::accumulate);
+  return group;
+}
 
 inline void require_non_negative(std::string_view optimizer, std::string_view option, double value) {
   if (!(value >= 0)) fail(optimizer, "{} cannot be negative, but is {}", option, value);

@@ -6,28 +6,33 @@
 #include <vector>
 
 #include "spool/optim/optimizer.h"
+#include "spool/optim/option.h"
 
-// The optimizers, with PyTorch's formulas and defaults. `Optimizer` explains the last four options of each.
+// The optimizers, with PyTorch's formulas and defaults. `Optimizer` explains `add_group`, and the last four options
+// of each.
 
 #pragma GCC visibility push(default)
 namespace spool::optim {
 
 struct SGDOptions {
-  Schedule lr = 1e-3;
-  double momentum = 0;
-  double dampening = 0;
-  double weight_decay = 0;
-  bool nesterov = false;
-  double rescale_grad = 1;
-  std::optional<double> clip_norm = std::nullopt;
-  std::optional<double> clip_value = std::nullopt;
-  std::int64_t accumulate = 1;
+  Option<Schedule> lr = Default(1e-3);
+  Option<double> momentum = Default(0);
+  Option<double> dampening = Default(0);
+  Option<double> weight_decay = Default(0);
+  Option<bool> nesterov = Default(false);
+  Option<double> rescale_grad = Default(1);
+  Option<std::optional<double>> clip_norm = Default(std::nullopt);
+  Option<std::optional<double>> clip_value = Default(std::nullopt);
+  Option<std::int64_t> accumulate = Default(1);
 };
 
 class SGD : public Optimizer {
  public:
   explicit SGD(const std::vector<Tensor>& params, const SGDOptions& options = {});
   void add_group(const std::vector<Tensor>& params, const SGDOptions& options);
+
+ private:
+  SGDOptions options_;
 };
 
 /// Where Adam applies weight decay and epsilon.
@@ -38,77 +43,89 @@ enum class AdamForm : std::uint8_t {
 };
 
 struct AdamOptions {
-  Schedule lr = 1e-3;
-  std::array<double, 2> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  double weight_decay = 0;
-  bool amsgrad = false;
-  AdamForm form = AdamForm::classic;
-  double rescale_grad = 1;
-  std::optional<double> clip_norm = std::nullopt;
-  std::optional<double> clip_value = std::nullopt;
-  std::int64_t accumulate = 1;
+  Option<Schedule> lr = Default(1e-3);
+  Option<std::array<double, 2>> betas = Default(std::array{0.9, 0.999});
+  Option<double> eps = Default(1e-8);
+  Option<double> weight_decay = Default(0);
+  Option<bool> amsgrad = Default(false);
+  Option<AdamForm> form = Default(AdamForm::classic);
+  Option<double> rescale_grad = Default(1);
+  Option<std::optional<double>> clip_norm = Default(std::nullopt);
+  Option<std::optional<double>> clip_value = Default(std::nullopt);
+  Option<std::int64_t> accumulate = Default(1);
 };
 
 class Adam : public Optimizer {
  public:
   explicit Adam(const std::vector<Tensor>& params, const AdamOptions& options = {});
   void add_group(const std::vector<Tensor>& params, const AdamOptions& options);
+
+ private:
+  AdamOptions options_;
 };
 
 struct AdamWOptions {
-  Schedule lr = 1e-3;
-  std::array<double, 2> betas = {0.9, 0.999};
-  double eps = 1e-8;
-  double weight_decay = 1e-2;
-  bool amsgrad = false;
-  double rescale_grad = 1;
-  std::optional<double> clip_norm = std::nullopt;
-  std::optional<double> clip_value = std::nullopt;
-  std::int64_t accumulate = 1;
+  Option<Schedule> lr = Default(1e-3);
+  Option<std::array<double, 2>> betas = Default(std::array{0.9, 0.999});
+  Option<double> eps = Default(1e-8);
+  Option<double> weight_decay = Default(1e-2);
+  Option<bool> amsgrad = Default(false);
+  Option<double> rescale_grad = Default(1);
+  Option<std::optional<double>> clip_norm = Default(std::nullopt);
+  Option<std::optional<double>> clip_value = Default(std::nullopt);
+  Option<std::int64_t> accumulate = Default(1);
 };
 
 class AdamW : public Optimizer {
  public:
   explicit AdamW(const std::vector<Tensor>& params, const AdamWOptions& options = {});
   void add_group(const std::vector<Tensor>& params, const AdamWOptions& options);
+
+ private:
+  AdamWOptions options_;
 };
 
 struct RMSPropOptions {
-  Schedule lr = 1e-2;
-  double alpha = 0.99;
-  double eps = 1e-8;
-  double weight_decay = 0;
-  double momentum = 0;
-  bool centered = false;
-  double rescale_grad = 1;
-  std::optional<double> clip_norm = std::nullopt;
-  std::optional<double> clip_value = std::nullopt;
-  std::int64_t accumulate = 1;
+  Option<Schedule> lr = Default(1e-2);
+  Option<double> alpha = Default(0.99);
+  Option<double> eps = Default(1e-8);
+  Option<double> weight_decay = Default(0);
+  Option<double> momentum = Default(0);
+  Option<bool> centered = Default(false);
+  Option<double> rescale_grad = Default(1);
+  Option<std::optional<double>> clip_norm = Default(std::nullopt);
+  Option<std::optional<double>> clip_value = Default(std::nullopt);
+  Option<std::int64_t> accumulate = Default(1);
 };
 
 class RMSProp : public Optimizer {
  public:
   explicit RMSProp(const std::vector<Tensor>& params, const RMSPropOptions& options = {});
   void add_group(const std::vector<Tensor>& params, const RMSPropOptions& options);
+
+ private:
+  RMSPropOptions options_;
 };
 
 struct AdaGradOptions {
-  Schedule lr = 1e-2;
-  double lr_decay = 0;
-  double weight_decay = 0;
-  double initial_accumulator_value = 0;
-  double eps = 1e-10;
-  double rescale_grad = 1;
-  std::optional<double> clip_norm = std::nullopt;
-  std::optional<double> clip_value = std::nullopt;
-  std::int64_t accumulate = 1;
+  Option<Schedule> lr = Default(1e-2);
+  Option<double> lr_decay = Default(0);
+  Option<double> weight_decay = Default(0);
+  Option<double> initial_accumulator_value = Default(0);
+  Option<double> eps = Default(1e-10);
+  Option<double> rescale_grad = Default(1);
+  Option<std::optional<double>> clip_norm = Default(std::nullopt);
+  Option<std::optional<double>> clip_value = Default(std::nullopt);
+  Option<std::int64_t> accumulate = Default(1);
 };
 
 class AdaGrad : public Optimizer {
  public:
   explicit AdaGrad(const std::vector<Tensor>& params, const AdaGradOptions& options = {});
   void add_group(const std::vector<Tensor>& params, const AdaGradOptions& options);
+
+ private:
+  AdaGradOptions options_;
 };
 
 }  // namespace spool::optim

@@ -2,16 +2,19 @@
 
 #include <cstdint>
 #include <memory>
+#include <string_view>
 #include <unordered_map>
 #include <vector>
 
 #include "spool/autograd.h"
+#include "spool/optim/option.h"
 #include "spool/optim/schedule.h"
 #include "spool/state.h"
 
 #pragma GCC visibility push(default)
 namespace spool::optim {
 
+class Rates;
 class UpdateRule;
 
 /// Updates parameters from their gradients. A step is any number of calls of `apply`, ended by `step`.
@@ -22,7 +25,9 @@ class UpdateRule;
 /// - `clip_norm` scales all of an update's gradients down together, if their joint Euclidean norm is above it;
 /// - `clip_value` clamps each element to plus or minus that.
 ///
-/// Every optimizer has `add_group(params, options)`, which gives parameters, new or known, options of their own.
+/// Every optimizer has `add_group(params, options)`, which gives parameters, new or known, options of their own. What
+/// it does not name is as in the constructor's options; without `lr`, the group has the rate of group 0, also after
+/// `set_learning_rate`. A known parameter keeps its moments.
 /// `rescale_grad`, `clip_norm` and `accumulate` hold for all groups, so a group leaves them out or repeats them.
 class Optimizer {
  public:
@@ -40,7 +45,8 @@ class Optimizer {
   /// Applies each pair, then ends the step.
   void step(Backward pairs);
 
-  /// Makes an update from the steps that have accumulated, if there are any, as at the end of an epoch.
+  /// Makes an update from the steps that have accumulated, if there are any, as at the end of an epoch. Throws if
+  /// they are followed by a step that is still open.
   void flush();
 
   /// Reopens a step that an exception interrupted, dropping any gradients that are being held or have accumulated.
@@ -56,55 +62,69 @@ class Optimizer {
 
   std::vector<Tensor> parameters() const;
 
-  /// The counts, moments and accumulated gradients, by the parameters' positions. Options are not part of it.
+  /// The counts, moments and accumulated gradients, by the parameters' positions, and what has become of the rates
+  /// since they were given. Options are not part of it.
   StateDict state_dict() const;
+
+  /// Brings back a rate from `set_learning_rate` too, unless this optimizer was given another `lr` than the one that
+  /// was saved. A lambda or a `Plateau` that was set so must be set again first. If the state does not fit or a rate
+  /// cannot come back, throws and changes nothing.
   void load_state_dict(const StateDict& state);
 
+  /// For Spool's own use.
+  void load_revocably(const StateDict& state, spool::detail::Undo& undo);
+
  protected:
-  Optimizer(const std::vector<Tensor>& params, Schedule schedule, std::unique_ptr<UpdateRule> rule);
-  void add(const std::vector<Tensor>& params, Schedule schedule, std::unique_ptr<UpdateRule> rule);
+  Optimizer(const std::vector<Tensor>& params, const Schedule& schedule, std::unique_ptr<UpdateRule> rule);
+  void add(const std::vector<Tensor>& params, const Option<Schedule>& schedule, std::unique_ptr<UpdateRule> rule,
+           std::vector<std::string_view> version1_moments);
 
  private:
-  struct Group {
-    Schedule schedule;
-    std::unique_ptr<UpdateRule> rule;
-  };
-
   struct Entry {
     Tensor param;
     std::size_t group = 0;
     std::vector<Tensor> state = {};
     std::int64_t updates = 0;
+    /// How many of those a LossScaler left out, which only the device knows. Entries with one history share it.
+    Tensor skipped = {};
     bool applied = false;
     Tensor held_grad = {};
+
+    std::int64_t updates_made() const { return updates - (skipped.defined() ? skipped.item<std::int64_t>() : 0); }
   };
 
   /// The first group's, which has the settings of the whole.
-  const UpdateRule& rule() const { return *groups_[0].rule; }
+  const UpdateRule& rule() const { return *rules_[0]; }
 
+  void add_rule(const std::vector<Tensor>& params, const Schedule* schedule, std::unique_ptr<UpdateRule> rule);
+  void move_to_last_group(Entry& entry);
   Entry* accept(const Tensor& param, const Tensor& grad);
   void hold(Entry& entry, const Tensor& grad);
   bool end_batch();
   void end_update();
   void update(Entry& entry, const Tensor& grad, const Tensor& scale, const std::vector<Tensor>& coefficients,
               bool guarded);
-  std::vector<Tensor> host_coefficients(const Entry& entry) const;
+  std::vector<Tensor> host_coefficients(Entry& entry) const;
   Tensor held_norm() const;
   Tensor clipping_scale(const Tensor& norm, const Operand& rescale) const;
+  std::vector<Tensor> skip_counters(Device device);
   Tensor update_unscaled();
 
-  /// For LossScaler: a step with the gradients divided by `loss_scale`, unless one is not finite. Returns whether all
-  /// were, or nothing if they only accumulate.
-  friend class LossScaler;
-  Tensor step_unscaled(Backward pairs, const Tensor& loss_scale);
+  StateDict state_without_rates() const;
+  StateDict from_version1(StateDict state) const;
 
-  std::vector<Group> groups_;
+  /// For LossScaler: a step on `loss` times `loss_scale`, with the gradients divided by that again, unless one is not
+  /// finite. Returns whether all were, or nothing if they only accumulate.
+  friend class LossScaler;
+  Tensor step_scaled(const Tensor& loss, const Tensor& loss_scale);
+
+  std::vector<std::unique_ptr<UpdateRule>> rules_;  ///< One for each group.
+  std::unique_ptr<Rates> rates_;
   std::vector<Entry> entries_;
   std::unordered_map<const TensorImpl*, std::size_t> positions_;
   std::int64_t steps_ = 0;
   std::int64_t held_batches_ = 0;
-  Tensor held_scale_;     ///< What a LossScaler has multiplied the held gradients by.
-  Tensor skipped_steps_;  ///< Those that a LossScaler left out.
+  Tensor held_scale_;  ///< What a LossScaler has multiplied the held gradients by.
 };
 
 }  // namespace spool::optim

@@ -14,7 +14,7 @@ namespace spool::optim {
 /// A learning rate: a number, or any function of how many steps have been completed.
 class Schedule {
  public:
-  Schedule(double rate) : rate_at_([rate](std::int64_t) { return rate; }) {}
+  Schedule(double rate);
 
   template <class Function>
     requires(!std::is_base_of_v<Schedule, Function> && std::is_invocable_r_v<double, Function, std::int64_t>)
@@ -24,12 +24,15 @@ class Schedule {
   Schedule(std::function<double(std::int64_t)> rate_at, std::shared_ptr<std::vector<double>> memory)
       : rate_at_(std::move(rate_at)), memory_(std::move(memory)) {}
 
-  double operator()(std::int64_t step) const { return rate_at_(step); }
+  double operator()(std::int64_t step) const;
   const std::shared_ptr<std::vector<double>>& memory() const { return memory_; }
 
  private:
+  friend struct Recipe;
+
   std::function<double(std::int64_t)> rate_at_;
   std::shared_ptr<std::vector<double>> memory_;
+  std::vector<double> recipe_;
 };
 
 /// Half a cosine from `rate` down to `final_rate` over `steps`, and then that.
@@ -77,6 +80,7 @@ class Plateau : public Schedule {
   void observe(double metric);
 
  private:
+  double start_;
   PlateauOptions options_;
 };
 
