@@ -3,14 +3,17 @@
 #include <concepts>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <string>
 #include <vector>
 
+#include "spool/data/loader.h"
 #include "spool/nn/module.h"
 #include "spool/ops/creation.h"
+#include "spool/optim/optimizer.h"
 
 // Weights and checkpoints. A file is written beside its path and renamed, so one that is already there is replaced only
-// by a whole one. Errors name the file and the cause.
+// by a whole one. Its permissions stay, and a symbolic link is followed. Errors name the file and the cause.
 
 #pragma GCC visibility push(default)
 namespace spool {
@@ -28,7 +31,8 @@ struct LoadOptions {
 };
 
 /// Sets a module's parameters and buffers, converting between floating-point dtypes. If any name is missing, unexpected
-/// or of another shape, throws with a list of them all and changes nothing.
+/// or of another shape, or the file has different values for weights that the module ties, throws with a list of them
+/// all and changes nothing.
 void load(const std::filesystem::path& path, nn::Module& module, const LoadOptions& options = {});
 
 namespace detail {
@@ -38,40 +42,56 @@ StateDict state_of(const Part& part) {
   if constexpr (requires { part.state_dict(); }) {
     return part.state_dict();
   } else if constexpr (std::same_as<Part, Tensor>) {
-    return part.defined() ? StateDict{{"value", part}} : StateDict();
+    return part.defined() ? StateDict{{"tensor", part}} : StateDict();
   } else if constexpr (Element<Part>) {
-    return {{"value", tensor<Part>({part}, {})}};
+    return {{"number", tensor<Part>({part}, {})}};
   } else {
-    return {{"value", tensor(part)}};
+    return {{"vector", tensor(part)}};
   }
 }
 
+/// The changes of a load that is under way.
+struct Loading;
+
 /// One thing that a checkpoint is loaded into.
 struct Slot {
-  /// Throws if the state does not fit. Otherwise returns what then puts it in place.
-  std::function<std::function<void()>(const StateDict&)> prepare;
+  /// Throws if the state does not fit.
+  std::function<void(const StateDict&, Loading&)> load;
+  std::optional<DType> dtype = std::nullopt;  ///< Of a number, a vector or a defined tensor.
+  bool reads_others = false;                  ///< It is loaded after the others, since a schedule may depend on them.
 };
 
-/// The one tensor of a plain part; undefined if there is none.
-Tensor plain_value(const StateDict& state, int rank);
-Slot slot_for(nn::Module& module);
-Slot slot_for(Tensor& tensor);
+Slot module_slot(nn::Module& module);
+Slot optimizer_slot(optim::Optimizer& optimizer);
+Slot loader_slot(data::LoaderBase& loader);
+Slot tensor_slot(Tensor& tensor);
+/// For a number or a vector, whose present state is given.
+Slot plain_slot(const StateDict& state, std::function<void(const Tensor&)> set);
+Slot custom_slot(std::function<StateDict()> get, std::function<void(const StateDict&)> set);
+
+/// Whether a part has the `load_state_dict` of this base, and not one of its own.
+template <class Part, class Base>
+concept LoadsAs = std::same_as<decltype(&Part::load_state_dict), void (Base::*)(const StateDict&)>;
 
 template <class Part>
-  requires(!std::derived_from<Part, nn::Module>)
 Slot slot_for(Part& part) {
-  return {[&part](const StateDict& state) -> std::function<void()> {
-    if constexpr (requires { part.state_dict(); }) {
-      const StateDict before = part.state_dict();
-      part.load_state_dict(state);
-      part.load_state_dict(before);
-      return [&part, state] { part.load_state_dict(state); };
-    } else if constexpr (Element<Part>) {
-      return [&part, value = plain_value(state, 0).item<Part>()] { part = value; };
-    } else {
-      return [&part, values = plain_value(state, 1).to_vector<typename Part::value_type>()] { part = values; };
-    }
-  }};
+  if constexpr (LoadsAs<Part, nn::Module>) {
+    return module_slot(part);
+  } else if constexpr (LoadsAs<Part, optim::Optimizer>) {
+    return optimizer_slot(part);
+  } else if constexpr (LoadsAs<Part, data::LoaderBase>) {
+    return loader_slot(part);
+  } else if constexpr (requires { part.state_dict(); }) {
+    return custom_slot([&part] { return part.state_dict(); },
+                       [&part](const StateDict& state) { part.load_state_dict(state); });
+  } else if constexpr (std::same_as<Part, Tensor>) {
+    return tensor_slot(part);
+  } else if constexpr (Element<Part>) {
+    return plain_slot(state_of(part), [&part](const Tensor& value) { part = value.item<Part>(); });
+  } else {
+    return plain_slot(state_of(part),
+                      [&part](const Tensor& value) { part = value.to_vector<typename Part::value_type>(); });
+  }
 }
 
 void save_checkpoint(const std::filesystem::path& path, const std::vector<StateDict>& parts);
@@ -86,7 +106,8 @@ void save_checkpoint(const std::filesystem::path& path, const Parts&... parts) {
   detail::save_checkpoint(path, {detail::state_of(parts)...});
 }
 
-/// Takes the same parts in the same order. If the file is damaged or does not fit them, throws and changes nothing.
+/// Takes the same parts in the same order. A defined tensor is filled in place, and an undefined one takes the stored
+/// shape and dtype. If the file is damaged or does not fit the parts, throws and changes nothing.
 template <class... Parts>
 void load_checkpoint(const std::filesystem::path& path, Parts&... parts) {
   detail::load_checkpoint(path, {detail::slot_for(parts)...});

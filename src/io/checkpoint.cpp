@@ -1,22 +1,27 @@
 #include <libdeflate.h>
 
-#include <algorithm>
+#include <numeric>
 
 #include "spool/io.h"
 #include "spool/ops/random.h"
 #include "src/core/error.h"
 #include "src/core/state_match.h"
+#include "src/io/checkpoint_parts.h"
 #include "src/io/host_bytes.h"
 #include "src/io/safetensors.h"
 
 // A checkpoint is a safetensors file. The names of a part's tensors start with its position and a dot. The metadata has
 // the format's version, the number of parts, and a checksum.
+//
+// Version 1 calls every number, vector and tensor "value", and has fewer entries for optimizers and loaders. Each kind
+// of part reads its own old entries, since it may also lie within a part of the user's.
 
 namespace spool::detail {
 namespace {
 
 constexpr const char* kVersionKey = "spool_checkpoint";
-constexpr const char* kVersion = "1";
+constexpr const char* kVersion = "2";
+constexpr const char* kOldVersion = "1";
 
 /// The sum of each tensor's CRC-32, which covers its name, dtype and shape too.
 std::string checksum(const StateDict& tensors) {
@@ -38,34 +43,39 @@ StateDict take_part(const StateDict& all, const std::string& prefix) {
   return part;
 }
 
-}  // namespace
-
-Tensor plain_value(const StateDict& state, int rank) {
-  if (state.size() != 1 || state[0].name != "value" || (rank >= 0 && state[0].tensor.dim() != rank)) {
-    fail("load", "a part of another kind was stored");
+/// A number may be loaded into one of another width, but not if that is the very type of another part that has changed.
+std::optional<std::size_t> swapped_with(std::size_t position, const std::vector<Slot>& parts,
+                                        const std::vector<StateDict>& states) {
+  const auto has_changed = [&](std::size_t index) {
+    return parts[index].dtype && states[index].size() == 1 && states[index][0].tensor.dtype() != parts[index].dtype;
+  };
+  for (std::size_t other = 0; has_changed(position) && other < parts.size(); ++other) {
+    if (has_changed(other) && states[position][0].tensor.dtype() == parts[other].dtype) return other;
   }
-  return state[0].tensor;
+  return std::nullopt;
 }
 
-Slot slot_for(nn::Module& module) {
-  return {[&module](const StateDict& state) -> std::function<void()> {
-    match_state("load", module.state_dict(), state);
-    return [&module, state] { module.load_state_dict(state); };
-  }};
-}
-
-Slot slot_for(Tensor& tensor) {
-  return {[&tensor](const StateDict& state) -> std::function<void()> {
-    if (tensor.defined() && tensor.impl().is_parameter) {
-      return [&tensor, value = match_state("load", state_of(tensor), state)[0].to(tensor.device())] {
-        tensor.copy_(value);
-      };
+/// Returns what does not fit.
+std::string load_parts(const std::vector<Slot>& parts, const std::vector<StateDict>& states, Loading& loading) {
+  std::vector<std::string> problems(parts.size());
+  for (const bool reads_others : {false, true}) {
+    for (std::size_t position = 0; position < parts.size(); ++position) {
+      if (parts[position].reads_others != reads_others) continue;
+      try {
+        if (const auto other = swapped_with(position, parts, states)) {
+          fail("load", "it was stored as {}, which is the type of part {}; give the parts in the order of the save",
+               *parts[*other].dtype, *other + 1);
+        }
+        parts[position].load(states[position], loading);
+      } catch (const Error& error) {
+        problems[position] = fmt::format("\npart {}: {}", position + 1, error.what());
+      }
     }
-    const Tensor value =
-        state.empty() ? Tensor() : plain_value(state, -1).to(tensor.defined() ? tensor.device() : Device::cpu());
-    return [&tensor, value] { tensor = value; };
-  }};
+  }
+  return std::accumulate(problems.begin(), problems.end(), std::string());
 }
+
+}  // namespace
 
 void save_checkpoint(const std::filesystem::path& path, const std::vector<StateDict>& parts) {
   const auto [seed, offset] = get_rng_state();
@@ -82,25 +92,26 @@ void load_checkpoint(const std::filesystem::path& path, const std::vector<Slot>&
   auto [all, metadata] = read_safetensors("load_checkpoint", path);
   const auto refuse = [&](const std::string& cause) { fail("load_checkpoint", "{}: {}", path.string(), cause); };
   if (!metadata.contains(kVersionKey)) refuse("it is not a checkpoint; plain weights are for load()");
-  if (metadata[kVersionKey] != kVersion)
-    refuse(fmt::format("it has format version {}, and this Spool reads {}", metadata[kVersionKey], kVersion));
+  if (metadata[kVersionKey] != kVersion && metadata[kVersionKey] != kOldVersion) {
+    refuse(fmt::format("it has format version {}, and this Spool reads {} and {}", metadata[kVersionKey], kOldVersion,
+                       kVersion));
+  }
   if (metadata["checksum"] != checksum(all)) refuse("it is damaged: its checksum is wrong");
   if (metadata["parts"] != std::to_string(parts.size()))
     refuse(fmt::format("it has {} parts, but {} were given", metadata["parts"], parts.size()));
-  const auto random = match_state("load_checkpoint", state_of(std::vector<int64_t>(2)), take_part(all, "random."))[0]
-                          .to_vector<int64_t>();
+  const StateDict generator{{"value", zeros({2}, {.dtype = DType::i64})}};
+  const auto random = match_state("load_checkpoint", generator, take_part(all, "random."))[0].to_vector<int64_t>();
+  std::vector<StateDict> states;
+  while (states.size() < parts.size()) states.push_back(take_part(all, fmt::format("{}.", states.size())));
 
-  std::vector<std::function<void()>> changes;
-  std::string problems;
-  for (std::size_t position = 0; position < parts.size(); ++position) {
-    try {
-      changes.push_back(parts[position].prepare(take_part(all, fmt::format("{}.", position))));
-    } catch (const Error& error) {
-      problems += fmt::format("\npart {}: {}", position + 1, error.what());
-    }
-  }
-  if (!problems.empty()) refuse("it does not fit" + problems);
-  for (const auto& change : changes) change();
+  all_or_nothing([&](Undo& undo) {
+    undo.emplace_back([old = get_rng_state()] { set_rng_state(old); });
+    Loading loading{undo};
+    if (const std::string problems = load_parts(parts, states, loading); !problems.empty())
+      refuse("it does not fit" + problems);
+    loading.writes.commit();
+    for (const auto& action : loading.after_writes) action();
+  });
   set_rng_state({static_cast<std::uint64_t>(random[0]), static_cast<std::uint64_t>(random[1])});
 }
 

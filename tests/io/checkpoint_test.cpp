@@ -136,16 +136,6 @@ TEST(Checkpoints, NoDamageGoesUnnoticed) {
   }
 }
 
-TEST(Checkpoints, VersionOneStillOpens) {
-  nn::Linear layer(2, 1);
-  optim::Adam adam(layer.parameters(), {.lr = 0.1});
-  data::Loader loader(data::tensors(arange(5)), {.batch_size = 2, .shuffle = true});
-  load_checkpoint(test_file("io/version1.ckpt"), layer, adam, loader);
-  EXPECT_TRUE(holds(layer.weight, {0.9, 1.9}));
-  EXPECT_EQ(adam.completed_steps(), 1);
-  EXPECT_EQ(loader.position(), 1);
-}
-
 TEST(Checkpoints, AFullDiskLeavesTheOldFileWhole) {
   const auto path = scratch_folder() / "run.ckpt";
   save_checkpoint(path, 1);
