@@ -54,9 +54,26 @@ std::vector<std::uint8_t> read_sources(const std::vector<fs::path>& folders) {
   return text;
 }
 
+bool is_same_file(const fs::path& first, const fs::path& second) {
+  std::error_code missing;
+  return first == second || fs::equivalent(first, second, missing);
+}
+
+fs::path keep_copy(const fs::path& path) {
+  for (int number = 1;; ++number) {
+    fs::path copy = fs::path(path).replace_extension(std::to_string(number) + path.extension().string());
+    if (fs::exists(fs::symlink_status(copy))) continue;
+    std::error_code cannot_link;
+    fs::create_hard_link(fs::canonical(path), copy, cannot_link);
+    if (cannot_link) fs::copy_file(path, copy);
+    return copy;
+  }
+}
+
 void require_writable(const fs::path& path) {
   if (path.filename().empty() || fs::is_directory(path)) throw_file_error("write", path, EISDIR);
-  if (access((fs::absolute(path).parent_path() / ".").c_str(), W_OK) != 0) throw_file_error("write", path, errno);
+  if (access((fs::weakly_canonical(fs::absolute(path)).parent_path() / ".").c_str(), W_OK) != 0)
+    throw_file_error("write", path, errno);
 }
 
 }  // namespace support

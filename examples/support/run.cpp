@@ -4,6 +4,8 @@
 
 #include <CLI/CLI.hpp>
 #include <csignal>
+#include <stdexcept>
+#include <utility>
 
 #include "examples/support/files.h"
 #include "examples/support/loss_chart.h"
@@ -67,12 +69,12 @@ int Run::main(int argc, char** argv, const std::function<void()>& train) {
   app_->add_option("--seed", seed_);
   app_->add_flag("--eager", eager_, "Run op by op, without compile");
   const CLI::Option* resume =
-      app_->add_option("--resume", checkpoint_, "Go on from this checkpoint, or from the one beside the output")
+      app_->add_option("--resume", resumed_, "Go on from this checkpoint, or from the one beside the output")
           ->expected(0, 1);
   try {
     return run_program(*app_, argc, argv, [&] {
-      resumes_ = resume->count() > 0;
-      if (checkpoint_.empty()) checkpoint_ = std::filesystem::path(output_).replace_extension(".ckpt");
+      choose_checkpoints(resume->count() > 0);
+      flags_ = FlagValues(*app_, {"--help", "--output", "--resume"});
       distributed::on_first_rank([&] { require_writable(output_); });
       device = own_device(device_name_);
       manual_seed(seed_);
@@ -82,6 +84,24 @@ int Run::main(int argc, char** argv, const std::function<void()>& train) {
     say(fmt::format("\nsaved {}; go on with --resume", checkpoint_));
     return 128 + SIGINT;
   }
+}
+
+void Run::choose_checkpoints(bool resumes) {
+  checkpoint_ = std::filesystem::path(output_).replace_extension(".ckpt");
+  if (resumes && resumed_.empty()) resumed_ = checkpoint_;
+  owns_checkpoint_ = is_same_file(checkpoint_, resumed_);
+  if (is_same_file(output_, checkpoint_) || is_same_file(output_, resumed_))
+    throw std::runtime_error(fmt::format("--output {} would overwrite a checkpoint", output_));
+}
+
+void Run::save() {
+  if (!std::exchange(owns_checkpoint_, true)) {
+    distributed::on_first_rank([&] {
+      if (!std::filesystem::exists(checkpoint_)) return;
+      say(fmt::format("\nkept the earlier {} as {}", checkpoint_, keep_copy(checkpoint_).string()));
+    });
+  }
+  write_();
 }
 
 void Run::announce(const std::string& data) const {
@@ -98,7 +118,7 @@ void Run::catch_interrupts() {
   for (const int signal : {SIGINT, SIGTERM}) sigaction(signal, &action, nullptr);
 }
 
-void Run::stop_if_interrupted() const {
+void Run::stop_if_interrupted() {
   if (distributed::mean(was_interrupted) == 0) return;
   save();
   throw Interrupted();

@@ -8,6 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "examples/support/flag_values.h"
+
 // What the training programs share: their common flags, stopping and resuming, and the files that they leave.
 
 namespace CLI {
@@ -50,18 +52,24 @@ class Run {
                auto&&... arguments) mutable { return eager ? mixed(arguments...) : compiled(arguments...); };
   }
 
-  /// Names what checkpoints hold, and with --resume loads it.
+  /// Names what checkpoints hold. With --resume it loads that, and says which flags differ from the saved run's.
   template <class... Parts>
   void keep(Parts&... parts) {
-    save_ = [&parts..., path = checkpoint_] { spool::distributed::save_checkpoint(path, parts...); };
-    if (resumes_) spool::load_checkpoint(checkpoint_, parts...);
+    write_ = [this, &parts...] { spool::distributed::save_checkpoint(checkpoint_, parts..., flags_); };
+    if (!resumed_.empty()) {
+      FlagValues earlier;
+      FlagValues::are_in(resumed_) ? spool::load_checkpoint(resumed_, parts..., earlier)
+                                   : spool::load_checkpoint(resumed_, parts...);
+      for (const std::string& change : flags_.changes_from(earlier)) say(change);
+    }
     catch_interrupts();
   }
 
-  void save() const { save_(); }
+  /// Writes the checkpoint beside the output. If another run's lies there, it is kept under a numbered name.
+  void save();
 
   /// Call between steps. After Ctrl-C or SIGTERM, it saves a checkpoint and ends `main`.
-  void stop_if_interrupted() const;
+  void stop_if_interrupted();
 
   /// Calls `export_to` with the output's path, and draws the losses beside that.
   void finish(const std::vector<float>& losses, const std::function<void(const std::string&)>& export_to) const;
@@ -72,17 +80,20 @@ class Run {
 
  private:
   spool::DType precision() const { return precision_ == "bf16" ? spool::DType::bf16 : spool::DType::f32; }
+  void choose_checkpoints(bool resumes);
   static void catch_interrupts();
 
   std::unique_ptr<CLI::App> app_;
   std::string output_;
-  std::string checkpoint_;
+  std::string checkpoint_;  ///< The one that is written.
+  std::string resumed_;     ///< The one that is read, if any.
   std::string device_name_ = "auto";
   std::string precision_ = "f32";
   std::uint64_t seed_ = 0;
   bool eager_ = false;
-  bool resumes_ = false;
-  std::function<void()> save_;
+  bool owns_checkpoint_ = false;
+  FlagValues flags_;
+  std::function<void()> write_;
 };
 
 }  // namespace support
