@@ -103,7 +103,12 @@ void CpuBackend::reduce(const ProgramCall& call, Reducer reducer, double scale) 
   }
   for (int64_t index = 0; const View& output : outputs) {
     const View total = first.select(0, index++).reshape(output.shape);
-    pointwise({Program::of(Formula::multiply), wide, output.shape, std::array{total, View::of(scale), output}});
+    // A product with 1 would flush a subnormal extreme, which would then equal no element.
+    if (scale == 1) {
+      pointwise({Program::identity(), wide, output.shape, std::array{total, output}});
+    } else {
+      pointwise({Program::of(Formula::multiply), wide, output.shape, std::array{total, View::of(scale), output}});
+    }
   }
 }
 

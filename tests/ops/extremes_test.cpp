@@ -73,10 +73,10 @@ TEST_P(Extremes, SubnormalsCanBeChosen) {
   EXPECT_TRUE(is_about(min(x), 1e-40, 1e-5));
   EXPECT_TRUE(is_about(full({}, -1e-40, on_device()), -1e-40, 1e-5));
   EXPECT_TRUE(holds(x == 1e-40, {0, 1, 0}));
-  for (const DType dtype : {DType::f32, DType::bf16}) {
-    EXPECT_TRUE(holds(argmin(x.to(dtype), 0), {1}));
-    EXPECT_TRUE(holds(argmax(-x.to(dtype), 0), {1}));
-    EXPECT_TRUE(holds(gradient_of(min, x.to(dtype)), {0, 1, 0}, 0));
+  for (const Tensor& each : {x, x.to(DType::bf16), reals({1, 1e-310, 2}, {-1}, DType::f64)}) {
+    EXPECT_TRUE(holds(argmin(each, 0), {1}));
+    EXPECT_TRUE(holds(argmax(-each, 0), {1}));
+    EXPECT_TRUE(holds(gradient_of(min, each), {0, 1, 0}, 0));
   }
 }
 
