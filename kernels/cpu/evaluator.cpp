@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <bit>
-#include <memory>
 
 #include "kernels/common/convert.h"
+#include "src/core/per_thread.h"
 
 namespace spool::cpu {
 namespace {
@@ -19,10 +19,7 @@ struct alignas(64) Slots {
 };
 
 /// A thread runs one evaluator at a time, and they all share its slots.
-std::byte* thread_slots() {
-  thread_local const auto slots = std::make_unique_for_overwrite<Slots>();
-  return slots->bytes.data();
-}
+std::byte* thread_slots() { return per_thread<Slots>().bytes.data(); }
 
 bool is_flat(const Plane& plane, Extent extent) { return plane.row_stride == plane.column_stride * extent.columns; }
 
