@@ -93,6 +93,10 @@ constexpr Op kCrossEntropy{
       return {from_logarithms(log_softmax(call.inputs[0], 1), call.inputs[1], {}, call.attributes.as<Settings>())};
     },
     .differentiable_outputs = 1,
+    .index_input =
+        [](const Call& call) {
+          return IndexInput{1, call.inputs[0].size(1), call.attributes.as<Settings>().ignore_index};
+        },
 };
 
 struct Problem {

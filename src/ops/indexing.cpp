@@ -32,6 +32,7 @@ constexpr Op kGather{
       const int axis = saved.attributes().as<int>();
       return {scatter_sum(saved.grad(), axis, saved.input(1), saved.input_shape()[axis])};
     },
+    .index_input = [](const Call& call) { return IndexInput{1, call.inputs[0].size(call.attributes.as<int>())}; },
 };
 
 struct Scatter {
@@ -63,6 +64,7 @@ constexpr Op kScatter{
       if (reducer != Reducer::sum) fail("scatter", "only a sum has a gradient");
       return {gather(saved.grad(), axis, saved.input(1))};
     },
+    .index_input = [](const Call& call) { return IndexInput{1, call.attributes.as<Scatter>().size}; },
 };
 
 /// Checks an index against the tensor that it points into, and resolves the axis.

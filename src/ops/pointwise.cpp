@@ -61,6 +61,11 @@ constexpr Op kProgram{
           const auto& fused = launch.attributes.as<Fused>();
           launch_program(launch, *fused.program, fused.computed);
         },
+    .checks_values =
+        [](const Call& call) {
+          const auto& fused = call.attributes.as<Fused>();
+          return fused.program->can_fault(fused.computed);
+        },
 };
 
 constexpr Op kUpdate{
@@ -95,11 +100,20 @@ Tensors ElementwiseOp::shape_rule(const Call& call) {
   return broadcast_result(call, result == Result::floating && !is_floating(dtype) ? DType::f32 : dtype);
 }
 
+const Program& ElementwiseOp::program_for(const Op& op) {
+  const Definition& definition = definition_of(op);
+  return definition.program != nullptr ? definition.program() : Program::of(definition.formula);
+}
+
+bool ElementwiseOp::checks_rule(const Call& call) {
+  return program_for(call.op).can_fault(promoted_dtype(call.inputs));
+}
+
 void ElementwiseOp::kernel_rule(const Launch& launch) {
   const Definition& definition = definition_of(launch.op);
   const DType dtype =
       definition.result == Result::boolean ? promote(launch.inputs, std::identity()) : launch.outputs[0].dtype;
-  launch_program(launch, definition.program != nullptr ? definition.program() : Program::of(definition.formula), dtype);
+  launch_program(launch, program_for(launch.op), dtype);
 }
 
 Tensors ElementwiseOp::gradient_rule(const Saved& saved) {

@@ -41,7 +41,8 @@ struct ElementwiseOp : Op {
            .shape = shape_rule,
            .kernel = kernel_rule,
            .saves = definition.saves,
-           .gradient = definition.result == Result::boolean ? nullptr : gradient_rule},
+           .gradient = definition.result == Result::boolean ? nullptr : gradient_rule,
+           .checks_values = checks_rule},
         definition(definition) {}
 
   Definition definition;
@@ -50,6 +51,9 @@ struct ElementwiseOp : Op {
   static Tensors shape_rule(const Call& call);
   static void kernel_rule(const Launch& launch);
   static Tensors gradient_rule(const Saved& saved);
+  static bool checks_rule(const Call& call);
+
+  static const Program& program_for(const Op& op);
 };
 
 /// Runs a program with one output, which has `dtype`, or else the inputs' promoted dtype. It passes no gradient.
