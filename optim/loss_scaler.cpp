@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "optim/lasting_state.h"
 #include "spool/ops/creation.h"
 #include "src/core/state_match.h"
 #include "src/ops/pointwise.h"
@@ -22,8 +23,7 @@ LossScaler::LossScaler(const LossScalerOptions& options)
 void LossScaler::load_state_dict(const StateDict& state) { copy_state("LossScaler", state_dict(), state); }
 
 void LossScaler::step(Optimizer& optimizer, const Tensor& loss) {
-  scale_ = scale_.to(loss.device());
-  good_steps_ = good_steps_.to(loss.device());
+  for (Tensor* state : {&scale_, &good_steps_}) convert_state(*state, loss.device(), state->dtype());
   const Tensor outcome = optimizer.step_scaled(loss, scale_);
   if (!outcome.defined()) return;
   const Tensor finite = outcome.to(loss.device());

@@ -5,6 +5,7 @@
 #include <map>
 #include <tuple>
 
+#include "optim/lasting_state.h"
 #include "optim/rates.h"
 #include "optim/update_rule.h"
 #include "spool/ops/creation.h"
@@ -18,6 +19,22 @@ namespace {
 
 constexpr std::string_view kMixedScales =
     "the steps of one update must all go through a LossScaler, or none; flush() before changing over";
+
+/// Cancels a step that is opened in its scope, if an exception leaves it open.
+class CancelOnError {
+ public:
+  CancelOnError(Optimizer& optimizer, const bool& is_open) : optimizer_(optimizer), is_open_(is_open) {}
+  ~CancelOnError() {
+    if (is_open_ && !was_open_) optimizer_.cancel_step();
+  }
+  CancelOnError(const CancelOnError&) = delete;
+  CancelOnError& operator=(const CancelOnError&) = delete;
+
+ private:
+  Optimizer& optimizer_;
+  const bool& is_open_;
+  bool was_open_ = is_open_;
+};
 
 }  // namespace
 
@@ -83,9 +100,9 @@ Tensors Optimizer::parameters() const {
 }
 
 void Optimizer::apply(const Tensor& param, const Tensor& grad) {
+  if (held_scale_.defined() && positions_.contains(&param.impl())) fail(rule().name, kMixedScales);
   Entry* entry = accept(param, grad);
   if (entry == nullptr) return;
-  if (held_scale_.defined()) fail(rule().name, kMixedScales);
   const UpdateRule::Preparation& whole = rule().preparation;
   if (whole.clip_norm || whole.accumulate > 1) return hold(*entry, grad);
   update(*entry, grad, Operand(whole.rescale_grad).tensor(), host_coefficients(*entry), false);
@@ -93,10 +110,11 @@ void Optimizer::apply(const Tensor& param, const Tensor& grad) {
 }
 
 void Optimizer::step() {
-  if (end_batch()) flush();
+  if (end_batch()) update_from_held();
 }
 
 void Optimizer::step(Backward pairs) {
+  const CancelOnError guard(*this, is_open_);
   for (const auto& [param, grad] : pairs) apply(param, grad);
   step();
 }
@@ -104,6 +122,11 @@ void Optimizer::step(Backward pairs) {
 void Optimizer::flush() {
   if (held_batches_ == 0) return;
   if (std::ranges::any_of(entries_, &Entry::applied)) fail(rule().name, "a step is open; end it before flush()");
+  prepare_for_failure();
+  update_from_held();
+}
+
+void Optimizer::update_from_held() {
   if (held_scale_.defined()) return static_cast<void>(update_unscaled());
   const NoGrad unrecorded;
   const double share = rule().preparation.rescale_grad / static_cast<double>(held_batches_);
@@ -117,6 +140,7 @@ void Optimizer::flush() {
 Tensor Optimizer::step_scaled(const Tensor& loss, const Tensor& loss_scale) {
   if (!held_scale_.defined() && (held_batches_ > 0 || std::ranges::any_of(entries_, &Entry::applied)))
     fail(rule().name, kMixedScales);
+  const CancelOnError guard(*this, is_open_);
   // The steps of an update keep its first scale, though another optimizer may have changed the scaler's since.
   Tensor scale = held_batches_ > 0 ? held_scale_.to(loss.device()) : loss_scale;
   if (held_batches_ == 0 && rule().preparation.accumulate > 1) scale = scale.clone();
@@ -182,6 +206,7 @@ void Optimizer::cancel_step() {
   }
   held_batches_ = 0;
   held_scale_ = {};
+  is_open_ = false;
 }
 
 Optimizer::Entry* Optimizer::accept(const Tensor& param, const Tensor& grad) {
@@ -197,6 +222,7 @@ Optimizer::Entry* Optimizer::accept(const Tensor& param, const Tensor& grad) {
     fail(rule().name, "a gradient {} on {} does not fit its parameter, {} on {}", grad.shape(), grad.device(),
          param.shape(), param.device());
   }
+  if (!std::exchange(is_open_, true)) prepare_for_failure();
   return &entry;
 }
 
@@ -219,6 +245,7 @@ bool Optimizer::end_batch() {
          "the step got no gradient for any of its parameters; write step(backward(loss)), or apply each pair");
   }
   for (Entry& entry : entries_) entry.applied = false;
+  is_open_ = false;
   return ++held_batches_ >= rule().preparation.accumulate;
 }
 
@@ -247,8 +274,11 @@ void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, co
   const Tensor& param = entry.param;
   // The state of a 16-bit parameter is f32. It follows a parameter that has been moved or converted.
   const DType dtype = arithmetic_type(param.dtype());
-  while (entry.state.size() < rule.moments.size()) entry.state.push_back(zeros_like(param));
-  for (Tensor& state : entry.state) state = state.to(param.device()).to(dtype);
+  while (entry.state.size() < rule.moments.size()) {
+    const Deferral::Scope at_once(nullptr);
+    entry.state.push_back(zeros_like(param));
+  }
+  for (Tensor& state : entry.state) convert_state(state, param.device(), dtype);
 
   Tensors inputs;
   inputs.reserve(Program::kMaxOperands);

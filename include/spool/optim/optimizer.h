@@ -42,7 +42,7 @@ class Optimizer {
   /// Ends the step. Throws if none of the parameters got a gradient.
   void step();
 
-  /// Applies each pair, then ends the step.
+  /// Applies each pair, then ends the step. If that fails halfway, as when memory runs out, the step is cancelled.
   void step(Backward pairs);
 
   /// Makes an update from the steps that have accumulated, if there are any, as at the end of an epoch. Throws if
@@ -93,14 +93,25 @@ class Optimizer {
     std::int64_t updates_made() const { return updates - (skipped.defined() ? skipped.item<std::int64_t>() : 0); }
   };
 
+  /// Tells whether the optimizer that it is part of still exists. It does not follow a move.
+  struct Lifetime {
+    Lifetime() = default;
+    Lifetime(Lifetime&& /*other*/) noexcept {}
+    Lifetime& operator=(Lifetime&& /*other*/) noexcept { return token = nullptr, *this; }
+
+    std::shared_ptr<char> token;
+  };
+
   /// The first group's, which has the settings of the whole.
   const UpdateRule& rule() const { return *rules_[0]; }
 
   void add_rule(const std::vector<Tensor>& params, const Schedule* schedule, std::unique_ptr<UpdateRule> rule);
   void move_to_last_group(Entry& entry);
+  void prepare_for_failure();
   Entry* accept(const Tensor& param, const Tensor& grad);
   void hold(Entry& entry, const Tensor& grad);
   bool end_batch();
+  void update_from_held();
   void end_update();
   void update(Entry& entry, const Tensor& grad, const Tensor& scale, const std::vector<Tensor>& coefficients,
               bool guarded);
@@ -124,7 +135,9 @@ class Optimizer {
   std::unordered_map<const TensorImpl*, std::size_t> positions_;
   std::int64_t steps_ = 0;
   std::int64_t held_batches_ = 0;
-  Tensor held_scale_;  ///< What a LossScaler has multiplied the held gradients by.
+  Tensor held_scale_;     ///< What a LossScaler has multiplied the held gradients by.
+  bool is_open_ = false;  ///< Whether the current step has had a gradient.
+  Lifetime lifetime_;
 };
 
 }  // namespace spool::optim

@@ -1,0 +1,16 @@
+#pragma once
+
+#include "src/core/deferral.h"
+
+// Inside `compile`, a new tensor has no values if its step fails. State that must outlast that is made at once.
+
+namespace spool::optim {
+
+inline void convert_state(Tensor& state, Device device, DType dtype) {
+  if (state.device() == device && state.dtype() == dtype) return;
+  Deferral* deferral = Deferral::active();
+  const Deferral::Scope scope(deferral != nullptr && !deferral->is_settled(state) ? deferral : nullptr);
+  state = state.to(device).to(dtype);
+}
+
+}  // namespace spool::optim
