@@ -11,6 +11,7 @@ add_dependencies(spool_test_support spool_libraries)
 spool_sources(test_sources core ops ops/table autograd graph layers optim io data onnx)
 add_executable(spool-tests ${test_sources})
 target_link_libraries(spool-tests PRIVATE spool_test_support GTest::gtest_main)
+target_include_directories(spool-tests SYSTEM PRIVATE ${SPOOL_DLPACK_INCLUDE_DIR})
 target_precompile_headers(spool-tests PRIVATE support/testing.h)
 
 # The Python tests start these.

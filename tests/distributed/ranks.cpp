@@ -1,5 +1,6 @@
 #include <csignal>
 #include <iostream>
+#include <thread>
 
 #include "tests/support/testing.h"
 
@@ -138,6 +139,10 @@ int main(int argc, char** argv) {
   ::testing::InitGoogleTest(&argc, argv);
   if (argc == 1) return RUN_ALL_TESTS();
   const std::string how = argv[1];
+  if (how == "joined_on_a_thread") {
+    std::thread(spool::distributed::barrier).join();
+    return spool::distributed::mean(1) == 1 ? 0 : 1;
+  }
   try {
     spool::testing::fail_on_one_rank(how);
   } catch (const std::exception& error) {

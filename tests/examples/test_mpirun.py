@@ -45,6 +45,33 @@ def test_a_failing_rank_ends_the_job(tmp_path, how, message):
     assert result.returncode != 0 or how == "quietly"
 
 
+@pytest.mark.parametrize(
+    "variables",
+    [
+        {"PMI_SIZE": "2"},
+        {"SLURM_STEP_NUM_TASKS": "2", "SLURM_PROCID": "0"},
+        {"SLURM_NTASKS": "2", "SLURM_PROCID": "1"},
+        {"WORLD_SIZE": "2", "RANK": "0"},
+    ],
+)
+def test_a_launcher_that_mpi_does_not_see_is_an_error(data, monkeypatch, variables):
+    for name, value in variables.items():
+        monkeypatch.setenv(name, value)
+    result = run("train_char_rnn", *TEXT, cwd=data)
+    assert result.returncode == 1
+    assert f"{next(iter(variables))} says that 2 processes were started" in result.stderr
+
+
+def test_a_batch_script_may_run_one_process(data, monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "2")
+    monkeypatch.setenv("SLURM_PROCID", "0")
+    assert run("train_char_rnn", *TEXT, "--epochs", 1, cwd=data).returncode == 0
+
+
+def test_the_job_may_be_joined_on_another_thread(tmp_path):
+    assert mpirun(2, "spool-rank-tests", "joined_on_a_thread", cwd=tmp_path).returncode == 0
+
+
 def test_resnet_speaks_once_and_shares_the_cores(data):
     result = mpirun(2, "train_resnet", "--data", ".", "--epochs", 1, "--batch", 33, "--device", "cpu", cwd=data)
     assert result.returncode == 0, result.stderr

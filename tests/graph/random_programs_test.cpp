@@ -17,22 +17,31 @@ constexpr int64_t kSide = 6;
 /// Plays one program, which its seed decides, on square matrices. It has state that lasts from call to call.
 class Player {
  public:
-  Player(int seed, Device device)
-      : seed_(seed), options_{.dtype = seed % 2 == 0 ? DType::f64 : DType::f32, .device = device} {
+  /// An unruly program also touches memory itself, meets errors, and has values that are not finite.
+  Player(int seed, Device device, bool is_unruly)
+      : seed_(seed),
+        is_unruly_(is_unruly),
+        options_{.dtype = seed % 2 == 0 ? DType::f64 : DType::f32, .device = device} {
     manual_seed(seed);
     for (int index = 0; index < 2; ++index) {
       weights_.push_back(parameter(randn({kSide, kSide}, options_) / 2));
       state_.push_back(randn({kSide, kSide}, options_));
     }
+    if (is_unruly && seed % 3 == 0) {
+      constexpr std::array kSpecial{double{NAN}, double{INFINITY}, -double{INFINITY}, 1e-40, 1e-310, -0.0};
+      for (const Tensor& each : {weights_[1], state_[1]})
+        each[below(kSide)][below(kSide)].fill_(kSpecial.at(below(kSpecial.size())));
+    }
     optimizer_.emplace(weights_, optim::SGDOptions{.lr = optim::exponential(0.05, 0.9), .momentum = 0.5});
   }
 
-  /// `number` differs from call to call.
-  Tensors play(const Tensor& input, double number) {
+  /// `number` differs from call to call, and so does whether the given `rows` are in range.
+  Tensors play(const Tensor& input, double number, const Tensor& rows) {
     engine_.seed(seed_);
+    rows_ = rows;
     plain_ = {input, state_[0], state_[1]};
     tracked_ = weights_;
-    for (int count = 5 + below(25); count > 0; --count) act(number);
+    for (int count = 5 + below(25); count > 0; --count) is_unruly_&& below(5) == 0 ? misbehave(number) : act(number);
     Tensors results{pick(plain_), pick(plain_)};
     if (below(3) > 0) {
       const Tensor loss = mean(tanh(tracked_.back() + pick(tracked_)));
@@ -44,7 +53,9 @@ class Player {
     return results;
   }
 
-  Tensors everything_kept() const { return {weights_[0], weights_[1], state_[0], state_[1]}; }
+  Tensors everything_kept() const {
+    return {weights_[0], weights_[1], state_[0], state_[1], full({}, optimizer_->completed_steps()), tensor(lent_)};
+  }
 
  private:
   int below(std::size_t limit) { return static_cast<int>(engine_() % limit); }
@@ -141,20 +152,55 @@ class Player {
     }
   }
 
+  void misbehave(double number) {
+    const Tensor a = pick(plain_);
+    const auto borrowed = [&] { return from_blob(lent_.data(), {kSide, kSide}, {.dtype = DType::f64}); };
+    const bool is_on_host = options_.device.kind() == Device::Kind::cpu;
+    const int action = below(7);
+    if (action == 0) {
+      plain_.push_back(borrowed().clone().to(options_.device).to(options_.dtype));
+      std::ranges::fill(lent_, number);
+    } else if (action == 1) {
+      borrowed().copy_(a.to(Device::cpu()));
+      plain_.push_back(a + std::tanh(lent_[7]));
+    } else if (action == 2 && is_on_host && options_.dtype == DType::f64) {
+      if (raw_ == nullptr || below(2) == 0) raw_ = state_[0].mutable_data<double>();
+      raw_[0] = number;
+    } else if (action == 3) {
+      state_[1] = lerp(state_[1], tanh(a), 0.1);
+    } else if (action == 4 && is_on_host) {
+      try {
+        plain_.push_back(index_select(a, 0, rows_));
+      } catch (const Error&) {
+        plain_.push_back(a * 2);
+      }
+    } else if (action == 5 && is_on_host) {
+      tracked_.push_back(index_select(pick(tracked_), 1, rows_ + 0));
+    } else {
+      plain_.push_back(a + a[static_cast<int64_t>(number * 100) % kSide]);
+    }
+  }
+
   int seed_;
+  bool is_unruly_;
   TensorOptions options_;
-  std::mt19937 engine_{std::random_device()()};
+  std::mt19937 engine_{static_cast<unsigned>(seed_)};
   Tensors weights_;
   Tensors state_;
   std::optional<optim::SGD> optimizer_;
   Tensors plain_;
   Tensors tracked_;
+  Tensor rows_;
+  std::vector<double> lent_ = std::vector<double>(kSide * kSide);
+  double* raw_ = nullptr;
 };
 
 /// Plays a program several times, eagerly or compiled, and returns all that can be seen of it.
-Tensors observe(int seed, Device device, const std::optional<CompileOptions>& options) {
-  Player player(seed, device);
-  const auto play = [&](const Tensor& input, double number) { return player.play(input, number); };
+Tensors observe(int seed, Device device, const std::optional<CompileOptions>& options, bool is_unruly = false) {
+  Player player(seed, device, is_unruly);
+  const auto play = [&](const Tensor& input, double number, const Tensor& rows) {
+    return player.play(input, number, rows);
+  };
   auto compiled = compile(play, options.value_or(CompileOptions()));
   Tensors seen;
   Tensors inputs;
@@ -162,8 +208,13 @@ Tensors observe(int seed, Device device, const std::optional<CompileOptions>& op
     const Tensor like = player.everything_kept()[0];
     inputs.push_back(randn({2, kSide, kSide}, {.dtype = like.dtype(), .device = device})[call % 2]);
     const double number = call < 3 ? 0.75 : 0.3 + 0.01 * call;
-    for (const Tensor& result : options ? compiled(inputs.back(), number) : play(inputs.back(), number))
-      seen.push_back(result);
+    const Tensor rows = (arange(kSide) + (call % 4 == 3 ? 1 : 0)).to(device);
+    try {
+      for (const Tensor& result : options ? compiled(inputs.back(), number, rows) : play(inputs.back(), number, rows))
+        seen.push_back(result);
+    } catch (const Error& error) {
+      EXPECT_NE(std::string(error.what()).find("out of range"), std::string::npos) << error.what();
+    }
   }
   seen.insert(seen.end(), inputs.begin(), inputs.end());
   for (const Tensor& kept : player.everything_kept()) seen.push_back(kept);
@@ -177,6 +228,14 @@ TEST_P(RandomPrograms, CompiledEqualsEager) {
   for (int seed = 0; seed < (device().kind() == Device::Kind::cpu ? 600 : 30); ++seed) {
     ASSERT_TRUE(
         near(observe(seed, device(), CompileOptions()), observe(seed, device(), std::nullopt), tolerance_for(seed)))
+        << "seed " << seed;
+  }
+}
+
+TEST_P(RandomPrograms, UnrulyOnesToo) {
+  for (int seed = 0; seed < (device().kind() == Device::Kind::cpu ? 600 : 15); ++seed) {
+    ASSERT_TRUE(near(observe(seed, device(), CompileOptions(), true), observe(seed, device(), std::nullopt, true),
+                     tolerance_for(seed)))
         << "seed " << seed;
   }
 }
