@@ -275,7 +275,7 @@ void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, co
   // The state of a 16-bit parameter is f32. It follows a parameter that has been moved or converted.
   const DType dtype = arithmetic_type(param.dtype());
   while (entry.state.size() < rule.moments.size()) {
-    const Deferral::Scope at_once(nullptr);
+    const Deferral::Scope at_once(param.impl().storage->awaited_from != nullptr ? Deferral::active() : nullptr);
     entry.state.push_back(zeros_like(param));
   }
   for (Tensor& state : entry.state) convert_state(state, param.device(), dtype);

@@ -6,8 +6,9 @@
 namespace spool {
 
 /// Mixed precision on this thread while it lives. Matrix products, convolutions and recurrent layers convert their
-/// operands to a 16-bit dtype and give that; softmax, variance and the losses give f32. Parameters, their gradients and
-/// running statistics stay f32, and f64 is left alone. With f16, train through an `optim::LossScaler`.
+/// operands to a 16-bit dtype and give that; attention computes in f32, and gives that dtype too; softmax, variance and
+/// the losses give f32. Parameters, their gradients and running statistics stay f32, and f64 is left alone. With f16,
+/// train through an `optim::LossScaler`.
 class Autocast {
  public:
   /// Takes bf16 or f16; f32 switches mixed precision off.

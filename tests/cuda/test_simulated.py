@@ -17,6 +17,7 @@ PART = [
     "*/Memory.*/cuda",
     "*/Random.*/cuda",
 ]
+BRIEF = ["--gtest_brief=1", "--gtest_color=no"]
 KERNELS = {
     *("pointwise", "pointwise batch", "reduce", "iota", "fill_random", "merge_runs", "StepLoopBlock::run"),
     *("Indexed::gather", "Indexed::scatter", "Pool::max", "Pool::average", "Pool::average_backward"),
@@ -26,7 +27,7 @@ KERNELS = {
 
 def gtest(program, tests, *options, shards=1, environment=None, launcher=()):
     """Returns what the tests print, once they have all passed."""
-    command = [*options, *launcher, BUILD / "bin" / program, "--gtest_brief=1", f"--gtest_filter={tests}"]
+    command = [*options, *launcher, BUILD / "bin" / program, f"--gtest_filter={tests}", *BRIEF]
     sharding = [{"GTEST_TOTAL_SHARDS": str(shards), "GTEST_SHARD_INDEX": str(index)} for index in range(shards)]
     # The simulator is one thread, and the others would only spin.
     output = run(command, [{"OMP_NUM_THREADS": "1", **each, **(environment or {})} for each in sharding])

@@ -58,7 +58,7 @@ def test_resnet(tmp_path, mode, dtype, ranks):
         first_samples(tmp_path, name, 192)
     images = first_samples(tmp_path, "t10k-images-idx3-ubyte", 48)
     labels = first_samples(tmp_path, "t10k-labels-idx1-ubyte", 48)
-    flags = ["--data", ".", "--epochs", 2, "--batch", 16, "--lr", 0.01]
+    flags = ["--data", ".", "--epochs", 2, "--batch", 16, "--lr", 0.02]
     output = train(tmp_path, "train_resnet", flags, mode, dtype, ranks)
     logits = outputs(tmp_path, "gpu.onnx", {"image": np.float32(images[:, None] / 255)})
     assert re.findall(r"test accuracy: (.*)%", output)[-1] == f"{100 * np.mean(logits.argmax(1) == labels):.2f}"
