@@ -3,7 +3,9 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <bit>
 #include <chrono>
+#include <cstdint>
 #include <cstdlib>
 #include <utility>
 #include <vector>
@@ -34,8 +36,6 @@ Gates& gates() {
 }  // namespace
 
 ExitGate::ExitGate() : process_(getpid()) {
-  // For an exit from a thread that has nothing to do with any gate.
-  [[maybe_unused]] static const int once = std::atexit([] { close_gates(true); });
   open();
   const std::lock_guard lock(gates().mutex);
   gates().all.push_back(this);
@@ -48,6 +48,10 @@ ExitGate::~ExitGate() {
 
 void ExitGate::open() {
   watch_thread();
+  // For an exit from any other thread. A handler runs ahead of only those globals that were made before it, and the
+  // workers make some on first use, so it is registered again at growing intervals.
+  static std::atomic<std::uint64_t> openings = 0;
+  if (std::has_single_bit(++openings)) std::atexit([] { close_gates(true); });
   if (const std::thread::id exiting = exiting_worker;
       exiting != std::thread::id() && exiting != std::this_thread::get_id())
     return;

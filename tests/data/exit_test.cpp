@@ -23,7 +23,7 @@ struct Table {
   std::atomic<int> reads = 0;
 };
 
-enum class Exit : std::uint8_t { in_the_loop, in_a_worker };
+enum class Exit : std::uint8_t { in_the_loop, in_a_worker, in_another_thread };
 
 void exit_early(Exit where) {
   const data::Dataset samples(100'000, [where](int64_t index) {
@@ -36,13 +36,14 @@ void exit_early(Exit where) {
   data::Loader loader(samples, {.batch_size = 2, .num_workers = 3, .prefetch_factor = 1000});
   for ([[maybe_unused]] const auto& batch : loader) {
     if (where == Exit::in_the_loop) std::exit(0);
+    if (where == Exit::in_another_thread && loader.position() == 4) std::thread([] { std::exit(0); }).join();
   }
 }
 
 TEST(LoaderDeathTest, WorkersRestBeforeGlobalsAreDestroyed) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
-  EXPECT_EXIT(exit_early(Exit::in_the_loop), ::testing::ExitedWithCode(0), "");
-  EXPECT_EXIT(exit_early(Exit::in_a_worker), ::testing::ExitedWithCode(0), "");
+  for (const Exit where : {Exit::in_the_loop, Exit::in_a_worker, Exit::in_another_thread})
+    EXPECT_EXIT(exit_early(where), ::testing::ExitedWithCode(0), "");
 }
 
 TEST(Loader, ALoopOutlivesTheThreadThatBeganIt) {
