@@ -158,7 +158,7 @@ class Player {
     const bool is_on_host = options_.device.kind() == Device::Kind::cpu;
     const int action = below(7);
     if (action == 0) {
-      plain_.push_back(borrowed().clone().to(options_.device).to(options_.dtype));
+      plain_.push_back(borrowed().clone().to(options_.device).to(a.dtype()));
       std::ranges::fill(lent_, number);
     } else if (action == 1) {
       borrowed().copy_(a.to(Device::cpu()));
