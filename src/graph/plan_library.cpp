@@ -42,7 +42,9 @@ void PlanLibrary::run_locked(graph::Record& record, std::unique_lock<std::mutex>
   ++stats_.planned_runs;
   std::unique_ptr<graph::Plan>& plan = entries_.front().plan;
   // Weights that are trained outside this function are better fused into it than folded.
-  while (plan->folds_in_vain() || !plan->run(record, failed_step)) plan = build(record, false);
+  // That rounds differently, so it is not done where every call must round alike.
+  if (!options_.plan_at_once && plan->folds_in_vain()) plan = build(record, false);
+  while (!plan->run(record, failed_step)) plan = build(record, false);
   evict();
 }
 

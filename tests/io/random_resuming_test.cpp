@@ -105,8 +105,6 @@ class Training {
     if (dice_.one_in(2)) options.clip_norm = 1;
     if (dice_.one_in(3)) options.clip_value = 0.3;
     options.accumulate = 1 + dice_.below(3);
-    // A plan that writes no weights is replaced after a few calls, by one that rounds differently.
-    compiles_ &= options.accumulate == 1;
     const Tensors params = model_.parameters();
     Algorithm algorithm({params.begin(), params.end() - 1}, options);
     for (const int count = 1 + dice_.below(3); groups_ < count; ++groups_) {
