@@ -18,7 +18,9 @@ void finish_model(const std::filesystem::path& path, proto::ModelProto& model, s
   std::size_t total_bytes = 0;
   for (const Initializer& each : weights) total_bytes += bytes_of(each.tensor);
   std::optional<PendingFile> external;
-  if (total_bytes > kMostInlineBytes) external.emplace("onnx::save", path.string() + ".data");
+  // Behind a link, the weights go beside its target, which must never be left with those of an earlier model.
+  if (total_bytes > kMostInlineBytes)
+    external.emplace("onnx::save", std::filesystem::weakly_canonical(path).string() + ".data");
   for (const Initializer& each : weights)
     encode_tensor(*model.mutable_graph()->add_initializer(), each, external ? &*external : nullptr);
   check(model);
