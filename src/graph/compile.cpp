@@ -29,15 +29,13 @@ class Recording final : public Deferral {
 
   bool defer(const Call& call, std::span<const Tensor> outputs) override {
     // The body may read or write such memory itself, right before the op and right after it.
-    const bool is_urgent = std::ranges::any_of(call.inputs, [](const Tensor& input) {
+    const bool is_volatile = std::ranges::any_of(call.inputs, [](const Tensor& input) {
       return input.defined() && !is_literal(input) && input.impl().storage->is_volatile();
     });
-    const Readiness readiness = is_urgent ? Readiness::run_at_once : examine(record_, call, outputs);
-    if (is_urgent || readiness == Readiness::bad || record_.step_count() == kMostSteps ||
-        record_.entries().size() > kMostBuffers) {
-      flush();
-    }
-    if (readiness == Readiness::bad || (readiness == Readiness::run_at_once && keeps_devices())) return false;
+    const Readiness readiness = is_volatile ? Readiness::urgent : checks_.examine(call);
+    const bool is_urgent = readiness == Readiness::urgent;
+    if (is_urgent || record_.step_count() == kMostSteps || record_.entries().size() > kMostBuffers) flush();
+    if ((is_urgent || readiness == Readiness::independent) && keeps_devices()) return false;
     record_.append(call, outputs, readiness == Readiness::checked);
     has_placed_ops_ |= Origin::current().device.has_value();
     if (is_urgent) flush();
@@ -48,6 +46,7 @@ class Recording final : public Deferral {
     const auto finish = [&] {
       record_.publish_results();
       record_.clear();
+      checks_.clear();
     };
     int failed_step = 0;
     try {
@@ -78,6 +77,7 @@ class Recording final : public Deferral {
 
   PlanLibrary& library_;
   graph::Record& record_ = thread_record();
+  graph::EarlyChecks checks_{record_};
   bool has_placed_ops_ = false;
   std::vector<std::pair<int, std::function<void(bool)>>> repairs_;  ///< Each with the number of steps before it.
 };

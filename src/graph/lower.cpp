@@ -86,7 +86,8 @@ class Lowering final : public Backend {
     Instruction& instruction = add(Kind::scatter, {table, index, values}, {table});
     instruction.axis = axis;
     instruction.reducer = reducer;
-    instruction.checks_data = step_->op->index_input != nullptr && !step_->is_checked;
+    // A gradient's indices have been through the forward pass.
+    instruction.checks_data = !step_->is_checked && !step_->origin.backward;
   }
 
   void cumsum(const View& input, const View& output) override {

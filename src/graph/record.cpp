@@ -73,6 +73,7 @@ void Record::append(const Call& call, std::span<const Tensor> outputs, bool is_c
       static_cast<std::uint8_t>((origin.device ? StepHeader::kPlaced : 0) | (is_checked ? StepHeader::kChecked : 0)),
       packed(device),
       packed(origin.device.value_or(device))};
+  step_start_ = static_cast<int>(key_.size());
   for (const int64_t word : std::bit_cast<std::array<int64_t, sizeof(header) / sizeof(int64_t)>>(header))
     key_.push_back(word);
   for (std::size_t byte = 0; byte < attributes.size(); byte += sizeof(int64_t)) {
@@ -91,7 +92,10 @@ void Record::append_operand(const Tensor& tensor, bool is_output) {
   if (impl.literal) return append_header({Kind::literal, impl.dtype, 0, literal_slot(*impl.literal)});
   const int index = index_of(impl, is_output);
   entries_[index].last_step = step_count_;
-  entries_[index].is_written |= is_output;
+  if (is_output) {
+    ++entries_[index].writes;
+    entries_[index].written_at = step_start_;
+  }
   append_header({Kind::tensor, impl.dtype, static_cast<std::int16_t>(impl.shape.size()), index});
   sites_.push_back({static_cast<int>(key_.size()), index});
   key_.push_back(impl.offset * size_of(impl.dtype) - entries_[index].origin);
@@ -132,7 +136,7 @@ bool Record::is_settled(const Tensor& tensor) const {
   const Storage& storage = *tensor.impl().storage;
   if (storage.awaited_from != nullptr) return false;
   const auto found = outside_indices_.find(&storage);
-  return found == outside_indices_.end() || !entries_[found->second].is_written;
+  return found == outside_indices_.end() || entries_[found->second].writes == 0;
 }
 
 void Record::seal() {
@@ -189,37 +193,42 @@ void Record::publish_results() const {
   }
 }
 
-void Record::for_each_step(const std::function<void(Step&)>& visit) const {
-  const int64_t* word = key_.data();
+int Record::read_step(int start, Step& step) const {
+  const int64_t* word = &key_[start];
   const auto take = [&](std::size_t count) { return std::span(std::exchange(word, word + count), count); };
-  Step step;
-  for (int index = 0; index < step_count_; ++index) {
-    StepHeader header{};
-    std::memcpy(&header, take(sizeof(header) / sizeof(int64_t)).data(), sizeof(header));
-    step.op = header.op;
-    step.origin = {{header.name, header.name_size}, std::nullopt, header.backward != 0};
-    if ((header.flags & StepHeader::kPlaced) != 0) step.origin.device = unpacked(header.placed_on);
-    step.is_checked = (header.flags & StepHeader::kChecked) != 0;
-    step.device = unpacked(header.device);
-    step.attributes = Attributes::from_words(take(header.attribute_words));
-    step.input_count = header.input_count;
-    step.operands.assign(header.input_count + header.output_count, View());
-    step.offset_slots.assign(step.operands.size(), -1);
-    for (int* slot = step.offset_slots.data(); View& view : step.operands) {
-      const auto operand = std::bit_cast<OperandHeader>(*word++);
-      int& offset_slot = *slot++;
-      view.dtype = operand.dtype;
-      if (operand.kind == OperandHeader::Kind::literal) {
-        view.literal = literals_[operand.index];
-        view.literal_slot = operand.index;
-      } else if (operand.kind != OperandHeader::Kind::absent) {
-        const int64_t offset = *word++;
-        if (operand.kind == OperandHeader::Kind::moving_tensor) offset_slot = static_cast<int>(offset);
-        view.data = virtual_address(operand.index, offset_slot >= 0 ? literals_[offset_slot].as<int64_t>() : offset);
-        view.shape = Shape(take(operand.rank));
-        view.strides = Strides(take(operand.rank));
-      }
+  StepHeader header{};
+  std::memcpy(&header, take(sizeof(header) / sizeof(int64_t)).data(), sizeof(header));
+  step.op = header.op;
+  step.origin = {{header.name, header.name_size}, std::nullopt, header.backward != 0};
+  if ((header.flags & StepHeader::kPlaced) != 0) step.origin.device = unpacked(header.placed_on);
+  step.is_checked = (header.flags & StepHeader::kChecked) != 0;
+  step.device = unpacked(header.device);
+  step.attributes = Attributes::from_words(take(header.attribute_words));
+  step.input_count = header.input_count;
+  step.operands.assign(header.input_count + header.output_count, View());
+  step.offset_slots.assign(step.operands.size(), -1);
+  for (int* slot = step.offset_slots.data(); View& view : step.operands) {
+    const auto operand = std::bit_cast<OperandHeader>(*word++);
+    int& offset_slot = *slot++;
+    view.dtype = operand.dtype;
+    if (operand.kind == OperandHeader::Kind::literal) {
+      view.literal = literals_[operand.index];
+      view.literal_slot = operand.index;
+    } else if (operand.kind != OperandHeader::Kind::absent) {
+      const int64_t offset = *word++;
+      if (operand.kind == OperandHeader::Kind::moving_tensor) offset_slot = static_cast<int>(offset);
+      view.data = virtual_address(operand.index, offset_slot >= 0 ? literals_[offset_slot].as<int64_t>() : offset);
+      view.shape = Shape(take(operand.rank));
+      view.strides = Strides(take(operand.rank));
     }
+  }
+  return static_cast<int>(word - key_.data());
+}
+
+void Record::for_each_step(const std::function<void(Step&)>& visit) const {
+  Step step;
+  for (int index = 0, start = 0; index < step_count_; ++index) {
+    start = read_step(start, step);
     visit(step);
   }
 }

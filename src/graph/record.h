@@ -40,7 +40,8 @@ class Record {
     std::size_t bytes;
     Device device;
     int last_step = 0;
-    bool is_written = false;
+    int writes = 0;
+    int written_at = 0;  ///< Where in the key the step of the last write starts.
   };
 
   /// Where in the key the offset of a tensor operand is.
@@ -78,6 +79,9 @@ class Record {
   /// Whether the tensor has its values, and no step changes them. Numbers and undefined tensors do.
   bool is_settled(const Tensor& tensor) const;
 
+  /// Reads the step that starts at a word of the key, and returns where the next one does.
+  int read_step(int start, Step& step) const;
+
   // After `seal`.
 
   const std::vector<Site>& sites() const { return sites_; }
@@ -104,6 +108,7 @@ class Record {
   std::vector<int64_t> key_;
   std::vector<Site> sites_;
   int step_count_ = 0;
+  int step_start_ = 0;  ///< Where in the key the last step starts.
   std::vector<Entry> entries_;
   std::pmr::unsynchronized_pool_resource pool_;
   std::pmr::unordered_map<const Storage*, int> outside_indices_{&pool_};
