@@ -177,6 +177,7 @@ class Recomputation final : public Restorer, public std::enable_shared_from_this
   Tensors run() {
     FirstRun first(trace_, shared_from_this());
     Tensors outputs = function_(inputs_);
+    ++Storage::current_epoch;  // A later tensor may get the address of one of its temporaries.
     has_returned_ = true;
     return outputs;
   }
