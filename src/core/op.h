@@ -90,7 +90,7 @@ struct Op {
 
   // For an op whose kernel may find an error in its data, so that `compile` can find it at the op.
   IndexInput (*index_input)(const Call&) = nullptr;
-  bool (*checks_values)(const Call&) = nullptr;
+  bool (*checks_values)(const Call&) = nullptr;  ///< Only for a pointwise op with one result.
 };
 
 /// The one doorway for every op: applies the shape rule, runs the kernel, and records the call on the tape and with the

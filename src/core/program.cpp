@@ -69,13 +69,6 @@ std::uint64_t digest_of(const Program& program) {
 
 }  // namespace
 
-bool Program::can_fault(DType arithmetic) const {
-  return std::ranges::any_of(steps, [&](const Step& step) {
-    const bool divides = step.formula == Formula::floor_divide || step.formula == Formula::remainder;
-    return step.formula == Formula::probability || (divides && !is_floating(arithmetic));
-  });
-}
-
 const Program& Program::of(Formula formula) {
   static const auto& programs = *new auto([] {
     std::array<Program, kFormulaCount> all;
@@ -160,6 +153,11 @@ Program ProgramBuilder::finish(std::span<const Value> outputs) {
   find_last_uses(program_);
   assign_slots(program_);
   program_.digest = digest_of(program_);
+  const auto has = [&](Formula formula) {
+    return std::ranges::count(program_.steps, formula, &Program::Step::formula) > 0;
+  };
+  program_.checks_probabilities = has(Formula::probability);
+  program_.divides = has(Formula::floor_divide) || has(Formula::remainder);
   return std::move(program_);
 }
 

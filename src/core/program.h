@@ -38,12 +38,14 @@ struct Program {
   std::vector<int> inputs;   ///< The step of each input.
   std::vector<int> outputs;  ///< The step of each output.
   std::uint64_t digest = 0;  ///< Identifies the program by its content.
+  bool checks_probabilities = false;
+  bool divides = false;  ///< With a remainder or a floored quotient.
 
   bool can_run() const { return steps.size() <= kMaxSteps && inputs.size() + outputs.size() <= kMaxOperands; }
   bool reads(int input) const { return steps[inputs[input]].last_use > 0; }
 
   /// Whether it may find an error in its data.
-  bool can_fault(DType arithmetic) const;
+  bool can_fault(DType arithmetic) const { return checks_probabilities || (divides && !is_floating(arithmetic)); }
 
   /// Roughly how many simple operations an element takes.
   int cost() const { return static_cast<int>(steps.size() - inputs.size() / 2 + 1) / 2; }

@@ -35,7 +35,7 @@ class Recording final : public Deferral {
     const Readiness readiness = is_volatile ? Readiness::urgent : checks_.examine(call);
     const bool is_urgent = readiness == Readiness::urgent;
     if (is_urgent || record_.step_count() == kMostSteps || record_.entries().size() > kMostBuffers) flush();
-    if ((is_urgent || readiness == Readiness::independent) && keeps_devices()) return false;
+    if (is_urgent && keeps_devices()) return false;
     record_.append(call, outputs, readiness == Readiness::checked);
     has_placed_ops_ |= Origin::current().device.has_value();
     if (is_urgent) flush();

@@ -8,8 +8,8 @@
 namespace spool::graph {
 namespace {
 
-/// Beyond these, integers are more likely data than indices, and are not worth computing twice.
-constexpr int64_t kMostIndices = 1 << 22;
+/// An op is computed twice for a check if no operand is larger than this, or than the tensor that is checked.
+constexpr int64_t kFewElements = 1 << 16;
 constexpr int kMostDepth = 16;
 
 bool are_in_range(Backend& backend, const View& indices, const IndexInput& rule) {
@@ -19,33 +19,64 @@ bool are_in_range(Backend& backend, const View& indices, const IndexInput& rule)
                              [&](int64_t index) { return (index >= 0 && index < rule.size) || index == rule.ignored; });
 }
 
-bool may_be_indices(const View& view) {
-  return !view.present() || (!is_floating(view.dtype) && without_repeats(view).shape.numel() <= kMostIndices);
+/// Whether a pointwise op's kernel throws, with `stand_in` in place of the inputs that are missing.
+bool faults(const Call& call, std::span<const std::optional<View>> inputs, Number stand_in) {
+  std::vector<View> operands;
+  Shape shape;
+  for (const std::optional<View>& input : inputs) {
+    operands.push_back(input.value_or(View::of(stand_in)));
+    shape = broadcast_shapes(call.op.name, shape, operands.back().shape);
+  }
+  Backend& backend = backend_of(call.device);
+  const Scratch result(backend, call.op.shape(call).front().dtype(), shape);
+  operands.push_back(result.view());
+  const std::span<const View> all = operands;
+  try {
+    call.op.kernel({call.op, backend, call.attributes, all, all.first(inputs.size()), all.last(1)});
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
 }
 
 }  // namespace
 
 Readiness EarlyChecks::examine(const Call& call) {
   if (call.device.kind() != Device::Kind::cpu) return Readiness::unknown;
-  const auto exists = [&](const Tensor& input) { return record_.is_settled(input); };
-  if (call.op.checks_values != nullptr && std::ranges::all_of(call.inputs, exists) && call.op.checks_values(call))
-    return Readiness::independent;
-  if (call.op.index_input == nullptr) return Readiness::unknown;
-
-  const IndexInput rule = call.op.index_input(call);
-  const TensorImpl& indices = call.inputs[rule.position].impl();
-  View view{nullptr, indices.dtype, indices.shape, indices.strides};
-  if (exists(call.inputs[rule.position])) {
-    view = view_of(call.inputs[rule.position]);
-  } else if (indices.storage->awaited_from == &record_) {
-    std::byte* values = values_of(indices.storage->deferred_index, 0);
-    if (values != nullptr) view.data = values + indices.offset * size_of(indices.dtype);
-  }
-  if (!view.present()) return Readiness::unknown;
-  return are_in_range(backend_of(call.device), view, rule) ? Readiness::checked : Readiness::urgent;
+  if (call.op.index_input != nullptr) return examine_indices(call);
+  return call.op.checks_values != nullptr && call.op.checks_values(call) ? examine_values(call) : Readiness::unknown;
 }
 
-std::byte* EarlyChecks::values_of(int buffer, int depth) {
+Readiness EarlyChecks::examine_indices(const Call& call) {
+  const IndexInput rule = call.op.index_input(call);
+  const std::optional<View> indices = view_now(call.inputs[rule.position]);
+  if (!indices) return Readiness::unknown;
+  return are_in_range(backend_of(call.device), *indices, rule) ? Readiness::checked : Readiness::urgent;
+}
+
+// 1 is both a probability and a divisor, so a fault with it comes from the inputs that are there.
+Readiness EarlyChecks::examine_values(const Call& call) {
+  std::vector<std::optional<View>> inputs;
+  for (const Tensor& input : call.inputs) inputs.push_back(view_now(input));
+  if (faults(call, inputs, 1)) return Readiness::urgent;
+  const auto is_there = [](const std::optional<View>& input) { return input.has_value(); };
+  const bool only_divides = !is_floating(call.inputs[0].dtype()) && inputs.size() == 2 && is_there(inputs[1]);
+  return only_divides || std::ranges::all_of(inputs, is_there) ? Readiness::checked : Readiness::unknown;
+}
+
+std::optional<View> EarlyChecks::view_now(const Tensor& tensor) {
+  if (record_.is_settled(tensor)) return view_of(tensor);
+  const TensorImpl& impl = tensor.impl();
+  if (impl.storage->awaited_from != &record_) return std::nullopt;
+  View view{nullptr, impl.dtype, impl.shape, impl.strides};
+  const int64_t most_elements = std::max<int64_t>(kFewElements, impl.storage->bytes / size_of(impl.dtype));
+  view.data = values_of(impl.storage->deferred_index, most_elements, 0);
+  if (!view.present()) return std::nullopt;
+  view.data += impl.offset * size_of(impl.dtype);
+  return view;
+}
+
+std::byte* EarlyChecks::values_of(int buffer, int64_t most_elements, int depth) {
   const Record::Entry& entry = record_.entries()[buffer];
   if (entry.writes > (entry.outside ? 0 : 1) || entry.device.kind() != Device::Kind::cpu) return nullptr;
   if (entry.outside) return entry.outside->buffer.data() + entry.origin;
@@ -56,11 +87,17 @@ std::byte* EarlyChecks::values_of(int buffer, int depth) {
 
   Record::Step step;
   record_.read_step(entry.written_at, step);
-  if (step.operands.size() != step.input_count + 1 || !std::ranges::all_of(step.operands, may_be_indices))
-    return nullptr;
+  // What comes from floating-point weights is the model's own work.
+  const auto is_cheap = [&](const View& view) {
+    if (!view.present()) return true;
+    const Storage* outside = record_.entries()[buffer_of(view)].outside.get();
+    return without_repeats(view).shape.numel() <= most_elements &&
+           !(outside != nullptr && outside->is_weight && is_floating(view.dtype));
+  };
+  if (step.operands.size() != step.input_count + 1 || !std::ranges::all_of(step.operands, is_cheap)) return nullptr;
   for (View& input : std::span(step.operands).first(step.input_count)) {
     if (!input.present()) continue;
-    std::byte* values = values_of(buffer_of(input), depth + 1);
+    std::byte* values = values_of(buffer_of(input), most_elements, depth + 1);
     if (values == nullptr) return nullptr;
     input.data = values + offset_of(input);
   }

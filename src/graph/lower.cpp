@@ -252,7 +252,7 @@ class Lowering final : public Backend {
     instruction.program = std::make_shared<Program>(call.program);
     instruction.arithmetic = call.arithmetic;
     instruction.shape = call.shape;
-    instruction.checks_data = call.program.can_fault(call.arithmetic);
+    instruction.checks_data = !step_->is_checked && call.program.can_fault(call.arithmetic);
     return instruction;
   }
 

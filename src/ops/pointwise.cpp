@@ -106,7 +106,9 @@ const Program& ElementwiseOp::program_for(const Op& op) {
 }
 
 bool ElementwiseOp::checks_rule(const Call& call) {
-  return program_for(call.op).can_fault(promoted_dtype(call.inputs));
+  // Most programs fault in no dtype, which spares working this one out.
+  const Program& program = program_for(call.op);
+  return program.can_fault(DType::i64) && program.can_fault(promoted_dtype(call.inputs));
 }
 
 void ElementwiseOp::kernel_rule(const Launch& launch) {

@@ -79,13 +79,37 @@ TEST_P(CompiledErrors, ABadLabelThatWasGivenEndsTheStepAtItsOp) {
   }
 }
 
+TEST_P(CompiledErrors, SoDoesAnyBadDataThatFollowsFromWhatWasGiven) {
+  const Tensor w = parameter(reals({0.5, -0.5}, {1, 2}));
+  const auto computed = [&] { return (detach(w)[0] * 8).to(DType::i64); };
+  const std::vector<std::function<Tensor(const Tensor&)>> uses{
+      [&](const Tensor& given) { return binary_cross_entropy(sigmoid(w), given.expand({1, 2})); },
+      [&](const Tensor& given) { return binary_cross_entropy(sigmoid(w), (given / 2).expand({1, 2})); },
+      [&](const Tensor& given) { return cross_entropy(w, given.to(DType::i64)); },
+      [&](const Tensor& given) { return cross_entropy(w, argmax(arange(4, on_device()) == given.unsqueeze(1), 1)); },
+      [&](const Tensor& given) { return floor_divide(computed(), given.to(DType::i64) - 3); }};
+  for (const auto& use : uses) {
+    Tensor count = reals({0});
+    auto f = compile([&](const Tensor& given) {
+      Tensor result = use(given);
+      count = count + 1;
+      return result;
+    });
+    for (int call = 0; call < kCalls; ++call) {
+      EXPECT_THROW(f(reals({3})), Error);
+      EXPECT_TRUE(near(f(reals({1})), use(reals({1}))));
+    }
+    EXPECT_TRUE(holds(count, {kCalls}));
+  }
+}
+
 TEST_P(CompiledErrors, AfterABadLabelThatWasComputedOnlyTheResultsThatFollowAreMissing) {
   Training eager(device());
   Training compiled(device());
   Tensor before;
   auto step = compile([&](const Tensor& labels) {
     before = compiled.count * 2;
-    compiled.step((labels * 2).to(DType::i64));
+    compiled.step((labels * 2 + detach(compiled.weight).select(1, 0) * 0).to(DType::i64));
   });
   for (int call = 0; call < 12; ++call) {
     const Tensor labels = reals({0, call % 4 == 0 ? 4.0 : 1.0});
