@@ -74,7 +74,7 @@ class Tensor {
   }
 
   /// The address of the first element, in the device's memory; `strides()` lead to the others. T must be the dtype's
-  /// type. Waits for the device.
+  /// type. Waits for the device. From then on, `compile` makes each write to the tensor at once.
   template <Element T>
   const T* data() const {
     return static_cast<const T*>(address(dtype_of<T>(), false));

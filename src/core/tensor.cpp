@@ -129,10 +129,10 @@ void Tensor::read(void* destination, DType dtype, int64_t count) const {
 void* Tensor::address(DType dtype, bool writes) const {
   if (dtype != this->dtype()) fail("data", "the tensor holds {}, not {}", this->dtype(), dtype);
   void* address = settled_view(*this).data;
-  if (writes) {
-    ++impl().storage->version;
-    impl().storage->has_raw_writer = true;
-  }
+  Storage& storage = *impl().storage;
+  if (writes) ++storage.version;
+  if (writes) storage.has_raw_writer = true;
+  std::atomic_ref(storage.has_raw_reader) = true;  // Threads may share a tensor that they only read.
   return address;
 }
 

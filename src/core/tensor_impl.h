@@ -25,6 +25,7 @@ struct Storage {
 
   bool is_shared_outside = false;  ///< Other code can write to it unseen, so nothing that comes from it is cached.
   bool has_raw_writer = false;     ///< The same holds once `mutable_data` has given out its address.
+  bool has_raw_reader = false;     ///< `data` has given it out, so other code sees a write as soon as it is made.
 
   // While a deferred kernel has yet to fill it: whose kernel that is, and the storage's number there.
   const void* awaited_from = nullptr;

@@ -32,7 +32,9 @@ class Recording final : public Deferral {
     const bool is_volatile = std::ranges::any_of(call.inputs, [](const Tensor& input) {
       return input.defined() && !is_literal(input) && input.impl().storage->is_volatile();
     });
-    const Readiness readiness = is_volatile ? Readiness::urgent : checks_.examine(call);
+    const bool is_watched = std::ranges::any_of(
+        outputs, [](const Tensor& output) { return output.defined() && output.impl().storage->has_raw_reader; });
+    const Readiness readiness = is_volatile || is_watched ? Readiness::urgent : checks_.examine(call);
     const bool is_urgent = readiness == Readiness::urgent;
     if (is_urgent || record_.step_count() == kMostSteps || record_.entries().size() > kMostBuffers) flush();
     if (is_urgent && keeps_devices()) return false;

@@ -44,6 +44,13 @@ TEST(CompiledRawWrites, ReachPackedWeightsThroughNewAndOldPointers) {
   EXPECT_TRUE(holds(f(0, false), {-64}));
 }
 
+TEST(CompiledRawReads, SeeEachWriteAsItIsMade) {
+  const Tensor count = zeros({4});
+  const float* seen = count.data<float>();
+  auto f = compile([&] { return count += 1, *seen; });
+  for (int call = 1; call <= kCalls; ++call) EXPECT_EQ(f(), call);
+}
+
 /// Weights, a moving average that the step rebinds, and an optimizer.
 struct Training {
   explicit Training(Device device) : x(ones({2, 3}, {.device = device})), weight(parameter(x * 0.5)) {}
