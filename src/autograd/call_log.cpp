@@ -39,6 +39,11 @@ std::uint64_t CallLog::signature_of(const Call& call) {
     if (!input.defined()) continue;
     mix(digest, static_cast<std::uint64_t>(input.dtype()));
     for (const int64_t size : input.shape()) mix(digest, size);
+    // Such memory changes without a count of writes, and is read in the op that is logged, even inside `compile`.
+    if (has_storage(input) && input.impl().storage->is_volatile() && input.device().kind() == Device::Kind::cpu) {
+      const Storage& storage = *input.impl().storage;
+      mix(digest, std::string_view(reinterpret_cast<const char*>(storage.buffer.data()), storage.bytes));
+    }
     if (const std::optional<Number>& number = input.impl().literal) {
       mix(digest, is_floating(number->dtype()) ? std::bit_cast<int64_t>(number->as<double>()) : number->as<int64_t>());
     }

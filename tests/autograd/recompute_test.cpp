@@ -117,6 +117,16 @@ TEST_P(Recomputing, NoticesWhatItCapturedByReferenceChanging) {
   EXPECT_ERROR(slope_of(recompute_in_backward(rebinds, w), w), "second time");
 }
 
+TEST(RecomputingOnBorrowedMemory, NoticesThatItHasChanged) {
+  const Tensor w = parameter(ones({1}));
+  float factor = 2;
+  const Function block = [&](const Tensor& x) { return x * from_blob(&factor, {1}); };
+  EXPECT_TRUE(holds(slope_of(recompute_in_backward(block, w), w), {2}));
+  const Tensor y = recompute_in_backward(block, w);
+  factor = 5;
+  EXPECT_ERROR(slope_of(y, w), "recompute_in_backward", "second time");
+}
+
 TEST_P(Recomputing, MayCacheAndLog) {
   const Tensor w = parameter(reals({0.5, 1}));
   Tensor cached;
