@@ -40,6 +40,14 @@ class CudaBackend final : public Backend {
                        fmt::join(std::bit_cast<std::array<std::uint8_t, 16>>(context_.properties().uuid), ""));
   }
 
+  bool can_reach(const void* address) const override {
+    const OnDevice current(context_.device());
+    cudaPointerAttributes attributes{};
+    check(cudaPointerGetAttributes(&attributes, address));
+    if (attributes.type == cudaMemoryTypeUnregistered) return context_.properties().pageableMemoryAccess != 0;
+    return attributes.type != cudaMemoryTypeDevice || attributes.device == context_.device();
+  }
+
   Allocator& allocator() override { return context_.allocator(); }
   void synchronize() override { context_.synchronize(); }
   void wait() noexcept override { context_.wait(); }

@@ -86,6 +86,8 @@ class Backend {
   /// Equal for processes that use the same GPU, whatever index each knows it by.
   virtual std::string hardware_id() const { return ""; }
   virtual Allocator& allocator() = 0;
+  /// False if its kernels are known to be unable to use memory at this address.
+  virtual bool can_reach(const void* /*address*/) const { return true; }
   virtual void upload(const void* host, void* device, std::size_t bytes) = 0;
   virtual void download(const void* device, void* host, std::size_t bytes) = 0;
   virtual void synchronize() = 0;

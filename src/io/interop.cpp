@@ -104,6 +104,8 @@ Tensor from_blob(void* data, const Shape& shape, const BlobOptions& options) {
   if (data == nullptr || std::bit_cast<std::uintptr_t>(data) % size_of(options.dtype) != 0) {
     fail("from_blob", "the address is null, or not aligned for {}", options.dtype);
   }
+  if (!backend_of(options.device).can_reach(data))
+    fail("from_blob", "the address is not of memory on {}", options.device);
   TensorImpl& impl = result.impl();
   if (!options.strides.empty()) impl.strides = options.strides;
   int64_t bytes = size_of(options.dtype);

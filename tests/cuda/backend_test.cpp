@@ -86,8 +86,8 @@ TEST(Backend, BorrowedMemoryOutlivesItsKernels) {
   for (const bool has_owner : {true, false}) {
     float* memory = device_floats(4);
     const auto use = [&] {
-      const Tensor borrowed =
-          from_blob(memory, {4}, {.device = kGpu, .owner = has_owner ? std::shared_ptr<void>(memory, give_back) : nullptr});
+      const Tensor borrowed = from_blob(
+          memory, {4}, {.device = kGpu, .owner = has_owner ? std::shared_ptr<void>(memory, give_back) : nullptr});
       return sum(borrowed.fill_(3));
     };
     const Tensor total = use();
@@ -169,6 +169,12 @@ TEST(WithTwoDevices, TensorsCrossAndTheUsersDeviceStaysCurrent) {
   int current = -1;
   cuda::check(cudaGetDevice(&current));
   EXPECT_EQ(current, 0);
+}
+
+TEST(WithTwoDevices, MemoryFromElsewhereCannotBeBorrowed) {
+  float on_host = 0;
+  EXPECT_ERROR(from_blob(&on_host, {1}, {.device = kGpu}), "from_blob", "cuda:0");
+  EXPECT_ERROR(from_blob(ones({1}, kOnGpu).mutable_data<float>(), {1}, {.device = Device::cuda(1)}), "cuda:1");
 }
 
 TEST(WithFailingCaptures, AStepStaysRightAndSaysWhy) {

@@ -75,6 +75,15 @@ SPOOL_ENTRY cudaError_t cudaMemGetInfo(std::size_t* free, std::size_t* total) {
   });
 }
 
+SPOOL_ENTRY cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* attributes, const void* address) {
+  return enter_runtime(__func__, [&] {
+    *attributes = {};
+    attributes->device = device_of(address);
+    if (attributes->device >= 0) attributes->type = cudaMemoryTypeDevice;
+    if (is_pinned(address)) attributes->type = cudaMemoryTypeHost;
+  });
+}
+
 SPOOL_ENTRY cudaError_t cudaHostAlloc(void** address, std::size_t bytes, unsigned /*flags*/) {
   return enter_runtime(__func__, [&] {
     forbid_during_strict_captures();
