@@ -34,6 +34,9 @@ void check_once(int index, const cudaDeviceProp& card, Backend& cpu) {
 }  // namespace
 
 extern "C" [[gnu::visibility("default")]] int spool_count_cuda_devices_v1() {
+  int driver = 0;
+  check(cudaDriverGetVersion(&driver));
+  if (driver == 0) fail("CUDA", "no NVIDIA driver was found");
   int count = 0;
   check(cudaGetDeviceCount(&count));
   return count;
