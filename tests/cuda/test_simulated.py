@@ -118,6 +118,7 @@ def test_a_fast_but_wrong_engine_is_not_kept(first_use):
     ],
 )
 def test_an_unusable_gpu_gives_the_cpu_and_the_reason(first_use, options, cause):
+    run([BUILD / "bin/spool-devices"], [first_use])  # Another card's pass counts for nothing.
     for _ in range(2):
         output = scenario("WithAnUnusableGpu.*", *options, environment=first_use)
         assert len(re.findall(f"using the CPU, since the GPU is unusable: .*{cause}", output)) == 1

@@ -8,6 +8,7 @@
 #include <CLI/CLI.hpp>
 #include <cstring>
 #include <filesystem>
+#include <fstream>
 #include <vector>
 
 #include "tests/simulator/options.h"
@@ -70,7 +71,13 @@ int main(int argc, char** argv) {
                words.empty() ? "there is no command" : "there is no option " + words[0]);
     return 2;
   }
-  if (!options.report.empty()) options.report = std::filesystem::absolute(options.report);
+  if (!options.report.empty()) {
+    options.report = std::filesystem::absolute(options.report);
+    if (!std::ofstream(options.report, std::ios::app)) {
+      fmt::print(stderr, "spool-simulate: {}: {}\n", options.report, std::strerror(errno));
+      return 2;
+    }
+  }
 
   set_environment();
   if (options.only_counts) pass_first_use(options);

@@ -60,7 +60,8 @@ SPOOL_ENTRY cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int 
     require_device(device);
     *properties = {};
     fmt::format_to(properties->name, "{} (simulated)", chip().name);
-    fmt::format_to(properties->uuid.bytes, "{}/{}", chip().key, device);
+    // A card with a defect is another card, which has not passed Spool's check.
+    fmt::format_to(properties->uuid.bytes, "{:.7}/{}/{:.4}", chip().key, device, machine().options.defect);
     properties->major = chip().architecture / 10;
     properties->minor = chip().architecture % 10;
     properties->totalGlobalMem = machine().options.memory_bytes();
