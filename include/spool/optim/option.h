@@ -65,7 +65,7 @@ class Option<T> : public T {
     requires std::same_as<T, Schedule>
       : T(std::move(rate_at), std::move(memory)) {}
 
-  /// A write to a member, as in `options.betas[0] = 0.8`, names it too.
+  /// A write that changes a member, as in `options.betas[0] = 0.8`, names it too.
   bool is_named() const {
     if constexpr (std::equality_comparable<T>) return !default_ || *default_ != static_cast<const T&>(*this);
     return !default_;
