@@ -16,6 +16,7 @@ SETTINGS = [
     for each in itertools.product(["eager", "compiled"], ["f32", "bf16"], [1, 2])
     if IS_SLOW or each in [("compiled", "f32", 1), ("eager", "bf16", 2)]
 ]
+FILES = ("gpu.onnx", "cpu.onnx")
 TOLERANCE = {"f32": 0.01, "bf16": 0.03}
 
 
@@ -35,7 +36,7 @@ def train(folder, program, flags, mode, dtype, ranks):
     epochs, steps = map(int, re.findall(r"epoch \d+/(\d+)  step \d+/(\d+)", on_gpu)[-1])
     if mode == "compiled" and ranks == 1:
         # The first steps of each shape are launched kernel by kernel, and captured.
-        assert epochs * steps - 8 <= reports[0]["graph_launches"] < epochs * steps
+        assert epochs * steps - 6 <= reports[0]["graph_launches"] < epochs * steps
     return on_gpu
 
 
@@ -55,12 +56,14 @@ def first_samples(folder, name, count):
 @pytest.mark.parametrize(("mode", "dtype", "ranks"), SETTINGS)
 def test_resnet(tmp_path, mode, dtype, ranks):
     for name in ("train-images-idx3-ubyte", "train-labels-idx1-ubyte"):
-        first_samples(tmp_path, name, 192)
-    images = first_samples(tmp_path, "t10k-images-idx3-ubyte", 48)
-    labels = first_samples(tmp_path, "t10k-labels-idx1-ubyte", 48)
-    flags = ["--data", ".", "--epochs", 2, "--batch", 16, "--lr", 0.02]
+        first_samples(tmp_path, name, 32)
+    images = first_samples(tmp_path, "t10k-images-idx3-ubyte", 16)
+    labels = first_samples(tmp_path, "t10k-labels-idx1-ubyte", 16)
+    # With small batches or a higher rate, rounding alone drives two runs on the CPU several percent apart.
+    flags = ["--data", ".", "--epochs", 14, "--batch", 32, "--lr", 0.004]
     output = train(tmp_path, "train_resnet", flags, mode, dtype, ranks)
-    logits = outputs(tmp_path, "gpu.onnx", {"image": np.float32(images[:, None] / 255)})
+    logits, on_cpu = (outputs(tmp_path, name, {"image": np.float32(images[:, None] / 255)}) for name in FILES)
+    np.testing.assert_allclose(logits, on_cpu, atol=5 * TOLERANCE[dtype] * np.abs(on_cpu).max())
     assert re.findall(r"test accuracy: (.*)%", output)[-1] == f"{100 * np.mean(logits.argmax(1) == labels):.2f}"
 
 
