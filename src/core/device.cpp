@@ -49,7 +49,7 @@ int cuda_device_count() {
 /// As Open MPI, MPICH or Slurm gives it. Asking MPI itself would make the process join a job.
 int launchers_local_rank() {
   for (const char* name : {"OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"}) {
-    if (const char* text = std::getenv(name)) return std::max(std::atoi(text), 0);  // NOLINT(bugprone-unchecked-*)
+    if (const char* text = std::getenv(name)) return std::max<int>(std::strtol(text, nullptr, 10), 0);
   }
   return 0;
 }

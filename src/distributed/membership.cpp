@@ -18,9 +18,7 @@ bool is_out_of_step = false;
 
 bool is_set(const char* name) { return std::getenv(name) != nullptr; }
 
-int number_in(const char* name) {
-  return is_set(name) ? std::atoi(std::getenv(name)) : 0;
-}  // NOLINT(bugprone-unchecked-*)
+long number_in(const char* name) { return is_set(name) ? std::strtol(std::getenv(name), nullptr, 10) : 0; }
 
 /// The variable by which the innermost launcher says how many processes it started, if there is one.
 const char* size_variable() {
@@ -33,7 +31,7 @@ const char* size_variable() {
   return is_set("SLURM_STEP_ID") || number_in("SLURM_PROCID") > 0 ? "SLURM_NTASKS" : nullptr;
 }
 
-int launched_size() { return size_variable() != nullptr ? number_in(size_variable()) : 0; }
+long launched_size() { return size_variable() != nullptr ? number_in(size_variable()) : 0; }
 
 bool was_launched() {
   return launched_size() > 1 ||

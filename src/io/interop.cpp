@@ -80,7 +80,8 @@ Managed* lend(const Tensor& tensor) {
     Tensor tensor;
   };
   const View view = settled_view(tensor);
-  auto* loan = new Loan{{}, detach(tensor)};
+  auto* loan = new Loan;
+  loan->tensor = detach(tensor);
   TensorImpl& impl = loan->tensor.impl();
   impl.storage->is_shared_outside = true;
   const bool on_cuda = impl.device.kind() == Device::Kind::cuda;
@@ -147,6 +148,7 @@ DLManagedTensor* to_dlpack(const Tensor& tensor) { return lend<DLManagedTensor>(
 DLManagedTensorVersioned* to_dlpack_versioned(const Tensor& tensor) {
   auto* managed = lend<DLManagedTensorVersioned>(tensor);
   managed->version = {kDlpackVersion, 0};
+  managed->flags = 0;
   return managed;
 }
 

@@ -9,7 +9,7 @@ import pytest
 from simulation import BUILD, IS_SLOW, needs_mpi, run, simulate
 
 # One row of the op table for each of the back end's entries, and the tests that are about devices.
-ROWS = "sum cumsum sort gather scatter_add matmul conv2d max_pool2d avg_pool2d cross_entropy".split()
+ROWS = ["sum", "cumsum", "sort", "gather", "index_add", "matmul", "conv2d", "max_pool2d", "avg_pool2d", "cross_entropy"]
 PART = [
     *(f"*EveryOp.{check}/{row}_cuda" for row in ROWS for check in ("ValuesAnd*", "StridedInputs*", "CompiledEquals*")),
     "*/Compile.*/cuda",
