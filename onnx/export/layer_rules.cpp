@@ -15,7 +15,7 @@ Names linear(Tracer& graph, const Entry& op) {
   const Names inputs = graph.inputs(op);
   if (op.inputs[0].dim() == 2) return {graph.node("Gemm", inputs, {{"transB", 1}})};
   const std::string product = graph.node("MatMul", {inputs[0], graph.node("Transpose", {inputs[1]})});
-  return {inputs.size() == 3 ? graph.node("Add", {product, inputs[2]}) : product};
+  return {op.inputs[2].defined() ? graph.node("Add", {product, inputs[2]}) : product};
 }
 
 /// An optional weight or bias of a normalization, which ONNX requires.
