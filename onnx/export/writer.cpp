@@ -6,6 +6,7 @@
 
 #include <array>
 #include <optional>
+#include <unordered_map>
 
 #include "onnx/export/model_file.h"
 #include "onnx/export/splice.h"
@@ -72,6 +73,32 @@ Tensor tensor_of(const Numbers& numbers) {
   return result.reshape(shape);
 }
 
+/// Says of each initializer what it is in the model, as PyTorch's exporter does.
+void mark_initializers(proto::GraphProto& graph, std::span<const Initializer> weights) {
+  std::unordered_map<std::string_view, const char*> kinds;
+  for (const Initializer& each : weights) {
+    if (each.is_trained || each.tensor.impl().storage->is_weight)
+      kinds[each.name] = each.is_trained ? "PARAMETER" : "BUFFER";
+  }
+  for (const proto::TensorProto& tensor : graph.initializer()) {
+    proto::ValueInfoProto& info = *graph.add_value_info();
+    info.set_name(tensor.name());
+    proto::TypeProto::Tensor& type = *info.mutable_type()->mutable_tensor_type();
+    type.set_elem_type(tensor.data_type());
+    proto::TensorShapeProto& shape = *type.mutable_shape();
+    for (const int64_t size : tensor.dims()) shape.add_dim()->set_dim_value(size);
+
+    proto::StringStringEntryProto mark;
+    mark.set_key("pkg.torch.export.graph_signature.InputSpec.kind");
+    mark.set_value(kinds.try_emplace(tensor.name(), "CONSTANT_TENSOR").first->second);
+    // ONNX before 1.16 lacks `metadata_props`, field 4, but keeps it if it is parsed. Its length fits one byte.
+    constexpr char kMetadataTag = 4 << 3 | 2;
+    const std::string bytes = mark.SerializeAsString();
+    if (!info.MergeFromString(std::string{kMetadataTag, static_cast<char>(bytes.size())} + bytes))
+      refuse("protobuf does not take the mark of {}", tensor.name());
+  }
+}
+
 void check_types_and_shapes(proto::ModelProto& model) {
   // Inference rewrites what it is given.
   const auto outputs = model.graph().output();
@@ -110,7 +137,10 @@ void write_model(const std::filesystem::path& path, const Graph& graph, int opse
   for (const Node& node : graph.nodes) node.imported != nullptr ? splice(model, node) : fill(*out.add_node(), node);
   for (const Numbers& numbers : graph.numbers)
     encode_tensor(*out.add_initializer(), {numbers.name, tensor_of(numbers), false});
-  finish_model(path, model, graph.initializers, check_types_and_shapes);
+  finish_model(path, model, graph.initializers, [&](proto::ModelProto& whole) {
+    check_types_and_shapes(whole);
+    mark_initializers(*whole.mutable_graph(), graph.initializers);
+  });
 }
 
 }  // namespace spool::onnx

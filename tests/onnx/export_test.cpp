@@ -97,6 +97,19 @@ TEST(OnnxExport, AResNetLeavesInEvalModeAndKeepsItsModes) {
   exported.expect({images}, {model(images)});
 }
 
+TEST(OnnxExport, InitializersAreMarkedWithTheirKinds) {
+  struct Model : nn::Module {
+    Tensor& scale = param("scale", full({}, 2.0));
+    Tensor& shift = buffer("shift", ones({3}));
+    Tensor table = tensor({1.0F, 2.0F, 3.0F});
+
+    Tensor operator()(const Tensor& x) const { return (x * scale + shift) / table - 0.5; }
+  } model;
+  Export exported("marks");
+  ASSERT_NO_THROW(onnx::save(exported.model(), model, {ones({3})}));
+  exported.expect({ones({3})}, {tensor({2.5F, 1.0F, 0.5F})});
+}
+
 TEST(OnnxExport, ASharedWeightIsOneInitializer) {
   nn::Sequential model;
   nn::Linear& first = model.append(nn::Linear(1, 1, {.bias = false}));

@@ -56,6 +56,15 @@ def test_files_are_for_older_runtimes_and_keep_their_names():
     assert {"conv1.weight", "bn1.running_var", "layer2.0.downsample.0.weight", "fc.bias"} <= names
 
 
+def test_initializers_are_marked_as_in_pytorchs_files():
+    graph = load("marks").graph
+    key = "pkg.torch.export.graph_signature.InputSpec.kind"
+    kinds = {each.name: {mark.key: mark.value for mark in each.metadata_props}[key] for each in graph.value_info}
+    assert set(kinds) == {each.name for each in graph.initializer}
+    assert (kinds.pop("scale"), kinds.pop("shift")) == ("PARAMETER", "BUFFER")
+    assert list(kinds.values()) == ["CONSTANT_TENSOR"] * 2
+
+
 def test_a_shared_weight_is_stored_once():
     assert [each.name for each in load("shared_weight").graph.initializer] == ["0.weight"]
 
