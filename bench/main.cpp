@@ -45,8 +45,8 @@ void report(const bench::Workload& workload, const bench::Setting& setting, doub
       R"({{"workload": "{}", "device": "{}", "dtype": "{}", "mode": "{}", "first_step_s": {:.2f}, "ms": {:.4f}, )"
       R"("peak_mb": {}}})"
       "\n",
-      workload.name, name_of(setting.device), to_string(setting.dtype),
-      setting.compiled ? "compile" : "eager", first_step, milliseconds, before.peak_bytes / 1'000'000);
+      workload.name, name_of(setting.device), to_string(setting.dtype), setting.compiled ? "compile" : "eager",
+      first_step, milliseconds, before.peak_bytes / 1'000'000);
   std::fflush(stdout);
   if (!explain) return;
   fmt::print(stderr, "{}{} system allocations in a step\n", profile,

@@ -2,6 +2,7 @@
 
 #include "layers/initial_values.h"
 #include "spool/ops/matmul.h"
+#include "src/core/recorder.h"
 #include "src/ops/recurrent.h"
 
 namespace spool::nn {
@@ -30,7 +31,7 @@ LSTMState RecurrentCell::step(const Tensor& x, const LSTMState& state) const {
     if (!given.defined()) return zeros(shape, {weight_hh.dtype(), x.device()});
     if (!broadcasts_to(given.shape(), shape))
       fail("recurrent cell", "the state {} does not broadcast to {}", given.shape(), shape);
-    return given.shape() == shape ? given : given.expand(shape);
+    return at_every_size(given.shape() == shape) ? given : given.expand(shape);
   };
   const Tensor h = whole(state.h);
   const CellStep<Tensor> next = step_cell(cell_, linear(x, weight_ih, bias_ih), linear(h, weight_hh, bias_hh), h,

@@ -25,12 +25,20 @@ struct Input {
   std::vector<std::string> dynamic_axes = {};
 };
 
+/// The sizes for which the graph has to be right, on one dynamic axis. The model is not called at any other.
+struct AxisRange {
+  std::int64_t min = 1;
+  std::optional<std::int64_t> max = std::nullopt;
+  std::int64_t multiple_of = 1;
+};
+
 struct SaveOptions {
   std::vector<Input> inputs = {};         ///< By default "input_0", "input_1", ..., with fixed shapes.
   std::vector<std::string> outputs = {};  ///< By default "output_0", "output_1", ...
   int opset = 17;
   /// For a callable that is not itself a module: the module to put in eval mode and take parameter names from.
   nn::Module* module{};
+  std::map<std::string, AxisRange> ranges = {};  ///< By the name of a dynamic axis.
 };
 
 /// The newest opset that `save` can write, with the libonnx that Spool was built on.
@@ -38,9 +46,9 @@ int newest_opset();
 
 using Function = std::function<std::vector<Tensor>(const std::vector<Tensor>&)>;
 
-/// Runs `function` on the examples, and at other sizes of each dynamic axis, and writes what it does as an ONNX file.
-/// Weights over 2 GB go into a second file, the path plus ".data". Throws, before touching any file, if the function
-/// does something that the graph cannot express.
+/// Runs `function` on the examples, traces it without kernels at thousands of other sizes of the dynamic axes, and
+/// writes what it does as an ONNX file. Weights over 2 GB go into a second file, the path plus ".data". Throws, before
+/// touching any file, if the function does something that the graph cannot express.
 void save(const std::filesystem::path& path, const Function& function, const std::vector<Tensor>& examples,
           const SaveOptions& options = {});
 

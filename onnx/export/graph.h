@@ -69,6 +69,7 @@ struct Graph {
   std::vector<Node> nodes = {};
   std::vector<Numbers> numbers = {};
   std::vector<Initializer> initializers = {};
+  Integers counts = {};  ///< How many elements each mask selected, for the masks that depend on the inputs.
 };
 
 /// Something that the graph cannot express, as opposed to an error in the model's own code.

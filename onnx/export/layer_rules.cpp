@@ -11,17 +11,26 @@ namespace {
 
 using Entry = Recorder::Entry;
 
+// ONNX Runtime leaves a batch of matrices unwritten if their inner size is 0.
+std::string matmul(Tracer& graph, const Tensor& left, const std::string& right) {
+  const std::string product = graph.node("MatMul", {graph.value(left), right});
+  if (graph.at_every_size(left.size(-1) > 0)) return product;
+  return graph.node("Where", {graph.scalar(left.size(-1) > 0, DType::boolean), product, graph.scalar(0, left.dtype())});
+}
+
 Names linear(Tracer& graph, const Entry& op) {
   const Names inputs = graph.inputs(op);
   if (op.inputs[0].dim() == 2) return {graph.node("Gemm", inputs, {{"transB", 1}})};
-  const std::string product = graph.node("MatMul", {inputs[0], graph.node("Transpose", {inputs[1]})});
+  const std::string product = matmul(graph, op.inputs[0], graph.node("Transpose", {inputs[1]}));
   return {op.inputs[2].defined() ? graph.node("Add", {product, inputs[2]}) : product};
 }
 
 /// An optional weight or bias of a normalization, which ONNX requires.
 std::string given_or(Tracer& graph, const Entry& op, int input, const Shape& shape, double otherwise) {
   const DType dtype = op.inputs[0].dtype();
-  return graph.value(op.inputs[input].defined() ? op.inputs[input] : full(shape, otherwise, {.dtype = dtype}), dtype);
+  if (op.inputs[input].defined()) return graph.value(op.inputs[input], dtype);
+  return graph.value(
+      graph.traced_unless(graph.are_fixed_sizes(shape), [&] { return full(shape, otherwise, {.dtype = dtype}); }));
 }
 
 Names batch_norm(Tracer& graph, const Entry& op) {
@@ -41,8 +50,12 @@ Names sample_norm(Tracer& graph, const Entry& op) {
       by_layer ? Shape(std::span(x.shape().begin() + settings.first_axis, x.shape().end())) : Shape{x.size(1)};
   std::vector<Attribute> attributes{{"epsilon", static_cast<float>(settings.eps)}};
   if (by_layer) attributes.push_back({"axis", settings.first_axis - x.dim()});
+  std::string data = graph.value(x);
+  // Runtimes scale before they subtract the mean. A map of one element has the scale 1 / sqrt(eps), and loses digits.
+  if (!by_layer && !graph.at_every_size(x.numel() != x.size(0) * x.size(1)))
+    data = graph.node("Sub", {data, graph.reduce("ReduceMean", data, axes_from(2, x.dim()), true)});
   return {graph.node(by_layer ? "LayerNormalization" : "InstanceNormalization",
-                     {graph.value(x), given_or(graph, op, 1, shape, 1), given_or(graph, op, 2, shape, 0)}, attributes)};
+                     {data, given_or(graph, op, 1, shape, 1), given_or(graph, op, 2, shape, 0)}, attributes)};
 }
 
 Names einsum(Tracer& graph, const Entry& op) {
@@ -114,7 +127,8 @@ Names recurrent(Tracer& graph, const Entry& op) {
 
 Rules layer_rules() {
   return {
-      {"matmul", [](Tracer& graph, const Entry& op) { return Names{graph.node("MatMul", graph.inputs(op))}; }},
+      {"matmul",
+       [](Tracer& graph, const Entry& op) { return Names{matmul(graph, op.inputs[0], graph.inputs(op)[1])}; }},
       {"linear", linear},
       {"einsum", einsum},
       {"imported", &Tracer::imported_graph},

@@ -1,190 +1,196 @@
 #include "onnx/export/merge.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
+#include <bit>
+#include <cmath>
+#include <deque>
+#include <unordered_map>
 
 #include "onnx/export/size_formula.h"
-#include "spool/ops/elementwise.h"
-#include "spool/ops/reduction.h"
 
 namespace spool::onnx {
 namespace {
 
-bool same_elements(const Tensor& a, const Tensor& b) {
-  if (a.is(b)) return true;
-  if (a.shape() != b.shape() || a.dtype() != b.dtype()) return false;
-  return sum(where(a == a, a != b, b == b)).item<int64_t>() == 0;
-}
+using Kind = Expression::Kind;
 
-template <class Get>
-Integers over_runs(std::span<const Run> runs, Get get) {
-  Integers sizes;
-  for (const Run& run : runs) sizes.push_back(get(run.graph));
-  return sizes;
-}
-
-bool varies(const Integers& sizes) { return std::ranges::count(sizes, sizes[0]) != std::ssize(sizes); }
-
-/// The varying dimensions that the node at `position` could read, the nearest first, without repeats.
-std::vector<Dimension> dimensions_before(std::span<const Run> runs, std::size_t position) {
-  std::vector<Dimension> found;
-  const std::vector<Shaped>& values = runs[0].graph.values;
-  for (std::size_t index = values.size(); index-- > 0;) {
-    if (values[index].available_from > position) continue;
-    for (int axis = 0; axis < values[index].shape.size(); ++axis) {
-      const Integers sizes = over_runs(runs, [&](const Graph& graph) { return graph.values[index].shape[axis]; });
-      if (varies(sizes) && std::ranges::count(found, sizes, &Dimension::sizes) == 0) {
-        found.push_back({values[index].name, axis, sizes});
-      }
-    }
-  }
-  return found;
-}
-
-/// Appends the nodes that compute one list of numbers. Every value on the way is a vector.
-class NumbersWriter {
+/// The sizes that vary, each under the first value that has it.
+class VaryingSizes {
  public:
-  NumbersWriter(Graph& graph, const Numbers& numbers) : graph_(graph), numbers_(numbers) {}
+  explicit VaryingSizes(const Observations& runs) : runs_(runs) {}
 
-  void add(Number fixed) { parts_.push_back(constant(fixed, numbers_.dtype)); }
-
-  void add(const SizeFormula& formula) {
-    std::string value = size_of(*formula.factors[0]);
-    for (const Dimension* factor : std::span(formula.factors).subspan(1))
-      value = node("Mul", {value, size_of(*factor)});
-    if (formula.multiplier != 1) value = node("Mul", {value, constant(formula.multiplier, DType::i64)});
-    if (formula.addend != nullptr) value = node("Add", {value, size_of(*formula.addend)});
-    if (formula.offset != 0) value = node("Add", {value, constant(formula.offset, DType::i64)});
-    if (formula.divisor != 1) value = node("Div", {value, constant(formula.divisor, DType::i64)});
-    if (formula.is_real) {
-      value = node("Pow", {cast(value, DType::f64), constant(formula.exponent, DType::f64)});
-      value = node("Mul", {value, constant(formula.scale, DType::f64)});
-    }
-    parts_.push_back(formula.is_real || numbers_.dtype != DType::i64 ? cast(value, numbers_.dtype) : value);
-  }
-
-  void finish() {
-    if (numbers_.is_scalar) {
-      node("Squeeze", parts_);
-    } else if (parts_.size() > 1) {
-      node("Concat", parts_, {{"axis", 0}});
-    }
-    graph_.nodes.back().outputs = {numbers_.name};
+  /// Those that the node at `position` can read. The position must not fall from call to call.
+  Sources before(std::size_t position) {
+    const std::vector<Shaped>& values = runs_.first.values;
+    for (; next_ < values.size() && values[next_].available_from <= position; ++next_) add(next_);
+    return sources_;
   }
 
  private:
-  std::string next_name() { return fmt::format("{}/{}", numbers_.name, count_++); }
+  void add(std::size_t value) {
+    const bool is_input = value < runs_.first.inputs.size();
+    std::vector<const Dimension*> own;
+    for (int axis = 0; const Series& sizes : runs_.values[value]) {
+      ++axis;
+      if (sizes.empty()) continue;
+      auto found = std::ranges::find(dimensions_, sizes, &Dimension::sizes);
+      if (found == dimensions_.end()) {
+        found = dimensions_.insert(found, {runs_.first.values[value].name, axis - 1, sizes});
+        sources_.sizes.insert(sources_.sizes.begin() + input_sizes_, Expression::of(*found));
+        input_sizes_ += is_input ? 1 : 0;
+      }
+      own.push_back(&*found);
+    }
+    for (unsigned subset = 0; subset < 1U << own.size(); ++subset) {
+      if (std::popcount(subset) > 1) add_product(own, subset);
+    }
+  }
+
+  void add_product(const std::vector<const Dimension*>& own, unsigned subset) {
+    std::vector<const Dimension*> factors;
+    for (std::size_t index = 0; index < own.size(); ++index) {
+      if ((subset >> index & 1U) != 0) factors.push_back(own[index]);
+    }
+    if (std::ranges::count(products_, factors) > 0) return;
+    Expression product = Expression::of(*factors[0]);
+    for (const Dimension* factor : std::span(factors).subspan(1))
+      product = Expression::of(Kind::multiply, {product, Expression::of(*factor)});
+    sources_.products.insert(sources_.products.begin(), product);
+    products_.push_back(std::move(factors));
+  }
+
+  const Observations& runs_;
+  std::size_t next_ = 0;
+  std::ptrdiff_t input_sizes_ = 0;
+  std::deque<Dimension> dimensions_;
+  std::vector<std::vector<const Dimension*>> products_;
+  Sources sources_;
+};
+
+/// Appends the nodes that compute numbers, each of them once. Every value on the way is a vector.
+class NumbersWriter {
+ public:
+  explicit NumbersWriter(Graph& graph) : graph_(graph) {}
+
+  std::string constant(std::vector<Number> values, DType dtype) {
+    std::string key = to_string(dtype);
+    for (const Number& value : values)
+      key +=
+          is_floating(value.dtype()) ? fmt::format(" {}", value.as<double>()) : fmt::format(" {}", value.as<int64_t>());
+    const auto [entry, is_new] = names_.try_emplace(key, next_name());
+    if (is_new) graph_.numbers.push_back({entry->second, std::move(values), dtype, false, 0});
+    return entry->second;
+  }
+
+  std::string value(const Expression& expression) {
+    constexpr std::array kOperators{"Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Pow", "Log", "Ceil", "Gather"};
+    if (expression.kind == Kind::constant)
+      return constant({expression.constants.begin(), expression.constants.end()}, expression.dtype);
+    if (const Dimension* size = expression.dimension)
+      return node("Shape", {size->value}, {{"start", size->axis}, {"end", size->axis + 1}});
+    Names operands;
+    for (const Expression& operand : expression.operands) operands.push_back(value(operand));
+    if (expression.kind == Kind::cast) return node("Cast", operands, {{"to", element_type(expression.dtype)}});
+    return node(kOperators.at(static_cast<std::size_t>(expression.kind)), operands);
+  }
+
+  std::string joined(const Names& parts, bool is_scalar) {
+    if (is_scalar) return node("Squeeze", parts);
+    return parts.size() > 1 ? node("Concat", parts, {{"axis", 0}}) : parts[0];
+  }
+
+ private:
+  std::string next_name() const { return fmt::format("sizes/{}", names_.size()); }
 
   std::string node(std::string type, Names inputs, std::vector<Attribute> attributes = {}) {
-    graph_.nodes.push_back({std::move(type), std::move(inputs), {next_name()}, std::move(attributes)});
-    return graph_.nodes.back().outputs[0];
-  }
-
-  std::string constant(Number value, DType dtype) {
-    graph_.numbers.push_back({next_name(), {value}, dtype, false, 0});
-    return graph_.numbers.back().name;
-  }
-
-  std::string size_of(const Dimension& dimension) {
-    return node("Shape", {dimension.value}, {{"start", dimension.axis}, {"end", dimension.axis + 1}});
-  }
-
-  std::string cast(const std::string& value, DType dtype) {
-    return node("Cast", {value}, {{"to", element_type(dtype)}});
+    std::string key = fmt::format("{}{}", type, inputs);
+    for (const Attribute& attribute : attributes) key += fmt::format(" {}", std::get<int64_t>(attribute.value));
+    const auto [entry, is_new] = names_.try_emplace(key, next_name());
+    if (is_new) graph_.nodes.push_back({std::move(type), std::move(inputs), {entry->second}, std::move(attributes)});
+    return entry->second;
   }
 
   Graph& graph_;
-  const Numbers& numbers_;
-  Names parts_;
-  int count_ = 0;
+  std::unordered_map<std::string, std::string> names_;
 };
 
-/// Adds the numbers at `index` to `merged`: as they are if every run agrees, else as nodes.
-void merge_numbers(std::span<const Run> runs, std::size_t index, Graph& merged) {
-  const Numbers& numbers = runs[0].graph.numbers[index];
-  const auto differs_at = [&](std::size_t element) {
-    return std::ranges::find_if(runs, [&](const Run& run) {
-      return !run.graph.numbers[index].values[element].is_identical(numbers.values[element]);
-    });
-  };
-  bool fixed = true;
-  for (std::size_t element = 0; element < numbers.values.size(); ++element) fixed &= differs_at(element) == runs.end();
-  if (fixed) return merged.numbers.push_back(numbers);
-
-  const std::vector<Dimension> dimensions = dimensions_before(runs, numbers.needed_from);
-  NumbersWriter writer(merged, numbers);
-  for (std::size_t element = 0; element < numbers.values.size(); ++element) {
-    const auto other = differs_at(element);
-    std::vector<Number> seen;
-    for (const Run& run : runs) seen.push_back(run.graph.numbers[index].values[element]);
-    if (other == runs.end()) {
-      writer.add(seen[0]);
-    } else if (const std::optional<SizeFormula> formula = find_formula(seen, dimensions)) {
-      writer.add(*formula);
-    } else {
-      refuse("a number that {} is given changes from {} to {} when {}, by a rule that the graph cannot express",
-             numbers.origin, seen[0].as<double>(), seen[other - runs.begin()].as<double>(), other->variation);
-    }
+class Merger {
+ public:
+  Merger(const Observations& runs, std::span<const double> factors) : runs_(runs), factors_(factors), sizes_(runs) {
+    for (const auto& [axis, size] : runs.probes[0].sizes) sweeps_.push_back(runs.sweep(axis));
   }
-  writer.finish();
-}
 
-std::string axis_name(std::span<const Run> runs, std::size_t output, int axis) {
-  const Integers sizes = over_runs(runs, [&](const Graph& graph) { return graph.outputs[output].shape[axis]; });
-  if (!varies(sizes)) return "";
-  const std::vector<Shaped>& inputs = runs[0].graph.inputs;
-  for (std::size_t input = 0; input < inputs.size(); ++input) {
-    for (int each = 0; each < std::ssize(inputs[input].axis_names); ++each) {
-      if (sizes == over_runs(runs, [&](const Graph& graph) { return graph.inputs[input].shape[each]; })) {
-        return inputs[input].axis_names[each];
-      }
+  Graph merge() {
+    const Graph& first = runs_.first;
+    merged_ = {.inputs = first.inputs, .outputs = first.outputs, .initializers = first.initializers};
+    for (std::size_t position = 0, next = 0; position <= first.nodes.size(); ++position) {
+      while (next < first.numbers.size() && first.numbers[next].needed_from == position) add_numbers(next++);
+      if (position == first.nodes.size()) break;
+      for (std::string& input : merged_.nodes.emplace_back(first.nodes[position]).inputs) rename(input);
     }
+    for (std::size_t index = 0; Shaped& output : merged_.outputs) {
+      rename(output.name);
+      for (int axis = 0; axis < output.shape.size(); ++axis) output.axis_names.push_back(axis_name(index, axis));
+      ++index;
+    }
+    return std::move(merged_);
   }
-  return fmt::format("output_{}_axis_{}", output, axis);
-}
+
+ private:
+  void rename(std::string& name) const {
+    if (const auto found = computed_.find(name); found != computed_.end()) name = found->second;
+  }
+
+  /// As they are if every run agrees, else as nodes.
+  void add_numbers(std::size_t index) {
+    const Numbers& numbers = runs_.first.numbers[index];
+    if (std::ranges::all_of(runs_.numbers[index], &Series::empty)) return merged_.numbers.push_back(numbers);
+    Names parts;
+    for (const Series& seen : runs_.numbers[index]) {
+      parts.push_back(seen.empty() ? writer_.constant({numbers.values[parts.size()]}, numbers.dtype)
+                                   : writer_.value(formula_for(seen, numbers).to(numbers.dtype)));
+    }
+    computed_[numbers.name] = writer_.joined(parts, numbers.is_scalar);
+  }
+
+  const Expression& formula_for(const Series& seen, const Numbers& numbers) {
+    const auto known = std::ranges::find(formulas_, seen, &std::pair<Series, Expression>::first);
+    if (known != formulas_.end()) return known->second;
+    Sources sources = sizes_.before(numbers.needed_from);
+    sources.sweeps = sweeps_;
+    sources.factors = factors_;
+    const std::optional<Expression> formula = find_formula(seen, sources);
+    if (formula && (is_floating(numbers.dtype) || !is_floating(formula->dtype)))
+      return formulas_.emplace_back(seen, *formula).second;
+    const auto other = std::find_if(seen.begin() + 1, seen.end() - 1, [&](double value) { return value != seen[0]; });
+    refuse("a number that {} is given changes from {} to {} when {}, by a rule that the graph cannot express",
+           numbers.origin, seen[0], *other, runs_.variation(runs_.probes[other - seen.begin()]));
+  }
+
+  std::string axis_name(std::size_t output, int axis) const {
+    const Series& sizes = runs_.outputs[output][axis];
+    if (sizes.empty()) return "";
+    for (std::size_t input = 0; input < merged_.inputs.size(); ++input) {
+      const std::vector<Series>& own = runs_.values[input];
+      if (const auto found = std::ranges::find(own, sizes); found != own.end())
+        return merged_.inputs[input].axis_names[found - own.begin()];
+    }
+    return fmt::format("output_{}_axis_{}", output, axis);
+  }
+
+  const Observations& runs_;
+  std::span<const double> factors_;
+  std::vector<std::vector<std::size_t>> sweeps_;
+  VaryingSizes sizes_;
+  Graph merged_;
+  NumbersWriter writer_{merged_};
+  std::vector<std::pair<Series, Expression>> formulas_;
+  std::unordered_map<std::string, std::string> computed_;
+};
 
 }  // namespace
 
-void require_same_structure(const Run& first, const Run& other) {
-  const Graph& a = first.graph;
-  const Graph& b = other.graph;
-  const auto [ours, theirs] = std::ranges::mismatch(a.nodes, b.nodes);
-  if (ours != a.nodes.end() || theirs != b.nodes.end()) {
-    refuse("the ops change at {} when {}; a loop or a branch on a size, or hidden state, cannot be exported",
-           (theirs != b.nodes.end() ? theirs : ours)->origin, other.variation);
-  }
-  const auto alike = [](const Shaped& x, const Shaped& y) {
-    return x.name == y.name && x.shape.size() == y.shape.size();
-  };
-  const auto as_long = [](const Numbers& x, const Numbers& y) { return x.values.size() == y.values.size(); };
-  if (!std::ranges::equal(a.outputs, b.outputs, alike) || !std::ranges::equal(a.values, b.values, alike) ||
-      !std::ranges::equal(a.numbers, b.numbers, as_long) || a.initializers.size() != b.initializers.size()) {
-    refuse("the outputs, or the number of axes of a tensor, change when {}", other.variation);
-  }
-  for (std::size_t index = 0; index < a.initializers.size(); ++index) {
-    const auto& [name, tensor, is_trained] = a.initializers[index];
-    if (!same_elements(tensor, b.initializers[index].tensor)) {
-      refuse("{}, a tensor of shape {} that is hidden state or was filled on the host, changes when {}", name,
-             tensor.shape(), other.variation);
-    }
-  }
-}
-
-Graph merge_runs(std::span<const Run> runs) {
-  const Graph& first = runs[0].graph;
-  Graph merged{.inputs = first.inputs, .outputs = first.outputs, .initializers = first.initializers};
-  std::size_t next_numbers = 0;
-  for (std::size_t position = 0; position <= first.nodes.size(); ++position) {
-    while (next_numbers < first.numbers.size() && first.numbers[next_numbers].needed_from == position) {
-      merge_numbers(runs, next_numbers++, merged);
-    }
-    if (position < first.nodes.size()) merged.nodes.push_back(first.nodes[position]);
-  }
-  for (std::size_t output = 0; output < merged.outputs.size(); ++output) {
-    for (int axis = 0; axis < merged.outputs[output].shape.size(); ++axis) {
-      merged.outputs[output].axis_names.push_back(axis_name(runs, output, axis));
-    }
-  }
-  return merged;
-}
+Graph merge_runs(const Observations& runs, std::span<const double> factors) { return Merger(runs, factors).merge(); }
 
 }  // namespace spool::onnx

@@ -1,5 +1,6 @@
 #include "onnx/export/tracer.h"
 #include "src/ops/attributes.h"
+#include "src/ops/reduction.h"
 
 // Ops along axes: reductions, softmax, running sums and sorting.
 
@@ -15,6 +16,14 @@ Rule reduction(const char* type) {
     if (!axes.empty()) return Names{graph.reduce(type, x, axes, keepdim)};
     return Names{op.name == "sum_of_squares" ? graph.node("Mul", {x, x}) : x};
   };
+}
+
+// Runtimes do not give NaN as the mean of nothing.
+Names average(Tracer& graph, const Entry& op) {
+  const auto& [axes, keepdim] = op.attributes.as<ReducedAxes>();
+  const int64_t count = reduced_count(op.inputs[0].shape(), axes);
+  if (graph.at_every_size(count > 0)) return reduction("ReduceMean")(graph, op);
+  return {graph.node("Div", {reduction("ReduceSum")(graph, op)[0], graph.scalar(count, op.outputs[0].dtype())})};
 }
 
 Rule position(const char* type) {
@@ -45,7 +54,7 @@ Names cumsum(Tracer& graph, const Entry& op) {
 Rules reduction_rules() {
   return {
       {"sum", reduction("ReduceSum")},
-      {"mean", reduction("ReduceMean")},
+      {"mean", average},
       {"max", reduction("ReduceMax")},
       {"min", reduction("ReduceMin")},
       {"prod", reduction("ReduceProd")},

@@ -14,7 +14,7 @@ using Entry = Recorder::Entry;
 Names reshape(Tracer& graph, const Tensor& x, const Shape& shape) {
   // Without this, ONNX reads a 0 as "the input's size".
   std::vector<Attribute> attributes;
-  if (std::ranges::count(shape, 0) > 0) attributes.push_back({"allowzero", 1});
+  if (!graph.at_every_size(std::ranges::count(shape, 0) == 0)) attributes.push_back({"allowzero", 1});
   return {graph.node("Reshape", {graph.value(x), graph.integers(shape)}, attributes)};
 }
 
@@ -23,7 +23,7 @@ Names flatten(Tracer& graph, const Entry& op) {
   const Tensor& x = op.inputs[0];
   if (merged[0] == 1 && merged[1] == x.dim() - 1) return {graph.node("Flatten", {graph.value(x)}, {{"axis", 1}})};
   Shape shape = op.outputs[0].shape();
-  if (x.numel() > 0) shape[static_cast<int>(merged[0])] = -1;
+  if (graph.at_every_size(x.numel() > 0)) shape[static_cast<int>(merged[0])] = -1;
   return reshape(graph, x, shape);
 }
 
@@ -42,29 +42,32 @@ Names with_axis(Tracer& graph, const Entry& op, const char* type) {
   return {graph.node(type, {graph.value(op.inputs[0]), graph.integers({op.attributes.as<int>()})})};
 }
 
-std::string select(Tracer& graph, const Tensor& x, int axis, int64_t index) {
-  return graph.node("Gather", {graph.value(x), graph.scalar(index, DType::i64)}, {{"axis", axis}});
+std::string select(Tracer& graph, const std::string& x, int axis, int64_t index) {
+  return graph.node("Gather", {x, graph.scalar(index, DType::i64)}, {{"axis", axis}});
 }
 
-Names slice(Tracer& graph, const Entry& op) {
-  const auto [axis, start, end, step] = op.attributes.as<SliceRange>();
-  return {graph.node("Slice", {graph.value(op.inputs[0]), graph.integers({start}), graph.integers({end}),
-                               graph.integers({axis}), graph.integers({step})})};
+std::string slice(Tracer& graph, const std::string& x, const SliceRange& range) {
+  return graph.node("Slice", {x, graph.integers({range.start}), graph.integers({range.end}),
+                              graph.integers({range.axis}), graph.integers({range.step})});
 }
 
 Names split(Tracer& graph, const Entry& op) {
-  const int axis = op.attributes.as<SplitSize>().axis;
+  const SplitSize parts = op.attributes.as<SplitSize>();
+  const std::string x = graph.value(op.inputs[0]);
+  if (!graph.are_fixed_sizes(Shape{std::ssize(op.outputs)})) {
+    return graph.on_demand(op, [&graph, x, parts](int64_t index) {
+      return slice(graph, x, {parts.axis, index * parts.size, (index + 1) * parts.size});
+    });
+  }
   Integers sizes;
-  for (const Tensor& part : op.outputs) sizes.push_back(part.size(axis));
-  return graph.node("Split", {graph.value(op.inputs[0]), graph.integers(sizes)}, {{"axis", axis}}, sizes.size());
+  for (const Tensor& part : op.outputs) sizes.push_back(part.size(parts.axis));
+  return graph.node("Split", {x, graph.integers(sizes)}, {{"axis", parts.axis}}, sizes.size());
 }
 
 Names unbind(Tracer& graph, const Entry& op) {
-  Names parts;
-  while (parts.size() < op.outputs.size()) {
-    parts.push_back(select(graph, op.inputs[0], op.attributes.as<int>(), std::ssize(parts)));
-  }
-  return parts;
+  return graph.on_demand(op, [&graph, x = graph.value(op.inputs[0]), axis = op.attributes.as<int>()](int64_t index) {
+    return select(graph, x, axis, index);
+  });
 }
 
 Names join(Tracer& graph, const Entry& op) {
@@ -81,6 +84,12 @@ Names index(Tracer& graph, const Entry& op, const char* type) {
   std::vector<Attribute> attributes{{"axis", op.attributes.as<int>()}};
   if (op.name == "scatter_add") attributes.push_back({"reduction", std::string("add")});
   return {graph.node(type, graph.inputs(op), attributes)};
+}
+
+Names nonzero(Tracer& graph, const Entry& op) {
+  if (op.inputs[0].dim() == 0) refuse("nonzero needs a tensor with at least one axis");
+  graph.note_count(op);
+  return {graph.node("Transpose", {graph.node("NonZero", graph.inputs(op))})};
 }
 
 Names pad(Tracer& graph, const Entry& op) {
@@ -134,11 +143,14 @@ Rules shape_rules() {
       {"expand", expand},
       {"squeeze", [](Tracer& graph, const Entry& op) { return with_axis(graph, op, "Squeeze"); }},
       {"unsqueeze", [](Tracer& graph, const Entry& op) { return with_axis(graph, op, "Unsqueeze"); }},
-      {"slice", slice},
+      {"slice",
+       [](Tracer& graph, const Entry& op) {
+         return Names{slice(graph, graph.value(op.inputs[0]), op.attributes.as<SliceRange>())};
+       }},
       {"select",
        [](Tracer& graph, const Entry& op) {
          const auto& range = op.attributes.as<SliceRange>();
-         return Names{select(graph, op.inputs[0], range.axis, range.start)};
+         return Names{select(graph, graph.value(op.inputs[0]), range.axis, range.start)};
        }},
       {"split", split},
       {"unbind", unbind},
@@ -148,6 +160,7 @@ Rules shape_rules() {
       {"gather", [](Tracer& graph, const Entry& op) { return index(graph, op, "GatherElements"); }},
       {"scatter", [](Tracer& graph, const Entry& op) { return index(graph, op, "ScatterElements"); }},
       {"scatter_add", [](Tracer& graph, const Entry& op) { return index(graph, op, "ScatterElements"); }},
+      {"nonzero", nonzero},
       {"pad", pad},
       {"flip", flip},
       {"tril", triangle},

@@ -3,34 +3,24 @@
 #include <optional>
 #include <span>
 
-#include "onnx/export/graph.h"
+#include "onnx/export/expression.h"
 
 namespace spool::onnx {
 
-/// One axis of a value in the graph, with its size in each run.
-struct Dimension {
-  std::string value;
-  int axis;
-  Integers sizes;
+/// What a number may have been computed from.
+struct Sources {
+  /// The dynamic axes of the inputs, then the sizes of earlier results, the nearest first.
+  std::vector<Expression> sizes;
+  /// Products of several sizes of one tensor, in the same order.
+  std::vector<Expression> products;
+  /// For each dynamic axis, the first run and those that differ from it only on that axis.
+  std::span<const std::vector<std::size_t>> sweeps;
+  /// Reals by which an op multiplies a size.
+  std::span<const double> factors;
 };
 
-/// How a number follows from sizes. With `product` the product of the factors, it is
-/// - an integer, `(product * multiplier + addend + offset) / divisor`, rounded down; or
-/// - a real, `scale * product ^ exponent`.
-struct SizeFormula {
-  std::vector<const Dimension*> factors;
-  int64_t multiplier = 1;
-  const Dimension* addend = nullptr;
-  int64_t offset = 0;
-  int64_t divisor = 1;
-
-  bool is_real = false;
-  double scale = 1;
-  double exponent = 1;
-};
-
-/// The simplest formula that gives the number seen in every run, preferring the dimensions that come first. Nothing if
-/// there is none, or if the runs cannot tell several apart.
-std::optional<SizeFormula> find_formula(std::span<const Number> numbers, std::span<const Dimension> dimensions);
+/// A simple formula that gives the number seen in every run, or nothing. An integer has to match exactly, and a real
+/// as well as float arithmetic would give it.
+std::optional<Expression> find_formula(const Series& seen, const Sources& sources);
 
 }  // namespace spool::onnx

@@ -1,71 +1,166 @@
 #include "onnx/export/tracer.h"
 
 #include <algorithm>
+#include <bit>
+#include <utility>
 
 namespace spool::onnx {
 namespace {
 
-Rules all_rules(int opset) {
-  Rules all = elementwise_rules(opset);
-  for (const auto family : {reduction_rules, shape_rules, spatial_rules, layer_rules}) all.merge(family());
-  return all;
-}
+/// A factor that itself follows a size is another in each run.
+constexpr std::size_t kMostFactors = 64;
 
 bool shares_memory(const Tensor& a, const Tensor& b) { return a.defined() && a.impl().storage == b.impl().storage; }
 
+bool is_view_op(std::string_view name) {
+  constexpr std::array<std::string_view, 11> kViews{"reshape", "flatten", "permute", "expand", "squeeze", "unsqueeze",
+                                                    "slice",   "select",  "split",   "unbind", "detach"};
+  return std::ranges::count(kViews, name) > 0;
+}
+
+std::size_t mixed(std::size_t hash, std::size_t value) {
+  const std::size_t product = (std::rotl(hash, 23) ^ value) * 0x9E3779B97F4A7C15U;
+  return product ^ product >> 32U;
+}
+
+std::size_t hash_of(std::string_view text) { return std::hash<std::string_view>()(text); }
+
 }  // namespace
 
-Tracer::Tracer(TraceContext& context, const Names& input_names, std::span<const Tensor> inputs)
-    : context_(context), rules_(all_rules(context.opset)) {
+Rules all_rules(int opset) {
+  Rules all = elementwise_rules(opset);
+  for (const auto family : {reduction_rules, shape_rules, convolution_rules, resize_rules, layer_rules})
+    all.merge(family());
+  return all;
+}
+
+Tracer::Tracer(TraceContext& context, const Names& input_names, std::span<const Tensor> inputs, std::uint64_t seed)
+    : context_(context), seed_(seed) {
+  context.shortcuts.open_run();
   for (std::size_t index = 0; index < inputs.size(); ++index) {
     const Tensor& input = inputs[index];
-    remember(input, {input.handle(), input_names[index], input.impl().storage->version, true, false});
+    const std::string& name = input_names[index];
+    const std::uint64_t version = input.impl().storage->version;
+    const auto memory = std::make_shared<Memory>(Memory{name, version, true, false});
+    known_.emplace(&input.impl(), Known{input.handle(), name, version, memory, hash_of(name)});
+    describe(name, input);
   }
   graph_.inputs = graph_.values;
 }
 
 void Tracer::record(const Entry& entry) {
+  deferral_ = Deferral::active();
   const Scope hidden(nullptr);
+  const Deferral::Scope eager(nullptr);
   origin_ = entry.name;
-  if (!takes_whole(entry.name)) refuse("the op {} cannot be exported", entry.name);
-  const Names names = rules_.at(entry.name)(*this, entry);
-  const bool depends_on_inputs = std::ranges::any_of(
-      entry.inputs, [&](const Tensor& input) { return find(input) != nullptr && find(input)->depends_on_inputs; });
+  const auto rule = context_.rules.find(entry.name);
+  if (rule == context_.rules.end()) refuse("the op {} cannot be exported", entry.name);
+  // What brings the viewed tensor up to date must not count among the view's nodes.
+  if (is_view_op(entry.name)) value(entry.inputs[0]);
+  const std::size_t first_node = graph_.nodes.size();
+  const Names names = rule->second(*this, entry);
+
+  const std::span<const std::byte> settings = entry.attributes.bytes();
+  std::size_t fingerprint =
+      mixed(hash_of(entry.name), hash_of({reinterpret_cast<const char*>(settings.data()), settings.size()}));
+  for (const Tensor& input : entry.inputs) fingerprint = mixed(fingerprint, fingerprint_of(input));
   for (std::size_t index = 0; index < names.size(); ++index) {
     const Tensor& output = entry.outputs[index];
-    const auto base =
-        std::ranges::find_if(entry.inputs, [&](const Tensor& input) { return shares_memory(input, output); });
-    const bool is_view = base != entry.inputs.end();
-    const bool writable = !is_view || (find(*base) != nullptr && find(*base)->writable);
-    const bool in_place = is_view && base->is(output);
-    if (in_place && !writable) {
-      refuse("{} changes an input or hidden state of the model; pass state in, and return the new state", entry.name);
-    }
-    const std::uint64_t version = output.impl().storage->version + (in_place ? 1 : 0);
-    remember(output, {output.handle(), names[index], version, depends_on_inputs, writable});
-    if (depends_on_inputs) results_.emplace_back(output.impl().storage);
+    Known known{output.handle(), names[index], output.impl().storage->version, nullptr, mixed(fingerprint, index)};
+    if (known.name.empty()) known.make = std::bind_front(make_output_, index);
+    remember(entry, index, std::move(known), first_node);
   }
 }
 
+void Tracer::remember(const Entry& entry, std::size_t index, Known known, std::size_t first_node) {
+  const Tensor& output = entry.outputs[index];
+  const bool is_result =
+      std::ranges::any_of(entry.inputs, [&](const Tensor& input) { return depends_on_inputs(input); });
+  const auto base = std::ranges::find_if(entry.inputs, [&](const Tensor& each) { return shares_memory(each, output); });
+  const Known* viewed = base != entry.inputs.end() ? find(*base) : nullptr;
+  known.memory = viewed != nullptr
+                     ? viewed->memory
+                     : std::make_shared<Memory>(Memory{known.name, known.version, false, base == entry.inputs.end()});
+  Memory& memory = *known.memory;
+  memory.depends_on_inputs |= is_result;
+  if (base != entry.inputs.end() && base->is(output)) {
+    if (!memory.writable)
+      refuse("{} changes an input or hidden state of the model; pass state in, and return the new state", entry.name);
+    memory.version = ++known.version;
+    memory.fingerprint = known.fingerprint;
+    known.view = viewed->view;
+    memory.writes.push_back({known.view, known.name});
+  } else if (viewed != nullptr) {
+    known.view = std::make_shared<ViewStep>(
+        ViewStep{viewed->view, is_view_op(entry.name), viewed->name, known.name, first_node, graph_.nodes.size()});
+  }
+  // A copy has no node, and is made at some sizes only, so it must leave no mark.
+  const auto has_its_name = [&](const Tensor& input) {
+    return find(input) != nullptr && find(input)->name == known.name;
+  };
+  if (!known.make && std::ranges::none_of(entry.inputs, has_its_name)) describe(known.name, output);
+  if (is_result) results_.emplace_back(output.impl().storage);
+  known_.insert_or_assign(&output.impl(), std::move(known));
+}
+
 void Tracer::before_read(const Tensor& tensor) {
-  if (const Known* known = find(tensor); known != nullptr && known->depends_on_inputs) {
+  if (depends_on_inputs(tensor)) {
     refuse("the model reads a tensor of shape {} on the host, which would freeze the example's values into the graph",
            tensor.shape());
   }
 }
 
+// Masks that were computed alike must select as many elements. In some runs all masks do, since a model may know more
+// about them; in the others each has a count of its own, so that no count is mistaken for another.
+std::optional<int64_t> Tracer::guess_count(const Tensor& flags) {
+  if (!depends_on_inputs(flags)) return std::nullopt;
+  const int64_t most = flags.numel();
+  const std::size_t position = graph_.counts.size();
+  if (seed_ == 0 && position < context_.example_counts.size()) return std::min(context_.example_counts[position], most);
+  const std::size_t random = mixed(seed_, seed_ % 4 == 0 ? 0 : fingerprint_of(flags));
+  if (random % 8 == 0) return most;
+  const int64_t limit = random % 8 < 3 ? std::min<int64_t>(most, 4) : most;
+  return static_cast<int64_t>(random / 8 % static_cast<std::size_t>(limit + 1));
+}
+
+void Tracer::note_count(const Entry& op) {
+  if (depends_on_inputs(op.inputs[0])) graph_.counts.push_back(op.outputs[0].size(0));
+}
+
+void Tracer::note_factor(double factor) {
+  if (context_.factors.size() < kMostFactors && std::ranges::count(context_.factors, factor) == 0)
+    context_.factors.push_back(factor);
+}
+
+bool Tracer::are_fixed_sizes(std::span<const int64_t> sizes, std::source_location place) {
+  std::size_t hash = 0;
+  for (const int64_t size : sizes) hash = mixed(hash, size);
+  return stays_fixed(static_cast<int64_t>(hash), place);
+}
+
+Names Tracer::on_demand(const Entry& op, std::function<std::string(std::size_t)> make) {
+  make_output_ = [this, origin = origin_, make = std::move(make)](std::size_t index) {
+    const std::string user = std::exchange(origin_, origin);
+    std::string name = make(index);
+    origin_ = user;
+    return name;
+  };
+  return Names(op.outputs.size());
+}
+
 Graph Tracer::finish(std::span<const Tensor> outputs) {
   for (const Tensor& output : outputs) graph_.outputs.push_back({value(output), output.dtype(), output.shape()});
+  const auto is_gone = [](const std::weak_ptr<Storage>& storage) { return storage.expired(); };
+  std::erase_if(context_.earlier_results, is_gone);
+  std::erase_if(results_, is_gone);
   context_.earlier_results.insert(results_.begin(), results_.end());
   return std::move(graph_);
 }
 
 std::string Tracer::value(const Tensor& tensor) {
   if (!tensor.defined()) return "";
-  if (const Known* known = find(tensor)) {
-    if (known->version != tensor.impl().storage->version) {
-      refuse("{} reads a tensor that was changed in place through a view; build it with cat or where", origin_);
-    }
+  if (Known* known = find(tensor)) {
+    bring_up_to_date(tensor, *known);
     return known->name;
   }
   const std::string name = outside_name(tensor);
@@ -116,14 +211,26 @@ Names Tracer::node(std::string type, Names inputs, std::vector<Attribute> attrib
   return outputs;
 }
 
-const Tracer::Known* Tracer::find(const Tensor& tensor) const {
+Tracer::Known* Tracer::find(const Tensor& tensor) {
   const auto found = known_.find(tensor.handle().get());
   return found == known_.end() ? nullptr : &found->second;
 }
 
-void Tracer::remember(const Tensor& tensor, Known known) {
-  graph_.values.push_back({known.name, tensor.dtype(), tensor.shape(), graph_.nodes.size()});
-  known_.insert_or_assign(&tensor.impl(), std::move(known));
+bool Tracer::depends_on_inputs(const Tensor& tensor) {
+  const Known* known = find(tensor);
+  return known != nullptr && known->memory->depends_on_inputs;
+}
+
+std::size_t Tracer::fingerprint_of(const Tensor& tensor) {
+  if (!tensor.defined()) return 0;
+  if (const Known* known = find(tensor)) return mixed(known->fingerprint, known->memory->fingerprint);
+  if (is_literal(tensor)) return std::bit_cast<std::size_t>(tensor.impl().literal->as<double>());
+  const auto named = outside_names_.find(tensor.handle());
+  return named != outside_names_.end() ? hash_of(named->second) : 0;
+}
+
+void Tracer::describe(const std::string& name, const Tensor& tensor) {
+  graph_.values.push_back({name, tensor.dtype(), tensor.shape(), graph_.nodes.size()});
 }
 
 std::string Tracer::fresh_name(std::string_view stem) {

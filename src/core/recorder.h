@@ -1,9 +1,12 @@
 #pragma once
 
+#include <optional>
+#include <source_location>
 #include <span>
 #include <string_view>
 
 #include "spool/tensor.h"
+#include "src/core/deferral.h"
 #include "src/core/op.h"
 #include "src/core/origin.h"
 #include "src/core/thread_scope.h"
@@ -33,7 +36,38 @@ class Recorder {
 
   /// Called before a tensor's elements are copied to the host.
   virtual void before_read(const Tensor& tensor) = 0;
+
+  /// Whether a condition holds, or a size stays the same, each time that the model gets to this place, whatever the
+  /// sizes of its inputs.
+  virtual bool holds_always(bool condition, std::source_location place) = 0;
+  virtual bool stays_fixed(int64_t size, std::source_location place) = 0;
+
+  /// While kernels are skipped: how many of the flags to take as set, or nothing if their values can be read.
+  virtual std::optional<int64_t> guess_count(const Tensor& flags) = 0;
 };
+
+/// The condition for a shortcut that depends on sizes. An export needs the same ops at every size, so there it is true
+/// only if it holds at all of them. The other branch must therefore be right even where the condition holds.
+inline bool at_every_size(bool condition, std::source_location place = std::source_location::current()) {
+  Recorder* recorder = Recorder::active();
+  return recorder == nullptr ? condition : recorder->holds_always(condition, place);
+}
+
+/// False in an export in which this size follows a dynamic axis.
+inline bool is_fixed_size(int64_t size, std::source_location place = std::source_location::current()) {
+  Recorder* recorder = Recorder::active();
+  return recorder == nullptr || recorder->stays_fixed(size, place);
+}
+
+/// Whether only shapes are wanted of this thread's ops, so that work on the host would be in vain.
+inline bool skips_kernels() { return Deferral::active() != nullptr && !Deferral::active()->runs_kernels(); }
+
+/// Marks a tensor that no kernel will fill, so that reading it throws.
+inline Tensor without_values(Tensor tensor) {
+  static constexpr char kNobody = 0;
+  tensor.impl().storage->awaited_from = &kNobody;
+  return tensor;
+}
 
 /// Runs `body`, a function made of other ops, so that a recorder can see one entry under `name` in their place. `body`
 /// returns a tensor or a vector of them.

@@ -94,8 +94,8 @@ Tensor hardtanh(const Tensor& x, double min, double max) {
 }
 
 Tensor prelu(const Tensor& x, const Tensor& weight) {
-  if (weight.numel() == 1) return kLeakyRelu(x, weight.reshape({}));
-  if (x.dim() < 2 || weight.shape() != Shape{x.size(1)}) {
+  if (at_every_size(weight.numel() == 1)) return kLeakyRelu(x, weight.reshape({}));
+  if (x.dim() < 2 || (weight.numel() != 1 && weight.shape() != Shape{x.size(1)})) {
     fail("prelu", "the weight {} must have one element, or one for each channel of {}", weight.shape(), x.shape());
   }
   return kLeakyRelu(x, weight.reshape(along_axis(1, x.dim(), weight.numel())));

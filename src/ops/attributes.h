@@ -55,11 +55,12 @@ struct Normalization {
   double eps;
 };
 
-/// InterpolateOptions, as far as an export can express them.
+/// InterpolateOptions, without the size, which is the result's.
 struct Resizing {
   double scale_factor;  ///< 0 if a size is given.
   Interpolation mode;
   bool align_corners;
+  bool antialias;
 };
 
 /// Of an einsum, ended by a zero.

@@ -88,7 +88,7 @@ Tensor checked_source(std::string_view op, const Tensor& x, const Tensor& index,
   if (!broadcasts_to(values.shape(), index.shape())) {
     fail(op, "the source {} does not broadcast to the index {}", values.shape(), index.shape());
   }
-  return values.shape() == index.shape() ? values : values.expand(index.shape());
+  return at_every_size(values.shape() == index.shape()) ? values : values.expand(index.shape());
 }
 
 /// Pads `part` at its ends, to the shape of `x` on every axis but one.
@@ -107,13 +107,29 @@ Tensor spread(std::string_view op, const Tensor& index, int axis, Shape shape) {
   return index.reshape(along_axis(resolve_axis(op, axis, shape.size()), shape.size(), index.numel())).expand(shape);
 }
 
+Tensor set_positions(const Tensor& x) {
+  const Tensor flags = x.to(Device::cpu()).contiguous();
+  const bool* flag = flags.data<bool>();
+  const int64_t count = std::count(flag, flag + flags.numel(), true);
+  std::vector<int64_t> found;
+  found.reserve(count * x.dim());
+  std::array<int64_t, kMaxRank> position{};
+  const Shape& shape = x.shape();
+  for (const bool is_set : std::span(flag, flags.numel())) {
+    if (is_set) found.insert(found.end(), position.begin(), position.begin() + shape.size());
+    for (int axis = shape.size() - 1; axis >= 0 && ++position[axis] == shape[axis]; --axis) position[axis] = 0;
+  }
+  return tensor(found, {count, x.dim()}, {.device = x.device()});
+}
+
 }  // namespace
 
 Tensor gather(const Tensor& x, int axis, const Tensor& index) {
   axis = checked_axis("gather", x, axis, index);
   Tensor table = x;
   for (int other = 0; other < x.dim(); ++other) {
-    if (other != axis && index.size(other) < x.size(other)) table = table.slice(other, 0, index.size(other));
+    if (other == axis || at_every_size(index.size(other) == x.size(other))) continue;
+    table = table.slice(other, 0, index.size(other));
   }
   return apply(kGather, {table, index}, axis);
 }
@@ -207,18 +223,12 @@ Tensor one_hot(const Tensor& indices, int64_t classes) {
 }
 
 Tensor nonzero(const Tensor& x) {
-  const Tensor flags = (x != 0).to(Device::cpu()).contiguous();
-  const bool* flag = flags.data<bool>();
-  const int64_t count = std::count(flag, flag + flags.numel(), true);
-  std::vector<int64_t> found;
-  found.reserve(count * x.dim());
-  std::array<int64_t, kMaxRank> position{};
-  const Shape& shape = x.shape();
-  for (const bool is_set : std::span(flag, flags.numel())) {
-    if (is_set) found.insert(found.end(), position.begin(), position.begin() + shape.size());
-    for (int axis = shape.size() - 1; axis >= 0 && ++position[axis] == shape[axis]; --axis) position[axis] = 0;
-  }
-  return tensor(found, {count, x.dim()}, {.device = x.device()});
+  const Tensor flags = x != 0;
+  Recorder* recorder = Recorder::active();
+  return composite("nonzero", {flags}, {}, [&] {
+    const auto count = recorder != nullptr && skips_kernels() ? recorder->guess_count(flags) : std::nullopt;
+    return count ? without_values(blank("nonzero", {*count, x.dim()}, DType::i64, x.device())) : set_positions(flags);
+  });
 }
 
 Tensor masked_select(const Tensor& x, const Tensor& mask) {

@@ -3,9 +3,11 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "spool/ops/creation.h"
 #include "src/core/node.h"
+#include "src/core/recorder.h"
 #include "src/ops/attributes.h"
 
 namespace spool {
@@ -122,13 +124,25 @@ Tensor join(const Op& op, const Tensors& tensors, int axis, int new_axes) {
   return run_op(op, tensors, resolve_axis(op.name, axis, tensors[0].dim() + new_axes)).front();
 }
 
+/// An export calls the model at sizes that give fewer parts than its author had in mind, and `parts[2]` checks no
+/// bounds. Zeros behind the last part read as undefined tensors, so that such a call throws instead of crashing.
+Tensors parts_of(const Op& op, const Tensor& x, const Attributes& attributes) {
+  constexpr std::size_t kSpareParts = 1024;
+  Tensors parts = run_op(op, {&x, 1}, attributes);
+  if (Recorder::active() != nullptr) {
+    parts.reserve(parts.size() + kSpareParts);
+    std::memset(static_cast<void*>(parts.data() + parts.size()), 0, kSpareParts * sizeof(Tensor));
+  }
+  return parts;
+}
+
 }  // namespace
 
 Tensor cat(const Tensors& tensors, int axis) { return join(kCat, tensors, axis, 0); }
 Tensor stack(const Tensors& tensors, int axis) { return join(kStack, tensors, axis, 1); }
 
 Tensors split(const Tensor& x, int64_t size, int axis) {
-  return run_op(kSplit, {&x, 1}, SplitSize{resolve_axis("split", axis, x.dim()), size});
+  return parts_of(kSplit, x, SplitSize{resolve_axis("split", axis, x.dim()), size});
 }
 
 Tensors split_with_sizes(const Tensor& x, const std::vector<int64_t>& sizes, int axis) {
@@ -151,6 +165,6 @@ Tensors chunk(const Tensor& x, int64_t count, int axis) {
   return split(x, std::max<int64_t>(ceil_div(x.size(resolve_axis("chunk", axis, x.dim())), count), 1), axis);
 }
 
-Tensors unbind(const Tensor& x, int axis) { return run_op(kUnbind, {&x, 1}, resolve_axis("unbind", axis, x.dim())); }
+Tensors unbind(const Tensor& x, int axis) { return parts_of(kUnbind, x, resolve_axis("unbind", axis, x.dim())); }
 
 }  // namespace spool

@@ -12,6 +12,8 @@
 namespace spool {
 namespace {
 
+constexpr int64_t kHighestBitOfDynamicSize = int64_t{1} << 35;
+
 constexpr Op kCumsum{
     .name = "cumsum",
     .shape = [](const Call& call) -> Tensors {
@@ -91,7 +93,8 @@ Tensor searchsorted(const Tensor& sorted, const Tensor& values, const SearchSort
   const Tensor sought = shape.size() == 1 ? values.flatten() : values;
   Tensor count = zeros_like(sought).to(DType::i64);
   // All values are sought at once, a bit of the answer at a time.
-  for (auto stride = static_cast<int64_t>(std::bit_floor<std::uint64_t>(shape.back())); stride > 0; stride /= 2) {
+  const auto highest_bit = static_cast<int64_t>(std::bit_floor<std::uint64_t>(shape.back()));
+  for (int64_t stride = is_fixed_size(highest_bit) ? highest_bit : kHighestBitOfDynamicSize; stride > 0; stride /= 2) {
     const Tensor next = minimum(count + stride, shape.back());
     const Tensor element = gather(sorted, -1, next - 1);
     count = where(options.right ? sought < element : sought <= element, count, next);

@@ -46,8 +46,38 @@ Tensor continued(const Tensor& x, int axis, const Margins& margins) {
   const int64_t before = margins.before[axis];
   const Tensor positions = arange(before + size + margins.after[axis], {.device = x.device()}) - before;
   if (margins.mode == PadMode::circular) return index_select(x, axis, remainder(positions, size));
-  if (margins.mode == PadMode::replicate || size == 1) return index_select(x, axis, clamp(positions, 0, size - 1));
-  return index_select(x, axis, abs(remainder(positions + (size - 1), 2 * (size - 1)) - (size - 1)));
+  if (margins.mode == PadMode::replicate) return index_select(x, axis, clamp(positions, 0, size - 1));
+  const int64_t period = std::max<int64_t>(2 * (size - 1), 1);
+  return index_select(x, axis, abs(remainder(positions + (size - 1), period) - (size - 1)));
+}
+
+Tensor cut_and_padded(const Tensor& x, const Margins& margins, const Operand& value) {
+  Tensor result = x;
+  Margins added = margins;
+  Axes padded_axes;
+  bool reflects_twice = false;
+  for (int axis = 0; axis < x.dim(); ++axis) {
+    const int64_t start = std::max(-margins.before[axis], 0);
+    const int64_t end = x.size(axis) - std::max(-margins.after[axis], 0);
+    if (start > end)
+      fail("pad", "cannot cut {} elements from axis {} of {}", start + x.size(axis) - end, axis, x.shape());
+    if (!at_every_size(end - start == x.size(axis))) result = result.slice(axis, start, end);
+    added.set(axis, std::max(margins.before[axis], 0), std::max(margins.after[axis], 0));
+    const int64_t most = std::max(added.before[axis], added.after[axis]);
+    if (!at_every_size(most == 0)) padded_axes.push_back(axis);
+    reflects_twice |= margins.mode == PadMode::reflect && most > 0 && most >= end - start;
+  }
+  if (padded_axes.empty()) return result;
+  if (added.mode == PadMode::constant) return apply(kFrame, {result, value.tensor()}, added);
+  // ONNX's Pad neither wraps around nor reflects more than once, so those are exported as their parts.
+  const bool is_plain = at_every_size(added.mode != PadMode::circular && !reflects_twice);
+  const auto gathered = [&] {
+    Tensor padded = result;
+    for (const int64_t axis : padded_axes) padded = continued(padded, static_cast<int>(axis), added);
+    return padded;
+  };
+  const OriginScope origin(added.mode == PadMode::circular ? "circular_pad" : "pad");
+  return is_plain ? composite("pad", {result}, added, gathered) : gathered();
 }
 
 }  // namespace
@@ -62,26 +92,9 @@ void Margins::set(int axis, int64_t amount_before, int64_t amount_after) {
 }
 
 Tensor pad(const Tensor& x, const Margins& margins, const Operand& value) {
-  Tensor result = x;
-  Margins added = margins;
-  for (int axis = 0; axis < x.dim(); ++axis) {
-    const int64_t start = std::max(-margins.before[axis], 0);
-    const int64_t end = x.size(axis) - std::max(-margins.after[axis], 0);
-    if (start > end)
-      fail("pad", "cannot cut {} elements from axis {} of {}", start + x.size(axis) - end, axis, x.shape());
-    if (end - start < x.size(axis)) result = result.slice(axis, start, end);
-    added.set(axis, std::max(margins.before[axis], 0), std::max(margins.after[axis], 0));
-  }
-  const auto is_padded = [&](int64_t axis) { return added.before[axis] + added.after[axis] > 0; };
-  if (std::ranges::none_of(all_axes(x.dim()), is_padded)) return result;
-  if (added.mode == PadMode::constant) return apply(kFrame, {result, value.tensor()}, added);
-  return composite(added.mode == PadMode::circular ? "circular_pad" : "pad", {result}, added, [&] {
-    Tensor padded = result;
-    for (int axis = 0; axis < x.dim(); ++axis) {
-      if (is_padded(axis)) padded = continued(padded, axis, added);
-    }
-    return padded;
-  });
+  if (at_every_size(margins.before == Margins().before && margins.after == Margins().after)) return x;
+  if (margins.mode != PadMode::constant) return cut_and_padded(x, margins, value);
+  return composite("pad", {x, value.tensor()}, margins, [&] { return cut_and_padded(x, margins, value); });
 }
 
 Tensor pad(const Tensor& x, const std::vector<int64_t>& amounts, const PadOptions& options) {

@@ -91,9 +91,11 @@ Windows pooling_windows(std::string_view op, const Tensor& x, int rank, WindowSe
   if (settings.stride.empty()) settings.stride = settings.kernel;
   const Windows windows = slide_windows(op, x, rank, settings);
   for (const WindowAxis& axis : windows.axes()) {
-    // Without gaps in the windows, only the outer ones can miss the data.
-    const int step = axis.dilation > 1 ? 1 : std::max(axis.output - 1, 1);
-    for (int index = 0; needs_data && index < axis.output; index += step) {
+    // Only a window that starts in the padding can miss the data, so the middle ones need no look.
+    const auto next = [&](int index) {
+      return index * axis.stride < axis.padding ? index + 1 : std::max(index + 1, axis.output - 1);
+    };
+    for (int index = 0; needs_data && index < axis.output; index = next(index)) {
       if (axis.taps(index).first >= axis.taps(index).end) fail(op, "window {} holds only padding", index);
     }
   }

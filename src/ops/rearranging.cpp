@@ -13,7 +13,7 @@ namespace {
 /// Merges `axis` with a new one of `count` copies, which goes before it or after it.
 Tensor repeated(std::string_view op, const Tensor& x, int axis, int64_t count, bool interleaves) {
   if (count < 0) fail(op, "a count cannot be negative, but is {}", count);
-  if (count == 1) return x;
+  if (at_every_size(count == 1)) return x;
   const int inserted = interleaves ? axis + 1 : axis;
   Shape shape;
   while (shape.size() <= x.dim()) shape.push_back(shape.size() == inserted ? count : -1);
@@ -69,6 +69,10 @@ Tensor flip(const Tensor& x, const Axes& axes) {
 
 Tensor roll(const Tensor& x, int64_t shift, int axis) {
   const int64_t size = x.size(resolve_axis("roll", axis, x.dim()));
+  // Where the shift may wrap around, the place of the cut is no simple function of the size.
+  if (Recorder::active() != nullptr && !at_every_size(-size < shift && shift < size)) {
+    return index_select(x, axis, remainder(arange(size, {.device = x.device()}) - shift, size));
+  }
   const int64_t cut = size == 0 ? 0 : -(shift % size);
   return cat({x.slice(axis, cut), x.slice(axis, 0, cut)}, axis);
 }
@@ -82,8 +86,8 @@ Tensor diagonal(const Tensor& x, int first, int second) {
   std::ranges::copy_if(all_axes(x.dim()), std::back_inserter(order),
                        [&](int64_t axis) { return std::ranges::count(pair, axis) == 0; });
   std::ranges::copy(pair, std::back_inserter(order));
-  const int64_t step = x.size(second) + 1;
-  return x.permute(order).flatten(-2).slice(-1, 0, std::min(x.size(first), x.size(second)) * step, step);
+  const int64_t columns = x.size(second);
+  return x.permute(order).slice(-2, 0, columns).flatten(-2).slice(-1, 0, kEnd, columns + 1);
 }
 
 Tensor pixel_shuffle(const Tensor& x, int64_t factor) {

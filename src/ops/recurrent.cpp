@@ -126,7 +126,7 @@ constexpr Op kScan{
 Tensor active_steps(const Tensor& lengths, const Tensor& x) {
   require_indices("recurrent layer", "the lengths", lengths);
   require_shape("recurrent layer", "the lengths", lengths, {x.size(1)});
-  for (const int64_t length : lengths.to_vector<int64_t>()) {
+  for (const int64_t length : skips_kernels() ? std::vector<int64_t>() : lengths.to_vector<int64_t>()) {
     if (length < 1 || length > x.size(0)) {
       fail("recurrent layer", "lengths must be from 1 to the {} steps, but one is {}", x.size(0), length);
     }

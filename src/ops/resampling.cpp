@@ -16,19 +16,17 @@ namespace {
 constexpr int64_t kShortestRun = 16;
 constexpr int64_t kFewestWorthTurning = 4096;
 
-bool is_nearest(Interpolation mode) { return mode == Interpolation::nearest || mode == Interpolation::nearest_exact; }
-
 double weight_at(double distance, const Filter& filter) {
   const double x = std::abs(distance) / filter.stretch;
   if (filter.mode == Interpolation::linear) return std::max(1 - x, 0.0);
   const double a = filter.cubic_coefficient;
-  if (x <= 1) return ((a + 2) * x - (a + 3)) * x * x + 1;
-  return x < 2 ? a * (((x - 5) * x + 8) * x - 4) : 0;
+  if (x <= 1) return cubic_within_one(x, a);
+  return x < 2 ? cubic_beyond_one(x, a) : 0;
 }
 
 std::vector<double> places_for(int64_t input, int64_t output, const InterpolateOptions& options) {
   const auto ratio = [](int64_t a, int64_t b) { return b > 0 ? static_cast<double>(a) / static_cast<double>(b) : 0; };
-  const double step = options.scale_factor ? 1 / *options.scale_factor : ratio(input, output);
+  const double step = resampling_step(input, output, options.scale_factor.value_or(0));
   std::vector<double> places(output);
   for (int64_t index = 0; index < output; ++index) {
     const double centre = static_cast<double>(index) + (options.mode == Interpolation::nearest ? 0 : 0.5);
@@ -55,6 +53,16 @@ Sizes output_sizes(const Tensor& x, const InterpolateOptions& options) {
 }
 
 }  // namespace
+
+double resampling_step(int64_t input, int64_t output, double scale_factor) {
+  return scale_factor > 0 ? 1 / scale_factor : static_cast<double>(input) / static_cast<double>(output);
+}
+
+DType resampling_dtype(DType dtype, Interpolation mode) {
+  if (is_nearest(mode)) return dtype;
+  if (is_floating(dtype)) return arithmetic_type(dtype);
+  return size_of(dtype) > 2 ? DType::f64 : DType::f32;
+}
 
 Tensor resample(const Tensor& x, int axis, std::span<const double> places, const Filter& filter) {
   const int64_t last = x.size(axis) - 1;
@@ -103,24 +111,27 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
                                : options.align_corners && options.antialias) {
     fail("interpolate", "align_corners and antialias are for the linear and cubic modes, and exclude each other");
   }
-  const Resizing resizing{options.scale_factor.value_or(0), options.mode, options.align_corners};
-  return composite(options.antialias ? "antialiased_interpolate" : "interpolate", {x}, resizing, [&] {
-    const DType wide = is_floating(x.dtype()) || size_of(x.dtype()) > 2 ? DType::f64 : DType::f32;
+  const Resizing resizing{options.scale_factor.value_or(0), options.mode, options.align_corners, options.antialias};
+  return composite("interpolate", {x}, resizing, [&] {
+    if (skips_kernels()) {
+      Shape shape{x.size(0), x.size(1)};
+      for (const int64_t size : sizes) shape.push_back(size);
+      return without_values(blank("interpolate", shape, x.dtype(), x.device()));
+    }
     // Kernels are fast on long runs of memory. Unless the channels make such runs, the last axis is therefore
     // resampled while it lies outside the others.
     const bool turns = !is_nearest(options.mode) && x.dim() > 3 && x.strides().back() < kShortestRun &&
                        x.numel() > kFewestWorthTurning;
     Axes turned = all_axes(x.dim());
     std::rotate(turned.begin() + 2, turned.end() - 1, turned.end());
-    Tensor result = turns ? copy_in_order(x, turned) : x;
-    if (!is_nearest(options.mode)) result = result.to(is_floating(x.dtype()) ? arithmetic_type(x.dtype()) : wide);
+    Tensor result = (turns ? copy_in_order(x, turned) : x).to(resampling_dtype(x.dtype(), options.mode));
     for (int axis = x.dim() - 1; axis >= 2; --axis) {
       if (turns && axis == x.dim() - 2) result = result.contiguous();
       const int64_t size = sizes[axis - 2];
-      const double step = options.scale_factor ? 1 / *options.scale_factor
-                                               : static_cast<double>(x.size(axis)) / static_cast<double>(size);
-      const Filter filter =
-          options.antialias ? Filter{options.mode, -0.5, std::max(step, 1.0), true} : Filter{options.mode};
+      const double step = resampling_step(x.size(axis), size, resizing.scale_factor);
+      const Filter filter = options.antialias
+                                ? Filter{options.mode, kAntialiasedCubicCoefficient, std::max(step, 1.0), true}
+                                : Filter{options.mode};
       result = resample(result, axis, places_for(x.size(axis), size, options), filter);
     }
     return rounded_to(result, x.dtype());

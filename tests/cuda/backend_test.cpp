@@ -86,8 +86,8 @@ TEST(Backend, BorrowedMemoryOutlivesItsKernels) {
   for (const bool has_owner : {true, false}) {
     float* memory = device_floats(4);
     const auto use = [&] {
-      const Tensor borrowed =
-          from_blob(memory, {4}, {.device = kGpu, .owner = has_owner ? std::shared_ptr<void>(memory, give_back) : nullptr});
+      const Tensor borrowed = from_blob(
+          memory, {4}, {.device = kGpu, .owner = has_owner ? std::shared_ptr<void>(memory, give_back) : nullptr});
       return sum(borrowed.fill_(3));
     };
     const Tensor total = use();

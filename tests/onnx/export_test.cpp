@@ -46,7 +46,8 @@ TEST(OnnxExport, SizesComputedFromDynamicAxesAreExpressed) {
 }
 
 TEST(OnnxExport, WhatCannotBeExpressedIsRefusedBeforeAFileIsTouched) {
-  EXPECT_TRUE(is_refused({"slice", "\"batch\""}, [](const Tensor& x) { return x.slice(0, x.size(0) % 3); }));
+  EXPECT_TRUE(is_refused({"slice", "\"batch\" goes from 4 to 1"},
+                         [](const Tensor& x) { return x.slice(0, std::ilogb(x.size(0))); }));
   EXPECT_TRUE(is_refused({"ops change", "\"batch\""}, [](const Tensor& x) { return stack(unbind(x)); }));
   EXPECT_TRUE(is_refused({"ops change", "\"batch\""}, [](const Tensor& x) { return x.size(0) > 6 ? relu(x) : -x; }));
   EXPECT_TRUE(is_refused({"reads a tensor"}, [](const Tensor& x) { return x * sum(x).item<float>(); }));
@@ -55,11 +56,15 @@ TEST(OnnxExport, WhatCannotBeExpressedIsRefusedBeforeAFileIsTouched) {
   EXPECT_TRUE(is_refused({"\"batch\" cannot be dynamic", "reshape"}, [](const Tensor& x) { return x.reshape({12}); }));
   EXPECT_TRUE(is_refused({"random", "eval()"}, [](const Tensor& x) { return dropout(x); }));
   EXPECT_TRUE(is_refused({"ONNX does not allow"}, [](const Tensor& x) { return (x > 0) - (x > 1); }));
-  EXPECT_TRUE(is_refused({"through a view"}, [](const Tensor& x) {
-    Tensor y = x * 2;
-    y[0].fill_(0);
-    return y;
-  }));
+  EXPECT_TRUE(is_refused({"copy_", "changes an input"}, [](const Tensor& x) { return x[0].fill_(0); }));
+  EXPECT_TRUE(
+      is_refused({"ops change", "relu", "from 4 to 1"}, [](const Tensor& x) { return x.size(0) > 1 ? relu(x) : x; }));
+  EXPECT_TRUE(
+      is_refused({"ops change", "from 4 to 100001"}, [](const Tensor& x) { return x.size(0) > 100'000 ? -x : x; }));
+  EXPECT_TRUE(is_refused({"multiply", "cannot express"},
+                         [](const Tensor& x) { return x * (x.size(0) > 7000 ? 6900 : x.size(0)); }));
+  EXPECT_TRUE(
+      is_refused({"ops change", "a mask selects"}, [](const Tensor& x) { return nonzero(x).size(0) == 0 ? x : -x; }));
 }
 
 TEST(OnnxExport, HiddenStateIsRefused) {
@@ -81,6 +86,9 @@ TEST(OnnxExport, BadOptionsAndPathsAreNamed) {
   EXPECT_ERROR(onnx::save(path, layer, {x}, {.inputs = {{"weight"}}}), "\"weight\"", "taken");
   EXPECT_ERROR(onnx::save(path, layer, {x}, {.outputs = {"a", "b"}}), "2 outputs", "gives 1");
   EXPECT_ERROR(onnx::save(path, layer, {x}, {.inputs = {{"x", {"a", "b", "c"}}}}), "3 axes", "[1, 3]");
+  EXPECT_ERROR(onnx::save(path, layer, {x}, {.ranges = {{"time", {}}}}), "\"time\"", "not the name");
+  EXPECT_ERROR(onnx::save(path, layer, {x}, {.inputs = {{"x", {"batch"}}}, .ranges = {{"batch", {.min = 2}}}}),
+               "\"batch\"", "example's size, 1");
   EXPECT_ERROR(onnx::save(path / "missing" / "model.onnx", layer, {x}), "missing/model.onnx", "No such file");
 }
 

@@ -65,6 +65,18 @@ def test_initializers_are_marked_as_in_pytorchs_files():
     assert list(kinds.values()) == ["CONSTANT_TENSOR"] * 2
 
 
+def test_graphs_stay_plain():
+    def operators(name):
+        return [node.op_type for node in load(name).graph.node]
+
+    assert set(operators("resnet")) <= {
+        *("Conv", "BatchNormalization", "Relu", "Add", "MaxPool", "GlobalAveragePool", "Flatten", "Gemm")
+    }
+    assert operators("last_rows") == ["Shape", "Add", "Max", "Slice"]
+    assert operators("scale_factor") == ["Resize"]
+    assert len(operators("padded_to_multiple")) <= 6
+
+
 def test_a_shared_weight_is_stored_once():
     assert [each.name for each in load("shared_weight").graph.initializer] == ["0.weight"]
 

@@ -49,6 +49,26 @@ void Export::expect(const Tensors& inputs, const Tensors& outputs) {
   write_tensors(folder_ / (run + ".outputs"), outputs);
 }
 
+void expect_export(const std::string& name, const std::function<Tensor(const Tensor&)>& function, const Shape& example,
+                   const std::vector<Shape>& shapes, const onnx::SaveOptions& options) {
+  SCOPED_TRACE(name);
+  Export exported(name);
+  ASSERT_NO_THROW(onnx::save(exported.model(), function, {randn(example)}, options));
+  const NoGrad inference;
+  int accepted = 0;
+  std::string failure;
+  for (const Shape& shape : shapes) {
+    const Tensor x = randn(shape);
+    try {
+      exported.expect({x}, {function(x)});
+      ++accepted;
+    } catch (const Error& error) {
+      failure = error.what();
+    }
+  }
+  EXPECT_GT(accepted, 0) << failure;
+}
+
 fs::path scratch_folder() { return emptied(temporary_root() / "scratch"); }
 
 }  // namespace spool::testing

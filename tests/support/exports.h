@@ -21,6 +21,11 @@ class Export {
   int runs_ = 0;
 };
 
+/// Exports a function of one f32 input, and notes its results at each of the shapes. At least one must be accepted;
+/// those at which the function throws are left out.
+void expect_export(const std::string& name, const std::function<Tensor(const Tensor&)>& function, const Shape& example,
+                   const std::vector<Shape>& shapes, const onnx::SaveOptions& options);
+
 /// An empty folder for the current test's other files.
 std::filesystem::path scratch_folder();
 

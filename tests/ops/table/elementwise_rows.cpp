@@ -104,7 +104,7 @@ std::vector<OpRow> elementwise_rows() {
               [](In x) { return Tensors{isnan(log(x[0])), isinf(1 / relu(x[0])), isfinite(log(x[0]))}; }),
       several("bitwise", bits, kNoGradient | kLaterOpset,
               [](In x) { return Tensors{x[0] & x[1], x[0] | x[1], x[0] ^ x[1], ~x[0]}; }),
-      op("write_through_views", {real({kBatch, 4, 6}), real({kBatch, 6})}, kNoExport,
+      op("write_through_views", {real({kBatch, 4, 6}), real({kBatch, 6})},
          [](In x) {
            const Tensor y = x[0] * 2;
            const Tensor earlier_view = y.transpose(1, 2);

@@ -69,8 +69,7 @@ std::vector<OpRow> layer_rows() {
       layer("SeparableConv2d", {small},
             [] { return nn::SeparableConv2d(2, 3, 3, {.padding = 1, .depth_multiplier = 2}); })
           .but(kSkipsPadding),
-      layer("BatchNorm1d", {signals}, [] { return nn::BatchNorm1d(4, {.track_running_stats = false}); })
-          .with(kNoExport),
+      layer("BatchNorm1d", {signals}, [] { return nn::BatchNorm1d(4, {.track_running_stats = false}); }),
       layer("LayerNorm", {signals}, [] { return nn::LayerNorm(9); }),
       layer("RMSNorm", {signals}, [] { return nn::RMSNorm(9, {.eps = 1e-6}); }),
       layer("GroupNorm", {signals}, [] { return nn::GroupNorm(2, 4); }),

@@ -14,11 +14,10 @@ std::vector<OpRow> network_rows() {
       op("linear", {real({kBatch, 20}), real({24, 20}), real({24})}, [](In x) { return linear(x[0], x[1], x[2]); }),
       op("linear_3d", {real({kBatch, 2, 5}), real({7, 5}), real({7})}, [](In x) { return linear(x[0], x[1], x[2]); }),
       op("linear_to_one", {real({kBatch, 5}), real({1, 5}), real({1})}, [](In x) { return linear(x[0], x[1], x[2]); }),
-      op("batch_norm_training", {images, real({4}), real({4})}, kNoExport,
+      op("batch_norm_training", {images, real({4}), real({4})},
          [](In x) { return batch_norm(x[0], {}, {}, {.weight = x[1], .bias = x[2], .training = true}); })
           .but(kCancelsLater),
-      op("batch_norm_plain", {real({kBatch, 3, 5})}, kNoExport,
-         [](In x) { return batch_norm(x[0], {}, {}, {.training = true}); }),
+      op("batch_norm_plain", {real({kBatch, 3, 5})}, [](In x) { return batch_norm(x[0], {}, {}, {.training = true}); }),
       op("batch_norm_eval", {images, real({4}), positive({4}), real({4}), real({4})},
          [](In x) { return batch_norm(x[0], x[1], x[2], {.weight = x[3], .bias = x[4]}); })
           .but(kFlushes),

@@ -4,7 +4,7 @@
 
 #include "tests/support/testing.h"
 
-// One row for each op, or each setting of an op. The two test files here put every row through every check.
+// One row for each op, or each setting of an op. The test files here put every row through every check.
 
 namespace spool::testing {
 

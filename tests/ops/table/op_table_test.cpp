@@ -2,7 +2,6 @@
 #include <iterator>
 
 #include "tests/ops/table/trial.h"
-#include "tests/support/exports.h"
 #include "tests/support/reference.h"
 
 namespace spool::testing {
@@ -97,34 +96,6 @@ TEST_P(EveryOp, CompiledEqualsEager) {
     for (int call = 0; call < 3; ++call)
       EXPECT_TRUE(near(compiled(), everything(), tolerance_for(dtype))) << dtype << call;
     EXPECT_TRUE(batch == 0 || has(OpRow::kReadsValues) || compiled.stats().planned_runs > 0);
-  }
-}
-
-TEST_P(EveryOp, ExportsWithADynamicBatchAndImportsBack) {
-  const Trial trial(row(), {.dtype = DType::f32, .device = device()});
-  onnx::SaveOptions options{.module = trial.subject().module.get()};
-  if (has(OpRow::kLaterOpset)) options.opset = 20;
-  if (options.opset > onnx::newest_opset()) GTEST_SKIP();
-  for (const InputSpec& spec : row().inputs) {
-    options.inputs.push_back({"x" + std::to_string(options.inputs.size())});
-    for (const int64_t size : spec.shape)
-      options.inputs.back().dynamic_axes.emplace_back(size == kBatch ? "batch" : "");
-  }
-  const auto save = [&](const std::filesystem::path& path) {
-    onnx::save(path, trial.subject().function, trial.inputs(), options);
-  };
-  if (has(OpRow::kNoExport)) {
-    EXPECT_ERROR(save(scratch_folder() / "refused.onnx"), "onnx::save");
-    return;
-  }
-  Export exported("op_" + row().name);
-  ASSERT_NO_THROW(save(exported.model()));
-  onnx::Model imported = onnx::load(exported.model());
-  imported.to(device());
-  for (const int64_t batch : {1, 3, 13}) {
-    const Trial other(row(), {.dtype = DType::f32, .device = device(), .batch = batch});
-    exported.expect(other.inputs(), other.outputs());
-    EXPECT_TRUE(near(imported(other.inputs()), other.outputs(), 1e-5));
   }
 }
 

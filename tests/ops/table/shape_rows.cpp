@@ -19,7 +19,7 @@ std::vector<OpRow> shape_rows() {
          [](In x) { return cat({x[0], x[1], x[0]}, 1); }),
       op("stack", pair, kIntegers, [](In x) { return stack(x, -1); }),
       several("split", one, kIntegers, [](In x) { return split(x[0], 4, 2); }),
-      op("chunk", one, kIntegers, [](In x) { return chunk(x[0], 3, 2)[1]; }),
+      op("chunk", one, kIntegers, [](In x) { return chunk(x[0], 3, 2).at(1); }),
       several("unbind", one, kIntegers, [](In x) { return unbind(x[0], 1); }),
       op("index_select", {real({kBatch, 4, 6}), indices(4, {7})}, kIntegers,
          [](In x) { return index_select(x[0], 1, x[1]); }),
@@ -58,9 +58,8 @@ std::vector<OpRow> shape_rows() {
       op("index_copy", {real({kBatch, 5}), indices(5, {1}), real({kBatch, 1})}, kIntegers,
          [](In x) { return index_copy(x[0], 1, x[1], x[2]); }),
       op("one_hot", {indices(5, {kBatch, 2})}, kNoGradient, [](In x) { return one_hot(x[0], 5); }),
-      op("masked_select", one, kIntegers | kNoExport | kReadsValues,
-         [](In x) { return masked_select(x[0], x[0] > 0); }),
-      op("nonzero", one, kIntegers | kNoExport | kNoGradient | kReadsValues, [](In x) { return nonzero(x[0] > 0); }),
+      op("masked_select", one, kIntegers | kReadsValues, [](In x) { return masked_select(x[0], x[0] > 0); }),
+      op("nonzero", one, kIntegers | kNoGradient | kReadsValues, [](In x) { return nonzero(x[0] > 0); }),
       op("ranges", {real({kBatch, 4, 4})},
          [](In x) {
            const TensorOptions like{.dtype = x[0].dtype(), .device = x[0].device()};
