@@ -75,16 +75,17 @@ void Optimizer::add_rule(const Tensors& params, const Schedule* schedule, std::u
 void Optimizer::move_to_last_group(Entry& entry) {
   const UpdateRule::Moments& known = rules_[std::exchange(entry.group, rules_.size() - 1)]->moments;
   const Tensors old = std::exchange(entry.state, {});
-  if (old.empty()) {
+  if (old.empty() || known.empty()) {
     // Its moments start now, and the first update is a special one for them.
     entry.updates = 0;
     entry.skipped = {};
-    return;
   }
+  if (old.empty()) return;
   for (const std::string_view moment : rules_.back()->moments) {
     const auto found = std::ranges::find(known, moment);
     entry.state.push_back(found == known.end() ? zeros_like(entry.param) : old[found - known.begin()]);
   }
+  if (old.size() > known.size()) entry.state.push_back(old.back());  // The remainder.
 }
 
 double Optimizer::learning_rate(std::size_t group) const { return rates_->at(group, steps_); }
@@ -269,12 +270,15 @@ Tensors Optimizer::host_coefficients(Entry& entry) const {
 
 void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, const Tensors& coefficients,
                        bool guarded) {
-  const UpdateRule& rule = *rules_[entry.group];
+  UpdateRule& rule = *rules_[entry.group];
   const OriginScope origin(rule.name);
   const Tensor& param = entry.param;
   // The state of a 16-bit parameter is f32. It follows a parameter that has been moved or converted.
   const DType dtype = arithmetic_type(param.dtype());
-  while (entry.state.size() < rule.moments.size()) {
+  const bool is_narrow = has_remainder(param.dtype());
+  const std::size_t state_count = rule.moments.size() + (is_narrow ? 1 : 0);
+  if (entry.state.size() > state_count) entry.state.pop_back();
+  while (entry.state.size() < state_count) {
     const Deferral::Scope at_once(param.impl().storage->awaited_from != nullptr ? Deferral::active() : nullptr);
     entry.state.push_back(zeros_like(param));
   }
@@ -291,7 +295,8 @@ void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, co
   }
   const std::optional<Number>& number = scale.impl().literal;
   const Program* unguarded = number && number->as<double>() == 1 ? rule.unscaled_program : rule.program;
-  update_in_place(guarded ? *rule.guarded_program : *unguarded, inputs);
+  const Program& program = guarded ? *rule.guarded_program : *unguarded;
+  update_in_place(is_narrow ? rule.with_remainder(program, param.dtype()) : program, inputs);
   ++entry.updates;
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <iterator>
+#include <map>
 #include <tuple>
 
 #include "optim/rates.h"
@@ -21,6 +22,27 @@ Tensor or_zeros(const Tensor& tensor, const Shape& shape) {
   return tensor.defined() ? tensor : zeros({}).expand(shape);
 }
 
+/// The names of what an entry keeps for each element.
+UpdateRule::Moments state_names(const UpdateRule& rule, const Tensor& param) {
+  UpdateRule::Moments names = rule.moments;
+  if (has_remainder(param.dtype())) names.emplace_back("remainder");
+  return names;
+}
+
+/// A state need not have the remainders that are expected: the run may have had other dtypes, or have kept none.
+StateDict with_remainders_of(const StateDict& expected, StateDict state) {
+  std::map<std::string, Tensor> stored;
+  const auto is_remainder = [](const NamedTensor& each) { return each.name.ends_with(".remainder"); };
+  for (const NamedTensor& each : state) {
+    if (is_remainder(each)) stored.emplace(each.name, each.tensor);
+  }
+  std::erase_if(state, is_remainder);
+  for (const NamedTensor& each : expected) {
+    if (is_remainder(each)) state.push_back({each.name, or_zeros(stored[each.name], each.tensor.shape())});
+  }
+  return state;
+}
+
 }  // namespace
 
 StateDict Optimizer::state_without_rates() const {
@@ -33,8 +55,8 @@ StateDict Optimizer::state_without_rates() const {
   put("held_scale", held_scale_, {});
   for (int number = 0; const Entry& entry : entries_) {
     put(fmt::format("{}.counts", number), tensor<int64_t>({entry.updates_made(), entry.held_grad.defined()}), {});
-    for (int index = 0; const std::string_view moment : rules_[entry.group]->moments) {
-      put(fmt::format("{}.{}", number, moment), entry.state.empty() ? Tensor() : entry.state[index++],
+    for (std::size_t index = 0; const std::string_view name : state_names(*rules_[entry.group], entry.param)) {
+      put(fmt::format("{}.{}", number, name), index < entry.state.size() ? entry.state[index++] : Tensor(),
           entry.param.shape());
     }
     if (rule().preparation.accumulate > 1)
@@ -87,7 +109,9 @@ void Optimizer::load_revocably(const StateDict& state, spool::detail::Undo& undo
   for (const NamedTensor& each : state) (rates_->owns(each.name) ? rates : rest).push_back(each);
   const bool is_version1 =
       std::ranges::count(rest, fmt::format("{}.skipped_steps", rule().name), &NamedTensor::name) > 0;
-  const Tensors values = match_state(rule().name, state_without_rates(), is_version1 ? from_version1(rest) : rest);
+  const StateDict expected = state_without_rates();
+  const Tensors values =
+      match_state(rule().name, expected, with_remainders_of(expected, is_version1 ? from_version1(rest) : rest));
   auto next = values.begin();
   const std::vector<int64_t> counts = next++->to_vector<int64_t>();
   const Tensor held_scale = next++->clone();
@@ -101,7 +125,8 @@ void Optimizer::load_revocably(const StateDict& state, spool::detail::Undo& undo
     };
     const std::vector<int64_t> own = next++->to_vector<int64_t>();
     Entry& entry = entries.emplace_back(Entry{.param = old.param, .group = old.group, .updates = own[0]});
-    while (entry.state.size() < rules_[old.group]->moments.size()) entry.state.push_back(like_parameter(*next++));
+    entry.state.resize(state_names(*rules_[old.group], old.param).size());
+    for (Tensor& each : entry.state) each = like_parameter(*next++);
     if (own[1] != 0 && rule().preparation.accumulate > 1) entry.held_grad = like_parameter(*next);
     if (rule().preparation.accumulate > 1) ++next;
   }

@@ -44,4 +44,27 @@ const Program& UpdateRule::build_update(const std::function<void(Element&)>& upd
   return Program::intern(builder.finish(results));
 }
 
+const Program& UpdateRule::with_remainder(const Program& plain, DType dtype) {
+  const Program*& known = with_remainder_[{&plain, dtype}];
+  if (known != nullptr) return *known;
+  const auto rounded = [&](Value value) {
+    return ProgramBuilder::append(dtype == DType::f16 ? Formula::round_to_f16 : Formula::round_to_bf16, {value});
+  };
+  ProgramBuilder builder;
+  std::vector<Value> inputs(plain.inputs.size() + 1);
+  for (Value& input : inputs) input = builder.add_input();
+  const auto remainder = inputs.begin() + 1 + std::ssize(moments);
+  const Value exact = inputs[0] + *remainder;
+  inputs.erase(remainder);
+  // A remainder that does not round away belongs to a weight that has been overwritten since.
+  inputs[0] = where(rounded(exact) == inputs[0], exact, inputs[0]);
+
+  std::vector<Value> results = builder.call(plain, inputs);
+  const Value weight = rounded(results[0]);
+  results.push_back(results[0] - weight);
+  results[0] = weight;
+  known = &Program::intern(builder.finish(results));
+  return *known;
+}
+
 }  // namespace spool::optim

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string_view>
 #include <utility>
@@ -10,6 +11,10 @@
 #include "src/core/program.h"
 
 namespace spool::optim {
+
+/// Most updates are too small to change a 16-bit weight. So such a parameter has one more tensor of state, after its
+/// moments: the remainder, which is what rounding has taken from the f32 value that the updates have led to.
+constexpr bool has_remainder(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 
 /// What makes one optimizer differ from another: the update of a single element. It becomes one program, which
 /// prepares the gradient too, so an update is one pass over memory.
@@ -65,6 +70,9 @@ class UpdateRule {
     return last_coefficients_;
   }
 
+  /// One of the three programs below, for a 16-bit weight whose remainder follows the moments.
+  const Program& with_remainder(const Program& plain, DType dtype);
+
   std::string_view name;
   Preparation preparation;
   Moments moments;
@@ -86,6 +94,7 @@ class UpdateRule {
 
   std::pair<double, double> last_arguments_;
   std::vector<double> last_coefficients_;
+  std::map<std::pair<const Program*, DType>, const Program*> with_remainder_;
 };
 
 /// A group's options, with the optimizer's in place of those that it does not name. `fields` are all but the rate and
