@@ -56,7 +56,8 @@ Tensor discrete_transform(Call node) {
 }
 
 Tensor short_time_transform(Call node) {
-  const Tensor x = node[0];
+  // PyTorch's exporter leaves out the last axis of a real signal.
+  const Tensor x = node[0].dim() == 2 ? node[0].unsqueeze(-1) : node[0];
   const int64_t step = node.integer(1);
   const int64_t length = node.has(3) ? node.integer(3) : node[2].numel();
   require(x.dim() == 3 && step > 0 && length > 0 && length <= std::min(x.size(1), kLongest),
