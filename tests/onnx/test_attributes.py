@@ -207,3 +207,24 @@ def test_values_that_other_libraries_get_wrong(tmp_path):
         activations=["Relu"] * 2,
     )
     compare(node, rnn, tmp_path, [floats([1, 5, 4, 2, 0, 0], 3, 2, 1, 1), floats([4, 5], 2, 1, 1)])
+
+
+@pytest.mark.parametrize("mapping", ["asymmetric", "half_pixel", "pytorch_half_pixel"])
+@pytest.mark.parametrize("rounding", ["floor", "ceil", "round_prefer_floor", "round_prefer_ceil"])
+def test_nearest_resize_by_scales_that_f32_cannot_hold(mapping, rounding, tmp_path):
+    settings = {"coordinate_transformation_mode": mapping, "nearest_mode": rounding}
+    scales = {f"scale{index}": np.float32([each]) for index, each in enumerate([*np.arange(1, 40) / 10, 1 / 3, 2 / 3])}
+    nodes = [make_node("Resize", ["x", "", name], [f"by_{name}"], **settings) for name in scales]
+    for length in (31, 200):
+        x = np.arange(length, dtype=np.float32)
+        model = make_model(nodes, {"x": x}, [node.output[0] for node in nodes], scales)
+        expected = onnxruntime.InferenceSession(model.SerializeToString()).run(None, {"x": x})
+        for scale, actual, wanted in zip(scales.values(), run_model(model, [x], tmp_path), expected, strict=True):
+            np.testing.assert_array_equal(actual, wanted, f"at {scale}")
+
+
+def test_short_time_transform_of_a_signal_with_two_axes(tmp_path):
+    x, window = normal(np.random.default_rng(0), 2, 40), np.hanning(8).astype(np.float32)
+    spectra = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 8, 1)[:, ::4] * window)
+    operands = {"x": x, "step": np.int64(4), "window": window}
+    compare(make_node("STFT", list(operands), ["y"]), operands, tmp_path, [np.stack([spectra.real, spectra.imag], -1)])

@@ -22,6 +22,10 @@ struct Stretch {
   double scale;
   double start = 0;  ///< Of the part that tf_crop_and_resize takes, from 0 to 1.
   double end = 1;
+  /// For the nearest element by a given scale. That is an f32, so only an f32 quotient makes 6 / 0.3 come to 20.
+  bool divides_in_f32 = false;
+
+  double unscaled(double place) const { return divides_in_f32 ? static_cast<float>(place / scale) : place / scale; }
 };
 
 enum class Mapping : std::uint8_t { half_pixel, asymmetric, align_corners, pytorch, symmetric, crop, shifted };
@@ -29,11 +33,11 @@ enum class Mapping : std::uint8_t { half_pixel, asymmetric, align_corners, pytor
 double place_of(double index, const Stretch& axis, Mapping mapping) {
   const auto input = static_cast<double>(axis.input);
   const double exact = axis.scale * input;  // The output's size before it is rounded.
-  const double centered = (index + 0.5) / axis.scale - 0.5;
+  const double centered = axis.unscaled(index + 0.5) - 0.5;
   const double share = axis.output > 1 ? index / (exact - 1) : 0;
   switch (mapping) {
     case Mapping::asymmetric:
-      return index / axis.scale;
+      return axis.unscaled(index);
     case Mapping::align_corners:
       return share * (input - 1);
     case Mapping::pytorch:
@@ -67,6 +71,7 @@ std::vector<Stretch> stretches_of(Call node, const Tensor& x, const Axes& axes) 
   const auto [least, most] =
       all.empty() ? std::ranges::minmax_result<Stretch>() : std::ranges::minmax(all, {}, &Stretch::scale);
   for (Stretch& axis : all) {
+    axis.divides_in_f32 = sizes.empty() && (!node.has("mode") || node.get<std::string>("mode") == "nearest");
     if (policy != 0) axis.scale = (policy == 1 ? least : most).scale;
     const double exact = axis.scale * static_cast<double>(axis.input);
     require(axis.input == 0 || (exact >= 0 && exact < 1 << 29), "a scale or a size is out of range");
@@ -77,9 +82,10 @@ std::vector<Stretch> stretches_of(Call node, const Tensor& x, const Axes& axes) 
   return all;
 }
 
-double nearest_place(double place, int rounding) {
-  // A tie that is exact on paper may be off by the rounding of a scale.
-  const double snapped = std::abs(2 * place - std::round(2 * place)) < 1e-6 ? std::round(2 * place) / 2 : place;
+double nearest_place(double place, const Stretch& axis, int rounding) {
+  // A tie that is exact on paper may be off by the rounding of a quotient of sizes.
+  const bool is_tie = !axis.divides_in_f32 && std::abs(2 * place - std::round(2 * place)) < 1e-6;
+  const double snapped = is_tie ? std::round(2 * place) / 2 : place;
   return std::array{std::ceil(snapped - 0.5), std::floor(snapped + 0.5), std::floor(snapped), std::ceil(snapped)}.at(
       rounding);
 }
@@ -113,7 +119,7 @@ Tensor resize(Call node) {
       place = place_of(position++, stretch, mapping);
       inside.push_back(place >= 0 && place <= static_cast<double>(stretch.input - 1));
       // Before opset 11, enlarging rounds down and shrinking up.
-      if (mode == 0) place = nearest_place(place, node.opset >= 11 ? rounding : (stretch.scale < 1 ? 3 : 2));
+      if (mode == 0) place = nearest_place(place, stretch, node.opset >= 11 ? rounding : (stretch.scale < 1 ? 3 : 2));
     }
     const Filter filter{mode == 0 ? Interpolation::nearest : (mode == 2 ? Interpolation::cubic : Interpolation::linear),
                         node.real("cubic_coeff_a", -0.75),
