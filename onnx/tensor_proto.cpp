@@ -78,7 +78,7 @@ void encode_tensor(proto::TensorProto& out, const Initializer& initializer, Pend
   out.set_name(name);
   out.set_data_type(static_cast<int>(element_type(tensor.dtype())));
   out.mutable_dims()->Add(tensor.shape().begin(), tensor.shape().end());
-  if (!is_trained && is_floating(tensor.dtype()) && tensor.dim() > 0) out.set_doc_string(std::string(kNotTrained));
+  if (!is_trained && is_floating(tensor.dtype())) out.set_doc_string(std::string(kNotTrained));
   if (external == nullptr || bytes.size() < kLeastExternalBytes) return out.set_raw_data(bytes.data(), bytes.size());
 
   const auto describe = [&](const char* key, const std::string& value) {

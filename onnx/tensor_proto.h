@@ -17,6 +17,9 @@ namespace proto = ::ONNX_NAMESPACE;
 
 /// The doc string of an initializer that is not to become a parameter when it is imported.
 inline constexpr std::string_view kNotTrained = "not trained";
+/// Those with which `Model::save` says what each of a model's tensors was.
+inline constexpr std::string_view kParameter = "parameter";
+inline constexpr std::string_view kBuffer = "buffer";
 
 /// Puts the elements in `external` if that is given and they are many.
 void encode_tensor(proto::TensorProto& out, const Initializer& initializer, PendingFile* external = nullptr);

@@ -51,14 +51,20 @@ struct ValueInfo {
   std::optional<DType> dtype = std::nullopt;  ///< Nothing if it is not a tensor of one of Spool's dtypes.
   /// -1 for a size that is not fixed; nothing if even the number of axes is not.
   std::optional<std::vector<std::int64_t>> sizes = std::nullopt;
+  std::vector<std::string> axis_names = {};  ///< Of an input or an output; "" for an axis without one.
 };
 
 struct LoadOptions {
   /// Any values of the graph, in place of its own outputs, as for a new head. What they do not need is left out.
   std::vector<std::string> outputs = {};
+  /// Tensors, or modules such as "encoder.layer.0", that are to be parameters whatever the file suggests. Of several
+  /// names that cover a tensor, the most specific holds. A name that covers none is an error.
+  std::vector<std::string> trained = {};
+  std::vector<std::string> not_trained = {};  ///< The same for those that are not to be.
 };
 
-/// An ONNX graph that runs through Spool's ordinary ops. Its parameters have the initializers' names. It starts in eval
+/// An ONNX graph that runs through Spool's ordinary ops. Its parameters are the tensors that its author would train,
+/// under their names in the file; a name that an exporter made up goes below the module that uses it. It starts in eval
 /// mode; after `train()`, BatchNormalization and Dropout train.
 class Model : public nn::Module {
  public:
@@ -98,10 +104,14 @@ struct ModelInfo {
   std::int64_t initializer_elements = 0;
   std::map<std::string, std::int64_t> operator_counts;
   std::vector<std::string> unsupported;
+  std::string refusal;  ///< Why `load` would throw; empty if it would not.
+  /// What the loaded model would train, and what else it would have in its state.
+  std::vector<ValueInfo> parameters;
+  std::vector<ValueInfo> buffers;
 };
 
 /// Describes a model, also one that `load` would refuse for its operators.
-ModelInfo inspect(const std::filesystem::path& path);
+ModelInfo inspect(const std::filesystem::path& path, const LoadOptions& options = {});
 
 /// How `load` treats an operator.
 enum class Support : std::uint8_t { direct, by_function, none };

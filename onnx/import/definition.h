@@ -89,8 +89,15 @@ std::shared_ptr<const Graph> translate(const Model::Definition& definition, cons
 
 // In weights.cpp.
 
-/// Takes the parameters, running statistics and large constants out of the graph. Parameters are marked as such.
-StateDict take_weights(proto::GraphProto& graph, const std::filesystem::path& path);
+struct TakenWeight {
+  std::string name;  ///< By which the graph reads it.
+  std::string path;  ///< Its dotted name in the model.
+  Tensor tensor;
+};
+
+/// Takes the parameters and buffers out of the graph and its subgraphs. Parameters are marked as such.
+std::vector<TakenWeight> take_weights(proto::ModelProto& model, const std::filesystem::path& path,
+                                      const LoadOptions& options);
 
 }  // namespace imported
 }  // namespace spool::onnx

@@ -19,6 +19,7 @@ ValueInfo describe(const proto::ValueInfoProto& value) {
   for (const proto::TensorShapeProto::Dimension& axis : type.shape().dim()) {
     const bool is_fixed = axis.has_dim_value() && axis.dim_value() >= 0;
     info.sizes->push_back(is_fixed ? axis.dim_value() : -1);
+    info.axis_names.push_back(axis.dim_param());
     sizes.push_back(is_fixed ? std::to_string(axis.dim_value()) : axis.dim_param().empty() ? "?" : axis.dim_param());
   }
   info.type += fmt::format(" [{}]", fmt::join(sizes, ", "));
@@ -74,6 +75,18 @@ ModelInfo prepare(proto::ModelProto& model, const Strings& outputs) {
   return info;
 }
 
+/// Makes a prepared model ready to run.
+std::vector<TakenWeight> complete(Model::Definition& definition, const ModelInfo& info,
+                                  const std::filesystem::path& path, const LoadOptions& options) {
+  require(info.unsupported.empty(), "Spool lacks:\n  {}", fmt::join(info.unsupported, "\n  "));
+  std::vector<TakenWeight> weights = take_weights(definition.model, path, options);
+  definition.inputs = info.inputs;
+  for (const TakenWeight& each : weights)
+    definition.weights.push_back({each.name, each.tensor.dtype(), each.tensor.shape()});
+  definition.graph = translate(definition, path);
+  return weights;
+}
+
 /// Runs `body` on the file's model, and puts the file's name into any error.
 template <class Body>
 auto with_model(std::string_view op, const std::filesystem::path& path, Body body) {
@@ -92,25 +105,31 @@ auto with_model(std::string_view op, const std::filesystem::path& path, Body bod
 Model load(const std::filesystem::path& path, const LoadOptions& options) {
   return with_model("onnx::load", path, [&](const std::shared_ptr<Model::Definition>& definition) {
     const ModelInfo info = prepare(definition->model, options.outputs);
-    require(info.unsupported.empty(), "Spool lacks:\n  {}", fmt::join(info.unsupported, "\n  "));
-    const StateDict weights = take_weights(*definition->model.mutable_graph(), path);
-    definition->inputs = info.inputs;
-    for (const auto& [name, tensor] : weights) definition->weights.push_back({name, tensor.dtype(), tensor.shape()});
-    definition->graph = translate(*definition, path);
     WeightTree tree;
-    std::vector<const Tensor*> places = tree.declare_all(weights);
+    std::vector<const Tensor*> places;
+    for (const TakenWeight& each : complete(*definition, info, path, options))
+      places.push_back(tree.declare(each.path, each.tensor));
     return Model(definition, std::move(tree), std::move(places));
   });
 }
 
-ModelInfo inspect(const std::filesystem::path& path) {
+ModelInfo inspect(const std::filesystem::path& path, const LoadOptions& options) {
   return with_model("onnx::inspect", path, [&](const std::shared_ptr<Model::Definition>& definition) {
-    ModelInfo info = prepare(definition->model, {});
+    ModelInfo info = prepare(definition->model, options.outputs);
     for (const proto::TensorProto& tensor : definition->model.graph().initializer()) {
       const Shape shape(std::span(tensor.dims().data(), tensor.dims_size()));
       const int64_t count = blank("an initializer", shape, DType::u8, Device::cpu()).numel();
       require(!__builtin_add_overflow(info.initializer_elements, count, &info.initializer_elements),
               "its initializers' sizes overflow");
+    }
+    try {
+      for (const auto& [name, dotted, tensor] : complete(*definition, info, path, options)) {
+        const Integers sizes(tensor.shape().begin(), tensor.shape().end());
+        (tensor.impl().is_parameter ? info.parameters : info.buffers)
+            .push_back({dotted, fmt::format("{} {}", tensor.dtype(), tensor.shape()), tensor.dtype(), sizes});
+      }
+    } catch (const Error& error) {
+      info.refusal = error.what();
     }
     return info;
   });

@@ -61,7 +61,10 @@ void Model::save(const std::filesystem::path& path) const {
     const Tensor& weight = *weights_[weights.size()];
     weights.push_back({name, weight.to(dtype), weight.impl().is_parameter});
   }
-  finish_model(path, model, weights, [](proto::ModelProto& whole) {
+  finish_model(path, model, weights, [&](proto::ModelProto& whole) {
+    auto stored = whole.mutable_graph()->mutable_initializer()->end() - std::ssize(weights);
+    for (const Initializer& each : weights)
+      stored++->set_doc_string(std::string(each.is_trained ? kParameter : kBuffer));
     // An inner value that was chosen as an output needs a type.
     if (std::ranges::all_of(whole.graph().output(), &proto::ValueInfoProto::has_type)) return;
     proto::shape_inference::InferShapes(whole);

@@ -7,6 +7,7 @@
 #include <chrono>
 
 #include "examples/support/program.h"
+#include "onnx/tool/stand_ins.h"
 
 using namespace spool;
 
@@ -21,18 +22,10 @@ struct Settings {
   std::string device = "auto";
   bool no_optimize = false;
   bool explain = false;
-  int64_t size = 1;
+  std::vector<std::string> sizes;
+  onnx::LoadOptions choices;
   double seconds = 3;
 };
-
-/// Ones, in the declared shape, with `size` for the sizes that are open.
-Tensor stand_in(const onnx::ValueInfo& input, int64_t size) {
-  if (!input.dtype || !input.sizes)
-    throw Error(fmt::format("the input \"{}\" has no declared shape; give a file for it", input.name));
-  Shape shape(*input.sizes);
-  std::ranges::replace(shape, -1, size);
-  return is_floating(*input.dtype) ? rand(shape, {input.dtype}) : ones(shape, {input.dtype});
-}
 
 /// A model on its device, with its inputs.
 class Session {
@@ -43,8 +36,9 @@ class Session {
     for (const std::filesystem::path path : settings.inputs) {
       inputs_.push_back((path.extension() == ".npy" ? data::read_npy(path) : onnx::read_tensor(path)).to(device_));
     }
-    while (invents_inputs && inputs_.size() < model_.inputs().size())
-      inputs_.push_back(stand_in(model_.inputs()[inputs_.size()], settings.size).to(device_));
+    if (!invents_inputs) return;
+    for (const Tensor& input : onnx::tool::stand_ins(model_.inputs(), inputs_, settings.sizes))
+      inputs_.push_back(input.to(device_));
   }
 
   Tensors run() {
@@ -55,6 +49,7 @@ class Session {
   }
 
   const onnx::Model& model() const { return model_; }
+  const Tensors& inputs() const { return inputs_; }
 
  private:
   Device device_;
@@ -82,7 +77,15 @@ void bench(const Settings& settings) {
     session.run();
     return std::chrono::duration<double>(Clock::now() - start).count();
   };
-  const double first = time();
+  double first = 0;
+  try {
+    first = time();
+  } catch (const Error& error) {
+    std::vector<std::string> shapes;
+    for (const Tensor& input : session.inputs()) shapes.push_back(fmt::format("[{}]", fmt::join(input.shape(), ", ")));
+    throw Error(fmt::format("{}\nThe inputs had the shapes {}; --size NAME=N and --size INPUT=AxB set others",
+                            error.what(), fmt::join(shapes, ", ")));
+  }
   std::vector<double> times;
   double total = 0;
   while (total < settings.seconds || times.size() < 3) total += times.emplace_back(time());
@@ -96,13 +99,21 @@ void bench(const Settings& settings) {
 }
 
 void info(const Settings& settings) {
-  const onnx::ModelInfo model = onnx::inspect(settings.model);
+  const onnx::ModelInfo model = onnx::inspect(settings.model, settings.choices);
   fmt::print("opset {}\n", model.opset);
   for (const onnx::ValueInfo& input : model.inputs) fmt::print("input {}: {}\n", input.name, input.type);
   for (const onnx::ValueInfo& output : model.outputs) fmt::print("output {}: {}\n", output.name, output.type);
   fmt::print("{} parameters and constants\n", model.initializer_elements);
   for (const auto& [name, count] : model.operator_counts) fmt::print("{:7} {}\n", count, name);
   for (const std::string& missing : model.unsupported) fmt::print("unsupported: {}\n", missing);
+  if (!model.refusal.empty()) throw Error(fmt::format("{} cannot be loaded: {}", settings.model, model.refusal));
+  int64_t trained = 0;
+  for (const onnx::ValueInfo& each : model.parameters) {
+    fmt::print("parameter {}: {}\n", each.name, each.type);
+    trained += Shape(*each.sizes).numel();
+  }
+  for (const onnx::ValueInfo& each : model.buffers) fmt::print("buffer {}: {}\n", each.name, each.type);
+  fmt::print("{} values in {} tensors will train\n", trained, model.parameters.size());
 }
 
 void print_operators() {
@@ -121,7 +132,8 @@ int main(int argc, char** argv) {
   CLI::App app("Runs, describes and times ONNX models.", "spool-onnx");
   app.require_subcommand(1);
   CLI::App* running = app.add_subcommand("run", "Writes a model's outputs as DIR/output_0.pb, ...");
-  CLI::App* describing = app.add_subcommand("info", "Lists inputs, outputs, operators, and what Spool lacks");
+  CLI::App* describing =
+      app.add_subcommand("info", "Lists inputs, outputs, operators, what will train, and what Spool lacks");
   CLI::App* timing = app.add_subcommand("bench", "Prints the median time of inference, as JSON");
   app.add_subcommand("operators", "Prints how each ONNX operator is imported, as a Markdown table");
   for (CLI::App* command : {running, describing, timing}) command->add_option("model", settings.model)->required();
@@ -131,8 +143,14 @@ int main(int argc, char** argv) {
     command->add_flag("--no-optimize", settings.no_optimize, "Run op by op, without compile");
   }
   running->add_option("--out", settings.out, "The folder for the outputs")->required();
-  timing->add_option("--size", settings.size, "For the open sizes of inputs that are not given")
-      ->check(CLI::PositiveNumber);
+  describing->add_option("--trained", settings.choices.trained, "A tensor or a module to train")
+      ->allow_extra_args(false);
+  describing->add_option("--not-trained", settings.choices.not_trained, "One not to train")->allow_extra_args(false);
+  timing
+      ->add_option("--size", settings.sizes,
+                   "For the open sizes of inputs that are not given: AXIS=N, INPUT=AxBxC, or N for all others")
+      ->allow_extra_args(false)
+      ->delimiter(',');
   timing->add_option("--seconds", settings.seconds);
   timing->add_flag("--explain", settings.explain, "Also print a profile of one run");
   return support::run_program(app, argc, argv, [&] {

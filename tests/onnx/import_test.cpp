@@ -88,6 +88,64 @@ TEST_P(Import, TakesANewHeadAndExportsAgain) {
   EXPECT_ERROR(onnx::load(path, {.outputs = {"absent"}}), "absent", "missing");
 }
 
+// tests/onnx/weights.onnx, which make_weights_file.py writes, has a mask, a scalar parameter, a matrix whose name was
+// made up, and a weight in a Constant node in each branch of an If.
+onnx::Model model_with_all_kinds(Device device, const onnx::LoadOptions& options = {}) {
+  onnx::Model model = onnx::load(test_file("onnx/weights.onnx"), options);
+  model.to(device);
+  return model;
+}
+
+TEST_P(Import, TrainsWeightsWhereverTheyAreAndNoMask) {
+  onnx::Model model = model_with_all_kinds(device());
+  EXPECT_EQ(names_of(model.named_parameters()),
+            (std::vector<std::string>{"gain_1", "gain_2", "head.weight", "layer.0.fc.bias", "layer.0.fc.onnx::MatMul_7",
+                                      "logit_scale"}));
+  const StateDict before = snapshot(model);
+  const Tensor x = rand({3, 3}, on_device());
+  const auto loss = [&] { return sum(square(model(x)[0])) + sum(square(model(-x)[0])); };
+  const auto first = loss().item<double>();
+  optim::SGD sgd(model.parameters(), {.lr = 0.01, .weight_decay = 0.01});
+  for (int step = 0; step < 5; ++step) sgd.step(backward(loss()));
+  EXPECT_LT(loss().item<double>(), first);
+  for (auto old = before.begin(); const auto& [name, tensor] : model.state_dict())
+    EXPECT_EQ(static_cast<bool>(near(tensor, old++->tensor, 0)), name == "layer.0.mask") << name;
+
+  Export saved("weights_of_all_kinds");
+  model.save(saved.model());
+  saved.expect({-x}, model(-x));
+  Export exported("weights_of_all_kinds_exported");
+  onnx::save(exported.model(), model, {x});
+  exported.expect({-x}, model(-x));
+
+  model.get_submodule("layer.0").freeze();
+  for (const auto& [name, tensor] : model.named_parameters())
+    EXPECT_EQ(tensor.requires_grad(), !name.starts_with("layer.0."));
+}
+
+TEST_P(Import, SavesTheChoiceOfWhatTrains) {
+  const onnx::Model model =
+      model_with_all_kinds(device(), {.trained = {"onnx::MatMul_7"}, .not_trained = {"layer", "logit_scale"}});
+  EXPECT_EQ(names_of(model.named_buffers()),
+            (std::vector<std::string>{"layer.0.fc.bias", "layer.0.mask", "logit_scale"}));
+  const auto path = scratch_folder() / "net.onnx";
+  model.save(path);
+  const onnx::Model again = onnx::load(path);
+  EXPECT_EQ(names_of(again.named_parameters()), names_of(model.named_parameters()));
+  EXPECT_EQ(names_of(again.named_buffers()), names_of(model.named_buffers()));
+}
+
+TEST_P(Import, TrainsAScalarOfItsOwnExportAndNoNumber) {
+  struct Scaled : nn::Module {
+    Tensor operator()(const Tensor& x) const { return x * gate * 0.7315; }
+    Tensor& gate = param("gate", ones({}));
+  };
+  const auto path = scratch_folder() / "net.onnx";
+  onnx::save(path, Scaled(), {ones({2})});
+  EXPECT_EQ(names_of(onnx::load(path).state_dict()), std::vector<std::string>{"gate"});
+  EXPECT_EQ(onnx::load(path).parameters().size(), 1);
+}
+
 // tests/onnx/loop.onnx, of opset 11, multiplies x by the weight "scale" [2] until a sum reaches 100, and counts the
 // steps.
 TEST_P(Import, LoopsTrainAndExportAgain) {

@@ -135,7 +135,9 @@ def test_all_that_is_lacking_is_listed(tmp_path):
         make_node("Add", ["u", "s"], ["y"]),
     ]
     expect_refusal(model_of(*nodes), tmp_path, "Det", "determinant", "local.Mine", "value_string")
-    report = call("info", tmp_path / "model.onnx")
+    with pytest.raises(Refused, match="cannot be loaded") as refusal:
+        call("info", tmp_path / "model.onnx")
+    report = refusal.value.output
     assert "input x: f32 [3]" in report and report.count("unsupported:") == 3
 
 
@@ -148,3 +150,38 @@ def test_inputs_are_checked(tmp_path):
         with pytest.raises(Refused, match=cause):
             run_model(weighted(), inputs, tmp_path)
     assert json.loads(call("bench", tmp_path / "model.onnx", "--seconds", 0))["runs"] == 3
+
+
+def test_info_fails_on_what_cannot_be_loaded(tmp_path):
+    for model, cause in ((external("absent"), "No such file"), (model_of(make_node("Neg", ["t"], ["y"])), "missing")):
+        onnx.save(model, tmp_path / "model.onnx")
+        with pytest.raises(Refused, match=cause):
+            call("info", tmp_path / "model.onnx")
+
+
+def test_bench_takes_open_sizes_by_name(tmp_path):
+    nodes = [
+        make_node("Concat", ["past", "new"], ["all"], axis=1),
+        make_node("Concat", ["all", "mask"], ["both"], axis=0),
+        make_node("Reshape", ["both", "shape"], ["y"]),
+    ]
+    model = make_model(nodes, {}, ["y"], {"shape": np.int64([4, 7])})
+    for name, length in (("past", "before"), ("new", "now"), ("mask", "before + now")):
+        model.graph.input.append(helper.make_tensor_value_info(name, TensorProto.FLOAT, ["batch", length]))
+    onnx.save(model, tmp_path / "model.onnx")
+    np.save(tmp_path / "past.npy", np.ones((2, 4), np.float32))
+
+    def bench(*flags):
+        return json.loads(call("bench", tmp_path / "model.onnx", "--seconds", 0, *flags))["runs"]
+
+    assert bench("--size", "batch=2", "--size", "before=6") == 3
+    assert bench("--size", "2,now=5") == 3
+    assert bench("--size", "past=2x7", "--size", "now=0") == 3
+    assert bench(tmp_path / "past.npy", "--size", 3) == 3
+    for size, cause in (
+        ("2", r"shapes \[2, 2\], \[2, 2\], \[2, 4\]"),
+        ("other=2", "batch, before"),
+        ("now=-1", "not a size"),
+    ):
+        with pytest.raises(Refused, match=cause):
+            bench("--size", size)

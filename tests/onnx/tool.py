@@ -12,7 +12,9 @@ TOOL = Path(os.environ["SPOOL_TEST_BUILD"]) / "bin" / "spool-onnx"
 
 
 class Refused(Exception):
-    pass
+    def __init__(self, cause, output):
+        super().__init__(cause)
+        self.output = output
 
 
 def call(*arguments):
@@ -20,7 +22,7 @@ def call(*arguments):
     assert result.returncode in (0, 1), f"it crashed: {result.returncode} {result.stderr}"
     if result.returncode == 1:
         assert result.stderr.startswith("spool-onnx: ")
-        raise Refused(result.stderr)
+        raise Refused(result.stderr, result.stdout)
     return result.stdout
 
 
