@@ -116,7 +116,7 @@ ModelInfo inspect(const std::filesystem::path& path, const LoadOptions& options 
 /// How `load` treats an operator.
 enum class Support : std::uint8_t { direct, by_function, none };
 
-/// Every operator that the libonnx which Spool was built on knows.
+/// Every operator that the libonnx which Spool was built on knows, and those of ONNX Runtime that Spool imports.
 std::map<std::string, Support> operators();
 
 /// A file that holds one TensorProto, as in ONNX's test data.

@@ -60,13 +60,21 @@ const std::vector<ValueInfo>& NodeCall::outputs_of(std::string_view name) const 
   return get<std::shared_ptr<const Graph>>(name)->output_info;
 }
 
+Tensor NodeCall::run_as(std::string_view other, const Tensors& operands) const {
+  NodeCall call = *this;
+  call.type = other;
+  call.inputs = Results(operands);
+  return importers().at(other).run(call).at(0).tensor;
+}
+
 const Importers& importers() {
   static const Importers& all = *new Importers([] {
     Importers merged;
     for (const auto family :
          {control_importers, convolution_importers, creation_importers, detection_importers, elementwise_importers,
           indexing_importers, network_importers, quantization_importers, recurrent_importers, reduction_importers,
-          resampling_importers, sequence_importers, shape_importers, signal_importers}) {
+          resampling_importers, sequence_importers, shape_importers, signal_importers, runtime_attention_importers,
+          runtime_fused_importers, runtime_quantized_importers}) {
       merged.merge(family());
     }
     return merged;

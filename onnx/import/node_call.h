@@ -123,6 +123,9 @@ struct NodeCall {
   /// Runs a graph attribute, which can see the values around the node.
   std::vector<Datum> run(std::string_view name, std::vector<Datum> arguments) const;
   const std::vector<ValueInfo>& outputs_of(std::string_view name) const;
+
+  /// The first result of another operator on these operands, with this node's attributes.
+  Tensor run_as(std::string_view other, const Tensors& operands) const;
 };
 
 struct Importer {
@@ -153,6 +156,10 @@ Importers resampling_importers();
 Importers sequence_importers();
 Importers shape_importers();
 Importers signal_importers();
+// ONNX Runtime's own operators, which its optimizer and its quantizer write.
+Importers runtime_attention_importers();
+Importers runtime_fused_importers();
+Importers runtime_quantized_importers();
 
 /// Throws "cause" unless a condition on a node's operands holds.
 template <class... Arguments>

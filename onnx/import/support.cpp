@@ -24,6 +24,11 @@ const proto::OpSchema* schema_for(const proto::NodeProto& node, const Opsets& op
 
 bool is_function(const proto::OpSchema& schema) { return schema.HasFunction() || schema.HasContextDependentFunction(); }
 
+/// ONNX Runtime has a domain of its own, but writes two normalizations in ONNX's domain, at any opset.
+bool is_of_onnx_runtime(std::string_view key) {
+  return key.starts_with("com.microsoft.") || key == "LayerNormalization" || key == "SimplifiedLayerNormalization";
+}
+
 /// Newer libonnx may have an operator's body only for later opsets than the operator's own.
 template <class Schema>
 bool build_body(const Schema& schema, const proto::FunctionBodyBuildContext& context, proto::FunctionProto& body) {
@@ -128,10 +133,13 @@ class Surveyor {
   void check(const proto::NodeProto& node, const std::string& key, const Opsets& opsets) {
     const proto::OpSchema* schema = schema_for(node, opsets);
     const auto importer = importers().find(key);
-    if (schema == nullptr || (importer == importers().end() && !is_function(*schema))) return lack(key, node);
+    const bool is_known = importer != importers().end() ? schema != nullptr || is_of_onnx_runtime(key)
+                                                        : schema != nullptr && is_function(*schema);
+    if (!is_known) return lack(key, node);
     const auto is_reference = [](const proto::AttributeProto& each) { return !each.ref_attr_name().empty(); };
     try {
-      if (!schema->Deprecated() && std::ranges::none_of(node.attribute(), is_reference)) schema->Verify(node);
+      if (schema != nullptr && !schema->Deprecated() && std::ranges::none_of(node.attribute(), is_reference))
+        schema->Verify(node);
     } catch (const std::exception& error) {
       fail(label_of(node), "{}", error.what());
     }
@@ -191,6 +199,9 @@ std::map<std::string, Support> operators() {
     const std::string key = (schema.domain().empty() ? "" : schema.domain() + ".") + schema.Name();
     all[key] = imported::is_function(schema) ? Support::by_function : Support::none;
     if (imported::importers().contains(key)) all[key] = Support::direct;
+  }
+  for (const auto& [key, importer] : imported::importers()) {
+    if (imported::is_of_onnx_runtime(key)) all[std::string(key)] = Support::direct;
   }
   return all;
 }

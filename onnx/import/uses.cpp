@@ -52,6 +52,29 @@ Use use_of_input(const proto::NodeProto& node, int input) {
       {"NegativeLogLikelihoodLoss", {kOperand, kRead}},
       {"SoftmaxCrossEntropyLoss", {kOperand, kRead}},
       {"STFT", {kOperand, kRead}},
+
+      {"SimplifiedLayerNormalization", {kOperand, kWeight}},
+      {"com.microsoft.Attention", {kOperand, kWeight, kWeight, kOperand}},
+      {"com.microsoft.BiasGelu", {kOperand, kWeight}},
+      {"com.microsoft.EmbedLayerNormalization", {kWeight}},
+      {"com.microsoft.FastGelu", {kOperand, kWeight}},
+      {"com.microsoft.FusedConv", {kOperand, kWeight | kFilter, kWeight, kOperand}},
+      {"com.microsoft.FusedGemm", {kWeight}},
+      {"com.microsoft.FusedMatMul", {kWeight}},
+      {"com.microsoft.GroupQueryAttention", {kOperand, kOperand, kOperand, kOperand, kOperand, kSetting}},
+      {"com.microsoft.MultiHeadAttention", {kOperand, kOperand, kOperand, kWeight, kOperand}},
+      {"com.microsoft.RotaryEmbedding", {kOperand, kSetting}},
+      {"com.microsoft.SkipLayerNormalization", {kOperand, kOperand, kWeight}},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", {kOperand, kOperand, kWeight}},
+
+      {"com.microsoft.DequantizeLinear", {kSetting}},
+      {"com.microsoft.DynamicQuantizeLSTM", {kRead, kSetting, kSetting, kWeight, kSetting}},
+      {"com.microsoft.DynamicQuantizeMatMul", {kRead, kSetting, kSetting, kSetting, kWeight}},
+      {"com.microsoft.MatMulIntegerToFloat", {kSetting, kSetting, kSetting, kSetting, kSetting, kSetting, kWeight}},
+      {"com.microsoft.MatMulNBits", {kOperand, kSetting, kSetting, kSetting, kSetting, kWeight}},
+      {"com.microsoft.QAttention", {kSetting, kSetting, kWeight, kSetting}},
+      {"com.microsoft.QGemm", {kSetting}},
+      {"com.microsoft.QuantizeLinear", {kRead, kSetting}},
   };
   static const auto& without_gradient = *new std::unordered_set<std::string_view>{
       "ArgMax", "ArgMin", "Ceil", "DynamicQuantizeLinear", "Equal",   "Floor", "Greater", "GreaterOrEqual",
@@ -124,7 +147,8 @@ class UseFinder {
     if (node.op_type() != "Concat" && rearranges(node, 0)) return first;
     if (first != Source::stored && second != Source::stored) return Source::other;
     const Source other = first == Source::stored ? second : first;
-    if (is_one_of(node, {"Conv", "ConvTranspose", "Gemm", "MatMul"})) return Source::product;
+    if (is_one_of(node, {"Conv", "ConvTranspose", "FusedMatMul", "Gemm", "MatMul", "MatMulNBits"}))
+      return Source::product;
     if (!is_one_of(node, {"Add", "Div", "Mul", "Sub"}) || !is_raw(other)) return Source::other;
     return node.op_type() == "Sub" ? Source::prepared : other;
   }

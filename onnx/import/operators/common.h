@@ -19,6 +19,9 @@ inline Tensor as_matrix(const Tensor& x, int axis) {
   return x.reshape({Shape(sizes.first(axis)).numel(), Shape(sizes.subspan(axis)).numel()});
 }
 
+/// The bias may be undefined.
+inline Tensor plus_bias(const Tensor& x, const Tensor& bias) { return bias.defined() ? x + bias : x; }
+
 /// The node's Conv, on these operands.
 Tensor convolve(const NodeCall& node, const Tensor& x, const Tensor& weight, const Tensor& bias);
 

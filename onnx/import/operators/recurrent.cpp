@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <cctype>
 
 #include "onnx/import/node_call.h"
-#include "spool/ops/activation.h"
+#include "onnx/import/operators/activation.h"
+#include "onnx/import/operators/quantization.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/joining.h"
 #include "spool/ops/matmul.h"
@@ -15,27 +15,6 @@ namespace {
 
 using Call = const NodeCall&;
 
-struct Activation {
-  std::string name;
-  double alpha = 0;
-  double beta = 0;
-
-  Tensor operator()(const Tensor& x) const {
-    if (name == "sigmoid") return sigmoid(x);
-    if (name == "tanh") return tanh(x);
-    if (name == "relu") return relu(x);
-    if (name == "affine") return x * alpha + beta;
-    if (name == "leakyrelu") return leaky_relu(x, alpha);
-    if (name == "thresholdedrelu") return where(x > alpha, x, 0);
-    if (name == "scaledtanh") return tanh(x * beta) * alpha;
-    if (name == "hardsigmoid") return hardtanh(x * alpha + beta, 0, 1);
-    if (name == "elu") return elu(x, alpha);
-    if (name == "softsign") return softsign(x);
-    require(name == "softplus", "there is no activation \"{:.40}\"", name);
-    return softplus(x);
-  }
-};
-
 /// For all directions. Only those that take an alpha or a beta use one up.
 std::vector<Activation> activations_of(Call node, const Strings& usual, int64_t directions) {
   const std::map<std::string, Reals> defaults{{"affine", {1, 0}},          {"leakyrelu", {0.01}},
@@ -46,8 +25,7 @@ std::vector<Activation> activations_of(Call node, const Strings& usual, int64_t 
   std::array<std::size_t, 2> used{};
   std::vector<Activation> all;
   while (all.size() < usual.size() * directions) {
-    Activation& each = all.emplace_back(Activation{names[all.size() % names.size()]});
-    std::ranges::transform(each.name, each.name.begin(), [](unsigned char letter) { return std::tolower(letter); });
+    Activation& each = all.emplace_back(names[all.size() % names.size()]);
     for (std::size_t which = 0; defaults.contains(each.name) && which < defaults.at(each.name).size(); ++which) {
       const char* list = which == 0 ? "activation_alpha" : "activation_beta";
       const bool is_given = node.has(list) && used.at(which) < node.get<Reals>(list).size();
@@ -60,8 +38,10 @@ std::vector<Activation> activations_of(Call node, const Strings& usual, int64_t 
 
 class Layer {
  public:
-  explicit Layer(Call node)
+  /// If it `quantizes`, the input and each hidden state are rounded to 8 bits before their products.
+  explicit Layer(Call node, bool quantizes = false)
       : node_(node),
+        quantizes_(quantizes),
         kind_(node.type == "LSTM" ? Cell::lstm : (node.type == "GRU" ? Cell::gru : Cell::tanh)),
         direction_(node.choice("direction", {"forward", "reverse", "bidirectional"})),
         directions_(direction_ == 2 ? 2 : 1),
@@ -99,6 +79,12 @@ class Layer {
   Tensor time_first(const Tensor& x) const { return x.defined() && node_.flag("layout") ? x.transpose(0, 1) : x; }
   Tensor state(int input) const { return time_first(node_.optional(input)); }
 
+  Tensor operand(const Tensor& x) const {
+    if (!quantizes_) return x;
+    const auto [steps, scale] = quantize_dynamically(x);
+    return steps * scale;
+  }
+
   bool all_are(const Strings& names) const {
     for (std::size_t index = 0; index < activations_.size(); ++index) {
       if (activations_[index].name != names[index % names.size()]) return false;
@@ -108,7 +94,7 @@ class Layer {
 
   bool is_usual() const {
     const bool has_usual_functions = all_are(usual_) || (kind_ == Cell::tanh && all_are({"relu"}));
-    return has_usual_functions && direction_ != 1 && !node_.has("clip") && !node_.has(7) &&
+    return has_usual_functions && !quantizes_ && direction_ != 1 && !node_.has("clip") && !node_.has(7) &&
            !node_.flag("input_forget") && (kind_ != Cell::gru || node_.flag("linear_before_reset")) &&
            (!node_.has(4) || std::ranges::count(node_.integers(4), 0) == 0);
   }
@@ -145,7 +131,7 @@ class Layer {
     };
     const Tensor weight = node_[2][direction];
     const Tensor offset = bias(direction, 1);
-    const Tensor from_state = linear(h, weight, offset);
+    const Tensor from_state = linear(operand(h), weight, offset);
     const Tensors gates = chunk(from_input + from_state, gate_count(kind_), 1);
     if (kind_ == Cell::tanh) return {activate(0, gates[0]), c};
     if (kind_ == Cell::gru) {
@@ -173,7 +159,7 @@ class Layer {
       };
       Tensor h = initial(5);
       Tensor c = initial(6);
-      Tensors outputs = unbind(linear(x_, node_[1][direction], bias(direction, 0)));
+      Tensors outputs = unbind(linear(operand(x_), node_[1][direction], bias(direction, 0)));
       for (int64_t count = 0; count < x_.size(0); ++count) {
         const int64_t time = direction_ == 1 || direction == 1 ? x_.size(0) - 1 - count : count;
         const auto [next_h, next_c] = step(direction, outputs[time], h, c);
@@ -191,6 +177,7 @@ class Layer {
   }
 
   Call node_;
+  bool quantizes_;
   Cell kind_;
   int direction_;
   int64_t directions_;
@@ -200,6 +187,19 @@ class Layer {
   int64_t hidden_;
 };
 
+/// Its weights are integers and transposed, with a scale and a zero point for each direction or each column of that.
+Tensors quantized_lstm(Call node) {
+  NodeCall plain = node;
+  plain.type = "LSTM";
+  plain.inputs.resize(8);
+  for (const int input : {1, 2}) {
+    const auto by_column = [&](int which) { return node[which].reshape({node[input].size(0), 1, -1}).to(DType::f32); };
+    const Tensor weight = (node[input] - by_column(7 + 2 * input)) * by_column(6 + 2 * input);
+    plain.inputs[input] = {weight.transpose(1, 2).to(node[0].dtype())};
+  }
+  return Layer(plain, true).run();
+}
+
 }  // namespace
 
 Importers recurrent_importers() {
@@ -207,7 +207,10 @@ Importers recurrent_importers() {
       "activation_alpha activation_beta activations clip direction hidden_size input_forget layout linear_before_reset "
       "output_sequence",
       [](Call node) { return Layer(node).run(); }};
-  return {{"RNN", importer}, {"GRU", importer}, {"LSTM", importer}};
+  return {{"RNN", importer},
+          {"GRU", importer},
+          {"LSTM", importer},
+          {"com.microsoft.DynamicQuantizeLSTM", {importer.attributes, quantized_lstm}}};
 }
 
 }  // namespace spool::onnx::imported
