@@ -71,10 +71,10 @@ const Importers& importers() {
   static const Importers& all = *new Importers([] {
     Importers merged;
     for (const auto family :
-         {control_importers, convolution_importers, creation_importers, detection_importers, elementwise_importers,
-          indexing_importers, network_importers, quantization_importers, recurrent_importers, reduction_importers,
-          resampling_importers, sequence_importers, shape_importers, signal_importers, runtime_attention_importers,
-          runtime_fused_importers, runtime_quantized_importers}) {
+         {control_importers, convolution_importers, creation_importers, deformable_importers, detection_importers,
+          elementwise_importers, indexing_importers, network_importers, quantization_importers, recurrent_importers,
+          reduction_importers, resampling_importers, sequence_importers, shape_importers, signal_importers,
+          runtime_attention_importers, runtime_fused_importers, runtime_quantized_importers}) {
       merged.merge(family());
     }
     return merged;

@@ -145,6 +145,7 @@ const Importers& importers();
 Importers control_importers();
 Importers convolution_importers();
 Importers creation_importers();
+Importers deformable_importers();
 Importers detection_importers();
 Importers elementwise_importers();
 Importers indexing_importers();

@@ -19,6 +19,7 @@ Use use_of_input(const proto::NodeProto& node, int input) {
       {"BatchNormalization", {kOperand, kWeight, kWeight, kStatistic}},
       {"Conv", {kOperand, kWeight | kFilter, kWeight}},
       {"ConvTranspose", {kOperand, kWeight | kFilter, kWeight}},
+      {"DeformConv", {kOperand, kWeight, kOperand, kWeight, kOperand}},
       {"Einsum", {kWeight}},
       {"Gather", {kOperand | kTable, kRead}},
       {"Gemm", {kWeight}},

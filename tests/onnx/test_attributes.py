@@ -228,3 +228,33 @@ def test_short_time_transform_of_a_signal_with_two_axes(tmp_path):
     spectra = np.fft.rfft(np.lib.stride_tricks.sliding_window_view(x, 8, 1)[:, ::4] * window)
     operands = {"x": x, "step": np.int64(4), "window": window}
     compare(make_node("STFT", list(operands), ["y"]), operands, tmp_path, [np.stack([spectra.real, spectra.imag], -1)])
+
+
+@pytest.mark.parametrize("size", [1, 2, 5])
+def test_determinants(size, tmp_path):
+    x = normal(np.random.default_rng(size), 2, 3, size, size)
+    x[0, 0, 0, 0] = x[1, 1, :, 0] = 0
+    compare(make_node("Det", ["x"], ["y"]), {"x": x}, tmp_path, [np.linalg.det(x)])
+
+
+@pytest.mark.parametrize(
+    ("bands", "length", "rate", "low"), [(8, 16, 8192, 0), (40, 400, 16000, 20), (80, 256, 22050, 0)]
+)
+def test_mel_weights(bands, length, rate, low, tmp_path):
+    operands = {"bands": np.asarray(bands), "length": np.int64(length), "rate": np.int64(rate)}
+    operands |= {"low": np.float32(low), "high": np.float32(4000)}
+    compare(make_node("MelWeightMatrix", list(operands), ["y"]), operands, tmp_path)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_deformable_convolution(seed, tmp_path):
+    if newest_opset(tmp_path) < 19:
+        pytest.skip("DeformConv came with opset 19")
+    random = np.random.default_rng(seed)
+    groups, sets = random.integers(1, 3, 2).tolist()
+    window = {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 0, 0, 1], "group": groups, "offset_group": sets}
+    operands = {"x": normal(random, 2, 4, 6, 5), "w": normal(random, 6, 4 // groups, 3, 2)}
+    operands |= {"offsets": 2 * normal(random, 2, sets * 12, 3, 4), "b": normal(random, 6)}
+    if seed % 2:
+        operands["mask"] = normal(random, 2, sets * 6, 3, 4)
+    compare(make_node("DeformConv", list(operands), ["y"], **window), operands, tmp_path, opset=19)

@@ -60,7 +60,7 @@ def test_every_case_passes_or_is_refused(tmp_path):
     print(f"{kinds.count('passed')} of {len(cases)} pass")
     assert "wrong" not in kinds
     # Debian 12's libonnx ends at opset 17, and so at about a third of the cases.
-    assert kinds.count("passed") >= (1570 if newest_opset(tmp_path) >= 27 else 600)
+    assert kinds.count("passed") >= (1577 if newest_opset(tmp_path) >= 27 else 600)
 
 
 @pytest.mark.parametrize("path", sorted(DATA.glob("light/*.onnx")), ids=lambda path: path.stem)

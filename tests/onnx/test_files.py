@@ -129,12 +129,12 @@ def test_nesting_has_limits(tmp_path):
 
 def test_all_that_is_lacking_is_listed(tmp_path):
     nodes = [
-        make_node("Det", ["x"], ["t"], "determinant"),
+        make_node("StringNormalizer", ["x"], ["t"], "lower_case"),
         local_call("Mine", "t", "u"),
         make_node("Constant", [], ["s"], value_string="text"),
         make_node("Add", ["u", "s"], ["y"]),
     ]
-    expect_refusal(model_of(*nodes), tmp_path, "Det", "determinant", "local.Mine", "value_string")
+    expect_refusal(model_of(*nodes), tmp_path, "StringNormalizer", "lower_case", "local.Mine", "value_string")
     with pytest.raises(Refused, match="cannot be loaded") as refusal:
         call("info", tmp_path / "model.onnx")
     report = refusal.value.output

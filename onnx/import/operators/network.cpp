@@ -3,6 +3,7 @@
 #include "onnx/import/node_call.h"
 #include "onnx/import/operators/common.h"
 #include "spool/grad_mode.h"
+#include "spool/ops/indexing.h"
 #include "spool/ops/matmul.h"
 #include "spool/ops/normalization.h"
 #include "spool/ops/pooling.h"
@@ -41,6 +42,24 @@ Tensor sum_by_equation(Call node) {
   std::ranges::transform(operands, operands.begin(), as_reals);
   const Tensor result = einsum(node.get<std::string>("equation"), operands);
   return is_floating(node[0].dtype()) ? result : result.to(node[0].dtype());
+}
+
+/// By Gaussian elimination, with the largest element of each column as its pivot.
+Tensor determinant(Call node) {
+  Tensor rest = node[0].to(DType::f64);
+  require(rest.dim() >= 2 && rest.size(-1) == rest.size(-2), "it takes square matrices, but got {}", rest.shape());
+  Tensor result = ones(Shape(std::span(rest.shape().begin(), rest.dim() - 2)), {DType::f64, node.device});
+  while (rest.size(-1) > 0) {
+    const Tensor rows = arange(rest.size(-1), {.device = node.device}).unsqueeze(1);
+    const Tensor chosen = argmax(abs(rest.slice(-1, 0, 1)), -2, {.keepdim = true});
+    rest = gather(rest, -2, where(rows == 0, chosen, where(rows == chosen, 0, rows)).expand(rest.shape()));
+    const Tensor top = rest.slice(-2, 0, 1);
+    const Tensor below = rest.slice(-2, 1);
+    const Tensor pivot = top.slice(-1, 0, 1);
+    result = result * where(chosen == 0, pivot, -pivot).reshape(result.shape());
+    rest = below.slice(-1, 1) - below.slice(-1, 0, 1) / where(pivot == 0, 1, pivot) * top.slice(-1, 1);
+  }
+  return result.to(node[0].dtype());
 }
 
 /// ONNX's running variance is the biased one, and its momentum is the share that is kept.
@@ -118,6 +137,7 @@ Importers network_importers() {
   return {
       {"Gemm", {"alpha beta broadcast transA transB", general_product}},
       {"MatMul", {"", product}},
+      {"Det", {"", determinant}},
       {"Einsum", {"equation", sum_by_equation}},
       {"BatchNormalization", {"epsilon is_test momentum spatial training_mode", batch_normalization}},
       {"InstanceNormalization",

@@ -1,3 +1,4 @@
+#include <cmath>
 #include <numbers>
 
 #include "onnx/import/node_call.h"
@@ -68,10 +69,31 @@ Tensor short_time_transform(Call node) {
   return transform(frames, length, node.flag("onesided", true) ? length / 2 + 1 : length, false);
 }
 
+/// A triangle for each band, whose corners are whole frequencies of the transform.
+Tensor mel_weights(Call node) {
+  const int64_t bands = node.integer(0);
+  const int64_t length = node.integer(1);
+  const double rate = node.real(2);
+  require(bands >= 0 && bands <= INT32_MAX && length >= 0 && rate > 0, "a count or the sample rate is out of range");
+  const auto in_mels = [&](int input) { return 2595 * std::log10(1 + node.real(input) / 700); };
+  const TensorOptions there{DType::f64, node.device};
+  const Tensor mels = arange(bands + 2, there) * ((in_mels(4) - in_mels(3)) / (bands + 2)) + in_mels(3);
+  const Tensor corners = floor((length + 1) * (700 * (pow(10, mels / 2595) - 1)) / rate);
+  const Tensor low = corners.slice(0, 0, bands);
+  const Tensor center = corners.slice(0, 1, bands + 1);
+  const Tensor high = corners.slice(0, 2);
+  const Tensor bins = arange(length / 2 + 1, there).unsqueeze(1);
+  const Tensor slopes =
+      where(bins < center, (bins - low) / clamp_min(center - low, 1), (high - bins) / clamp_min(high - center, 1));
+  return where(bins == center, 1, clamp_min(slopes, 0)).to(node.dtype("output_datatype", DType::f32));
+}
+
 }  // namespace
 
 Importers signal_importers() {
-  return {{"DFT", {"axis inverse onesided", discrete_transform}}, {"STFT", {"onesided", short_time_transform}}};
+  return {{"DFT", {"axis inverse onesided", discrete_transform}},
+          {"STFT", {"onesided", short_time_transform}},
+          {"MelWeightMatrix", {"output_datatype", mel_weights}}};
 }
 
 }  // namespace spool::onnx::imported
