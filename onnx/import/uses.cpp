@@ -74,6 +74,7 @@ Use use_of_input(const proto::NodeProto& node, int input) {
       {"com.microsoft.MatMulIntegerToFloat", {kSetting, kSetting, kSetting, kSetting, kSetting, kSetting, kWeight}},
       {"com.microsoft.MatMulNBits", {kOperand, kSetting, kSetting, kSetting, kSetting, kWeight}},
       {"com.microsoft.QAttention", {kSetting, kSetting, kWeight, kSetting}},
+      {"com.microsoft.QEmbedLayerNormalization", {kSetting}},
       {"com.microsoft.QGemm", {kSetting}},
       {"com.microsoft.QuantizeLinear", {kRead, kSetting}},
   };

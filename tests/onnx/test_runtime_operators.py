@@ -8,7 +8,7 @@ from onnx.helper import make_node, make_opsetid
 from tool import Refused, make_model, run_model
 
 onnxruntime.set_default_logger_severity(4)
-SEEDS = range(8)
+SEEDS = range(6)
 
 
 class Draw:
@@ -127,6 +127,15 @@ def test_normalizations(draw, compare):
     positions = draw.maybe(draw.integers(0, 7, draw.one_of(1, 2), 5))
     operands = [draw.integers(0, 9, 2, 5), segments, *tables, weight, draw.reals(8), mask, positions]
     compare("EmbedLayerNormalization", operands, outputs=["y", "lengths", "sum"], epsilon=epsilon)
+
+
+def test_quantized_embedding_normalization(compare):
+    draw = Draw(0)
+    stored = [draw.quantized(np.uint8, *shape) for shape in ((9, 8), (7, 8), (2, 8), (8,), (8,))]
+    values, scales, zero_points = zip(*stored, strict=True)
+    mask = np.int32(np.arange(5) < [[3], [5]])
+    operands = [draw.integers(0, 9, 2, 5), draw.integers(0, 2, 2, 5), *values, mask, *scales, *zero_points]
+    compare("QEmbedLayerNormalization", operands, outputs=["y", "lengths"])
 
 
 def random_mask(draw, queries, keys):

@@ -80,6 +80,16 @@ Tensor integer_product_to_reals(Call node) {
   return scaled_product(node, {centered(node, 0, 4, -1), spread(node, 2, node[0], -1)}, 3, 5, 6);
 }
 
+/// Inputs 2 to 6 are the tables and the normalization's weights. Their scales start at 8, and their zero points at 13.
+Results quantized_embedding_normalization(Call node) {
+  NodeCall plain = node;
+  plain.inputs.resize(8);
+  for (int input = 2; input <= 6; ++input) {
+    if (node.has(input)) plain.inputs[input] = {(node[input].to(DType::f32) - node[input + 11]) * node[input + 6]};
+  }
+  return importers().at("com.microsoft.EmbedLayerNormalization").run(plain);
+}
+
 /// Each byte along the last axis holds 8 / `bits` numbers, the first in its lowest bits.
 Tensor unpacked(const Tensor& bytes, int64_t bits) {
   Tensors numbers;
@@ -126,6 +136,7 @@ Importers runtime_quantized_importers() {
       {"com.microsoft.QLinearSoftmax", {"axis opset", quantized_softmax}},
       {"com.microsoft.QLinearConcat", {"axis", quantized_concatenation}},
       {"com.microsoft.QLinearWhere", {"", quantized_choice}},
+      {"com.microsoft.QEmbedLayerNormalization", {"epsilon mask_index_type", quantized_embedding_normalization}},
       {"com.microsoft.QGemm", {"alpha transA transB", quantized_general_product}},
       {"com.microsoft.MatMulIntegerToFloat", {"", integer_product_to_reals}},
       {"com.microsoft.DynamicQuantizeMatMul",
