@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <charconv>
 #include <iterator>
 #include <map>
 #include <tuple>
@@ -8,6 +9,7 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/elementwise.h"
 #include "spool/optim/optimizer.h"
+#include "src/core/earlier_state.h"
 #include "src/core/op.h"
 #include "src/core/state_match.h"
 #include "src/ops/copy.h"
@@ -43,6 +45,37 @@ StateDict with_remainders_of(const StateDict& expected, StateDict state) {
   return state;
 }
 
+/// The position and the rest of a name such as "Adam.3.counts", if it is that of a parameter's entry.
+std::optional<std::pair<std::size_t, std::string>> split_position(const std::string& name) {
+  const char* end = name.data() + name.size();
+  std::size_t position = 0;
+  const auto [rest, error] = std::from_chars(name.data() + (name.find('.') + 1), end, position);
+  return error == std::errc() ? std::optional(std::pair(position, std::string(rest, end))) : std::nullopt;
+}
+
+/// Moves each parameter's entries to the position that it has now. One that had none gets those of `blank`.
+StateDict at_present_positions(const StateDict& state, const Tensors& params, const StateDict& blank) {
+  const auto count = std::ranges::count_if(
+      state, [](const NamedTensor& each) { return split_position(each.name) && each.name.ends_with(".counts"); });
+  const std::vector<std::optional<std::size_t>> earlier = earlier_positions(params, count);
+  if (earlier.empty()) return state;
+  StateDict moved;
+  for (const auto& [name, tensor] : state) {
+    const auto parts = split_position(name);
+    if (!parts) {
+      moved.push_back({name, tensor});
+    } else if (const auto found = std::ranges::find(earlier, parts->first); found != earlier.end()) {
+      const std::string optimizer = name.substr(0, name.find('.'));
+      moved.push_back({fmt::format("{}.{}{}", optimizer, found - earlier.begin(), parts->second), tensor});
+    }
+  }
+  for (const auto& [name, tensor] : blank) {
+    if (const auto parts = split_position(name); parts && !earlier[parts->first])
+      moved.push_back({name, zeros({}, {tensor.dtype()}).expand(tensor.shape())});
+  }
+  return moved;
+}
+
 }  // namespace
 
 StateDict Optimizer::state_without_rates() const {
@@ -75,6 +108,7 @@ StateDict Optimizer::state_dict() const {
 // Version 1 numbers the moments, and has one count of skipped updates, which the parameters' counts include. Anything
 // that does not fit is left for `match_state` to name.
 StateDict Optimizer::from_version1(StateDict state) const {
+  state = at_present_positions(state, parameters(), state_without_rates());
   std::unordered_map<std::string, NamedTensor*> by_name;
   for (NamedTensor& each : state) by_name.emplace(each.name, &each);
   const auto full_name = [&](const auto& name) { return fmt::format("{}.{}", rule().name, name); };

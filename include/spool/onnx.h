@@ -100,6 +100,7 @@ class Model : public nn::Module {
 
   std::shared_ptr<const Definition> definition_;
   std::vector<const Tensor*> weights_;
+  std::shared_ptr<const void> earlier_layout_;  ///< Lets the states that earlier versions stored load.
 };
 
 /// Throws if the file is damaged, or with a list of all the operators and attributes in it that Spool lacks.

@@ -93,6 +93,9 @@ struct TakenWeight {
   std::string name;  ///< By which the graph reads it.
   std::string path;  ///< Its dotted name in the model.
   Tensor tensor;
+  // As the Spool that wrote checkpoints of version 1 had it.
+  std::string earlier_path = {};  ///< Empty if it was not in the model's state.
+  bool was_parameter = false;
 };
 
 /// Takes the parameters and buffers out of the graph and its subgraphs. Parameters are marked as such.

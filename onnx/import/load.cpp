@@ -5,6 +5,7 @@
 
 #include "onnx/import/definition.h"
 #include "onnx/import/weight_tree.h"
+#include "src/core/earlier_state.h"
 
 namespace spool::onnx {
 namespace imported {
@@ -87,6 +88,27 @@ std::vector<TakenWeight> complete(Model::Definition& definition, const ModelInfo
   return weights;
 }
 
+/// `places` are the model's own tensors.
+std::shared_ptr<const EarlierLayout> earlier_layout(const std::vector<TakenWeight>& weights,
+                                                    const std::vector<const Tensor*>& places) {
+  Strings paths;
+  Strings earlier_paths;
+  std::vector<EarlierLayout::Entry> entries;
+  for (const TakenWeight& each : weights) {
+    const TensorImpl& own = places[entries.size()]->impl();
+    entries.push_back({&own, each.path, each.earlier_path, own.is_parameter});
+    paths.push_back(each.path);
+    earlier_paths.push_back(each.earlier_path);
+  }
+  for (std::size_t position = 0; const std::size_t index : tree_order(earlier_paths)) {
+    if (weights[index].was_parameter) entries[index].earlier_position = position++;
+  }
+  auto layout = std::make_shared<EarlierLayout>();
+  for (const std::size_t index : tree_order(paths)) layout->entries.push_back(entries[index]);
+  declare_earlier_layout(layout);
+  return layout;
+}
+
 /// Runs `body` on the file's model, and puts the file's name into any error.
 template <class Body>
 auto with_model(std::string_view op, const std::filesystem::path& path, Body body) {
@@ -107,9 +129,11 @@ Model load(const std::filesystem::path& path, const LoadOptions& options) {
     const ModelInfo info = prepare(definition->model, options.outputs);
     WeightTree tree;
     std::vector<const Tensor*> places;
-    for (const TakenWeight& each : complete(*definition, info, path, options))
-      places.push_back(tree.declare(each.path, each.tensor));
-    return Model(definition, std::move(tree), std::move(places));
+    const std::vector<TakenWeight> weights = complete(*definition, info, path, options);
+    for (const TakenWeight& each : weights) places.push_back(tree.declare(each.path, each.tensor));
+    Model model(definition, std::move(tree), places);
+    model.earlier_layout_ = earlier_layout(weights, places);
+    return model;
   });
 }
 
@@ -123,10 +147,11 @@ ModelInfo inspect(const std::filesystem::path& path, const LoadOptions& options)
               "its initializers' sizes overflow");
     }
     try {
-      for (const auto& [name, dotted, tensor] : complete(*definition, info, path, options)) {
+      for (const TakenWeight& each : complete(*definition, info, path, options)) {
+        const Tensor& tensor = each.tensor;
         const Integers sizes(tensor.shape().begin(), tensor.shape().end());
         (tensor.impl().is_parameter ? info.parameters : info.buffers)
-            .push_back({dotted, fmt::format("{} {}", tensor.dtype(), tensor.shape()), tensor.dtype(), sizes});
+            .push_back({each.path, fmt::format("{} {}", tensor.dtype(), tensor.shape()), tensor.dtype(), sizes});
       }
     } catch (const Error& error) {
       info.refusal = error.what();

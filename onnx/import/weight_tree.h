@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 #include <unordered_map>
 
@@ -25,6 +26,23 @@ inline std::vector<std::string> valid_paths(std::vector<std::string> names) {
     }
   }
   return names;
+}
+
+/// The order in which a tree lists these paths: each module's members come together, where its first one was declared.
+inline std::vector<std::size_t> tree_order(const std::vector<std::string>& paths) {
+  std::unordered_map<std::string, std::size_t> first_within;
+  std::vector<std::vector<std::size_t>> keys;
+  for (const std::string& path : paths) {
+    std::vector<std::size_t> key;
+    for (std::size_t dot = path.find('.'); dot != std::string::npos; dot = path.find('.', dot + 1))
+      key.push_back(first_within.emplace(path.substr(0, dot), keys.size()).first->second);
+    key.push_back(keys.size());
+    keys.push_back(std::move(key));
+  }
+  std::vector<std::size_t> order(paths.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, [&](std::size_t first, std::size_t second) { return keys[first] < keys[second]; });
+  return order;
 }
 
 /// A submodule for each part of a dotted name, so that "layer4" can be frozen as in a model that was written by hand.

@@ -40,7 +40,9 @@ struct Candidate : Stored {
   proto::GraphProto* graph = nullptr;  ///< The one that holds it.
   std::string outer_name = {};         ///< The name that it can have in the main graph.
   bool is_trained = false;
-  bool is_state = false;  ///< It becomes a parameter or a buffer, and does not stay a constant of the graph.
+  bool is_state = false;   ///< It becomes a parameter or a buffer, and does not stay a constant of the graph.
+  bool was_state = false;  ///< In the Spool that wrote checkpoints of version 1, as is the next.
+  bool was_parameter = false;
   std::string path = {};  ///< Its dotted name in the model.
 };
 
@@ -75,6 +77,7 @@ class WeightTaker {
 
   std::vector<TakenWeight> take() {
     std::vector<TakenWeight> weights;
+    auto earlier = earlier_paths();
     std::map<proto::GraphProto*, std::unordered_map<std::string, std::string>> moved;
     for (Candidate& each : candidates_) {
       if (!each.is_state) {
@@ -87,7 +90,9 @@ class WeightTaker {
         each.tensor = copy_in_order(each.tensor, channels_last());
       each.tensor.impl().is_parameter = each.is_trained;
       each.tensor.impl().storage->is_weight = true;
-      weights.push_back({name, each.path, each.tensor});
+      const std::string& original = copies_.contains(each.name) ? copies_.at(each.name) : each.name;
+      weights.push_back(
+          {name, each.path, each.tensor, is_main_initializer(each) ? earlier[original] : "", each.was_parameter});
     }
     for (const auto& [graph, names] : moved) remove(*graph, names);
     return weights;
@@ -95,6 +100,16 @@ class WeightTaker {
 
  private:
   bool is_main_initializer(const Candidate& each) const { return each.graph == &main_ && !each.is_node; }
+
+  std::unordered_map<std::string, std::string> earlier_paths() const {
+    Strings names;
+    for (const Candidate& each : candidates_) {
+      if (each.was_state) names.push_back(each.name);
+    }
+    std::unordered_map<std::string, std::string> paths;
+    for (auto name = names.begin(); const std::string& path : valid_paths(names)) paths.emplace(*name++, path);
+    return paths;
+  }
 
   void add(const proto::TensorProto& tensor, proto::GraphProto& graph, const std::string* output = nullptr) {
     constexpr int64_t kMostOnHost = 256;
@@ -106,8 +121,11 @@ class WeightTaker {
     each.is_trained = is_meant_to_be_trained(each, file_);
     const bool is_operand = (each.use & kRead) != 0 && is_floating(each.tensor.dtype()) && each.tensor.dim() > 0 &&
                             each.doc_string != kNotTrained;
-    each.is_state = each.is_trained || (each.use & kStatistic) != 0 || each.doc_string == kBuffer ||
-                    (is_main_initializer(each) && (is_operand || each.tensor.numel() > kMostOnHost));
+    const bool is_statistic = (each.use & kStatistic) != 0;
+    const bool is_kept = is_main_initializer(each) && (is_operand || is_statistic || each.tensor.numel() > kMostOnHost);
+    each.is_state = each.is_trained || is_statistic || each.doc_string == kBuffer || is_kept;
+    each.was_state = is_kept && !copies_.contains(name);
+    each.was_parameter = each.was_state && is_operand && !is_statistic;
   }
 
   void collect(proto::GraphProto& graph) {

@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "spool/grad_mode.h"
+#include "src/core/earlier_state.h"
 #include "src/core/error.h"
 #include "src/core/tensor_impl.h"
 #include "src/io/host_bytes.h"
@@ -20,8 +21,9 @@ bool have_same_bits(const Tensor& first, const Tensor& second) {
 }  // namespace
 
 std::vector<Tensor> match_state(std::string_view op, const StateDict& expected, const StateDict& given) {
+  const StateDict present = with_present_names(expected, given);
   std::unordered_map<std::string_view, Tensor> by_name;
-  for (const auto& [name, tensor] : given) by_name.emplace(name, tensor);
+  for (const auto& [name, tensor] : present) by_name.emplace(name, tensor);
 
   std::string problems;
   std::unordered_set<std::string_view> known;
@@ -45,7 +47,7 @@ std::vector<Tensor> match_state(std::string_view op, const StateDict& expected, 
     values.push_back(entry == by_name.end() ? found[&tensor.impl()] : entry->second);
     if (!values.back().defined()) problems += fmt::format("\n  {} is missing", name);
   }
-  for (const auto& [name, tensor] : given) {
+  for (const auto& [name, tensor] : present) {
     if (!known.contains(name)) problems += fmt::format("\n  {} is not expected", name);
   }
   if (!problems.empty()) fail(op, "the stored state does not fit:{}", problems);

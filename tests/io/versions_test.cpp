@@ -1,3 +1,5 @@
+#include <map>
+
 #include "tests/support/testing.h"
 
 namespace spool::testing {
@@ -67,6 +69,44 @@ TEST(Checkpoints, OfVersionOneLackTheMomentsThatAGroupNowInherits) {
   };
   EXPECT_TRUE(holds(entry(run.rmsprop.state_dict(), "RMSProp.0.mean"), {0, 0}, 0));
   EXPECT_TRUE(near(entry(run.rmsprop.state_dict(), "RMSProp.0.velocity"), entry(load(path), "4.RMSProp.0.moment1"), 0));
+}
+
+struct AroundImported : nn::Module {
+  onnx::Model& body = child("body", onnx::load(test_file("onnx/weights.onnx")));
+  Tensor& shift = param("shift", zeros({3}));
+};
+
+// version1_imported.ckpt has that module and Adam after three steps, from an importer that trained the mask, kept
+// "onnx::MatMul_7" at the root, and had neither the scalar nor the weights in Constant nodes.
+TEST(Checkpoints, OfVersionOneFitAnImportedModel) {
+  const auto path = test_file("io/version1_imported.ckpt");
+  AroundImported net;
+  optim::Adam adam(net.parameters(), {.lr = 0.1});
+  load_checkpoint(path, net, adam);
+  const auto entry = [](const StateDict& state, const std::string& name) {
+    return std::ranges::find(state, name, &NamedTensor::name)->tensor;
+  };
+  const StateDict stored = load(path);
+  const std::map<std::string, std::pair<std::string, int>> earlier{
+      {"body.layer.0.fc.bias", {"body.layer.0.fc.bias", 1}},
+      {"body.head.weight", {"body.head.weight", 2}},
+      {"body.layer.0.fc.onnx::MatMul_7", {"body.onnx::MatMul_7", 3}},
+      {"shift", {"shift", 4}}};
+  for (int position = 0; const auto& [name, tensor] : net.named_parameters()) {
+    const Tensor mean = entry(adam.state_dict(), "Adam." + std::to_string(position++) + ".mean");
+    if (!earlier.contains(name)) {
+      EXPECT_TRUE(near(mean, zeros_like(tensor), 0)) << name;
+      continue;
+    }
+    const auto& [old_name, old_position] = earlier.at(name);
+    EXPECT_TRUE(near(tensor, entry(stored, "0." + old_name), 0)) << name;
+    EXPECT_TRUE(near(mean, entry(stored, "1.Adam." + std::to_string(old_position) + ".moment0"), 0)) << name;
+  }
+  EXPECT_TRUE(holds(entry(net.state_dict(), "body.logit_scale"), {1.5}, 0));
+
+  StateDict incomplete = snapshot(net);
+  std::erase_if(incomplete, [](const NamedTensor& each) { return each.name == "body.logit_scale"; });
+  EXPECT_ERROR(net.load_state_dict(incomplete), "body.logit_scale is missing");
 }
 
 TEST(Checkpoints, VersionOneStillOpens) {
