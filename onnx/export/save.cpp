@@ -2,6 +2,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "onnx/export/eval_mode.h"
 #include "onnx/export/exporter.h"
 #include "onnx/export/writer.h"
 #include "spool/grad_mode.h"
@@ -11,25 +12,6 @@
 
 namespace spool::onnx {
 namespace {
-
-/// Puts a module in eval mode while it lives.
-class EvalMode {
- public:
-  explicit EvalMode(nn::Module* module) {
-    if (module == nullptr) return;
-    for (nn::Module* each : module->modules()) modes_.emplace_back(each, each->is_training());
-    module->eval();
-  }
-  // Parents come first, so each child has the last word.
-  ~EvalMode() {
-    for (const auto& [module, training] : modes_) module->train(training);
-  }
-  EvalMode(const EvalMode&) = delete;
-  EvalMode& operator=(const EvalMode&) = delete;
-
- private:
-  std::vector<std::pair<nn::Module*, bool>> modes_;
-};
 
 /// Gives the outputs their names: by renaming the node's own output where that is possible, else with an Identity.
 void name_outputs(Graph& graph, Names names) {

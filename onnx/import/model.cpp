@@ -1,8 +1,7 @@
-#include <onnx/shape_inference/implementation.h>
-
 #include <algorithm>
 
 #include "onnx/export/model_file.h"
+#include "onnx/export/output_shapes.h"
 #include "onnx/import/definition.h"
 #include "src/core/recorder.h"
 
@@ -65,15 +64,7 @@ void Model::save(const std::filesystem::path& path) const {
     auto stored = whole.mutable_graph()->mutable_initializer()->end() - std::ssize(weights);
     for (const Initializer& each : weights)
       stored++->set_doc_string(std::string(each.is_trained ? kParameter : kBuffer));
-    // An inner value that was chosen as an output needs a type.
-    if (std::ranges::all_of(whole.graph().output(), &proto::ValueInfoProto::has_type)) return;
-    proto::shape_inference::InferShapes(whole);
-    for (const proto::ValueInfoProto& inferred : whole.graph().value_info()) {
-      for (proto::ValueInfoProto& output : *whole.mutable_graph()->mutable_output()) {
-        if (!output.has_type() && output.name() == inferred.name()) output = inferred;
-      }
-    }
-    whole.mutable_graph()->clear_value_info();
+    complete_outputs(whole, *this);
   });
 }
 

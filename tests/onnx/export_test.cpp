@@ -118,6 +118,18 @@ TEST(OnnxExport, InitializersAreMarkedWithTheirKinds) {
   exported.expect({ones({3})}, {tensor({2.5F, 1.0F, 0.5F})});
 }
 
+TEST(OnnxExport, AnInnerValueThatIsSavedAsAnOutputHasAShape) {
+  // ONNX infers no shape for what a Loop carries.
+  const fs::path path = scratch_folder() / "model.onnx";
+  const onnx::Model loop = onnx::load(test_file("onnx/loop.onnx"));
+  onnx::save(path, [&](const Tensor& x) { return -tanh(loop(x)[0]); }, {ones({2})});
+  const onnx::Model body = onnx::load(path, {.outputs = {"tanh_3"}});
+  Export exported("inner_value_after_loop");
+  body.save(exported.model());
+  EXPECT_EQ(onnx::inspect(exported.model()).outputs[0].sizes.value_or(std::vector<int64_t>()).size(), 1U);
+  exported.expect({ones({2})}, body(ones({2})));
+}
+
 TEST(OnnxExport, ASharedWeightIsOneInitializer) {
   nn::Sequential model;
   nn::Linear& first = model.append(nn::Linear(1, 1, {.bias = false}));
