@@ -196,7 +196,8 @@ constexpr Op kSelect{
 Tensor Tensor::reshape(const Shape& shape) const {
   return composite("reshape", {*this}, shape, [&] {
     const Shape resolved = resolve_reshape(this->shape(), shape);
-    if (resolved == this->shape()) return *this;
+    // A write through a view of a parameter is checked, where one to the parameter itself sets it.
+    if (resolved == this->shape() && !impl().is_parameter) return *this;
     return apply(kReshape, {reshaped_strides(this->shape(), strides(), resolved) ? *this : contiguous()}, resolved);
   });
 }

@@ -127,5 +127,13 @@ TEST(MisuseOnTheHost, MemoryThatIsLentTwiceMayOverlapInAWrite) {
   EXPECT_TRUE(near(later, arange(kCount) * 2 + 1, 0));
 }
 
+TEST_P(Misuse, AReshapeThatChangesNothingIsStillAViewOfTheParameter) {
+  const Tensor positions = parameter(reals({1, 1}));
+  const Tensor w = parameter(reals({2, 3}));
+  EXPECT_ERROR(positions.reshape({-1}) += w * 3, "view of a parameter");
+  EXPECT_ERROR(positions.flatten() += w * 3, "view of a parameter");
+  EXPECT_TRUE(holds(positions, {1, 1}));
+}
+
 }  // namespace
 }  // namespace spool::testing
