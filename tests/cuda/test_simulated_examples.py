@@ -35,8 +35,8 @@ def train(folder, program, flags, mode, dtype, ranks):
     assert sorted(each["contexts"] for each in reports) == [[rank] for rank in range(ranks)]
     epochs, steps = map(int, re.findall(r"epoch \d+/(\d+)  step \d+/(\d+)", on_gpu)[-1])
     if mode == "compiled" and ranks == 1:
-        # The first steps of each shape are launched kernel by kernel, and captured.
-        assert epochs * steps - 6 <= reports[0]["graph_launches"] < epochs * steps
+        # A step is launched kernel by kernel, and captured, when its plan is new or an input or a scalar has moved.
+        assert epochs * steps - 8 <= reports[0]["graph_launches"] < epochs * steps
     return on_gpu
 
 
