@@ -13,7 +13,7 @@ using Entry = Recorder::Entry;
 
 // ONNX Runtime leaves a batch of matrices unwritten if their inner size is 0.
 std::string matmul(Tracer& graph, const Tensor& left, const std::string& right) {
-  const std::string product = graph.node("MatMul", {graph.value(left), right});
+  std::string product = graph.node("MatMul", {graph.value(left), right});
   if (graph.at_every_size(left.size(-1) > 0)) return product;
   return graph.node("Where", {graph.scalar(left.size(-1) > 0, DType::boolean), product, graph.scalar(0, left.dtype())});
 }
