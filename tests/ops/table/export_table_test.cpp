@@ -28,7 +28,9 @@ Trial trial_of(const OpRow& row, Device device, int64_t batch = kExampleBatch) {
 std::optional<Tensors> outputs_of(const Trial& trial) {
   try {
     const NoGrad inference;
-    return trial.outputs();
+    Tensors outputs = trial.outputs();
+    synchronize(outputs.front().device());  // A GPU reports an index that is out of range only now.
+    return outputs;
   } catch (const std::exception&) {
     return std::nullopt;
   }
