@@ -95,7 +95,7 @@ class ShapeInference final : public Deferral {
     for (const Tensor& output : outputs) {
       if (!output.defined()) continue;
       const std::shared_ptr<Storage>& storage = output.impl().storage;
-      if (storage->buffer.data() == nullptr) mark(output);
+      if (storage->buffer.data() == nullptr) without_values(output);
       if (storage->buffer.data() != nullptr) versions_.try_emplace(storage, storage->version);
     }
     return true;
@@ -104,11 +104,6 @@ class ShapeInference final : public Deferral {
   void flush() override {}
   bool runs_kernels() const override { return false; }
   bool holds(const Storage& /*storage*/) const override { return false; }
-
-  static void mark(const Tensor& tensor) {
-    static constexpr char kNobody = 0;
-    tensor.impl().storage->awaited_from = &kNobody;
-  }
 
  private:
   std::unordered_map<std::shared_ptr<Storage>, std::uint64_t> versions_;  ///< Of what was not really written.
@@ -169,7 +164,7 @@ std::vector<TensorSpec> infer_shapes(const std::function<Tensors(const Tensors&)
   const Deferral::Scope scope(&inference);
   Tensors arguments;
   for (const auto& [shape, dtype, device] : inputs) {
-    ShapeInference::mark(arguments.emplace_back(blank("infer_shapes", shape, dtype, device)));
+    arguments.push_back(without_values(blank("infer_shapes", shape, dtype, device)));
   }
   std::vector<TensorSpec> results;
   for (const Tensor& output : function(arguments)) results.push_back({output.shape(), output.dtype(), output.device()});
