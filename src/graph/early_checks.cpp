@@ -19,12 +19,13 @@ bool are_in_range(Backend& backend, const View& indices, const IndexInput& rule)
                              [&](int64_t index) { return (index >= 0 && index < rule.size) || index == rule.ignored; });
 }
 
-/// Whether a pointwise op's kernel throws, with `stand_in` in place of the inputs that are missing.
-bool faults(const Call& call, std::span<const std::optional<View>> inputs, Number stand_in) {
+/// Whether a pointwise op's kernel throws, with 1 in place of the inputs that are missing. That is both a probability
+/// and a divisor, so a fault comes from the inputs that are there.
+bool faults(const Call& call, std::span<const std::optional<View>> inputs) {
   std::vector<View> operands;
   Shape shape;
   for (const std::optional<View>& input : inputs) {
-    operands.push_back(input.value_or(View::of(stand_in)));
+    operands.push_back(input.value_or(View::of(1)));
     shape = broadcast_shapes(call.op.name, shape, operands.back().shape);
   }
   Backend& backend = backend_of(call.device);
@@ -54,11 +55,10 @@ Readiness EarlyChecks::examine_indices(const Call& call) {
   return are_in_range(backend_of(call.device), *indices, rule) ? Readiness::checked : Readiness::urgent;
 }
 
-// 1 is both a probability and a divisor, so a fault with it comes from the inputs that are there.
 Readiness EarlyChecks::examine_values(const Call& call) {
   std::vector<std::optional<View>> inputs;
   for (const Tensor& input : call.inputs) inputs.push_back(view_now(input));
-  if (faults(call, inputs, 1)) return Readiness::urgent;
+  if (faults(call, inputs)) return Readiness::urgent;
   const auto is_there = [](const std::optional<View>& input) { return input.has_value(); };
   const bool only_divides = !is_floating(call.inputs[0].dtype()) && inputs.size() == 2 && is_there(inputs[1]);
   return only_divides || std::ranges::all_of(inputs, is_there) ? Readiness::checked : Readiness::unknown;
