@@ -38,36 +38,37 @@ endif()
 
 include(cmake/dependencies.cmake)
 
+# The sources in some folders, and in the folders within those.
 function(spool_sources variable)
   list(TRANSFORM ARGN APPEND /*.cpp OUTPUT_VARIABLE patterns)
-  file(GLOB files CONFIGURE_DEPENDS ${patterns})
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS ${patterns})
   set(${variable} ${files} PARENT_SCOPE)
 endfunction()
 
 # What every back end needs, and so is part of both libspool and libspool_cuda.
-spool_sources(common_sources kernels/common)
-set(base_sources allocator dtype layout pending_file program shape)
-list(TRANSFORM base_sources REPLACE .+ ${PROJECT_SOURCE_DIR}/src/core/\\0.cpp)
-add_library(spool_base STATIC ${base_sources} ${common_sources})
+spool_sources(base_sources src/base src/ir src/runtime kernels/common)
+list(FILTER base_sources EXCLUDE REGEX "src/runtime/(device|transfer).cpp")
+add_library(spool_base STATIC ${base_sources})
 target_include_directories(spool_base PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_compile_options(spool_base PUBLIC -fno-semantic-interposition)
 target_link_libraries(spool_base PUBLIC fmt::fmt)
 
 spool_sources(cpu_sources kernels/cpu)
+if(NOT dnnl_FOUND)
+  list(FILTER cpu_sources EXCLUDE REGEX kernels/cpu/onednn/)
+endif()
 add_library(spool_cpu OBJECT ${cpu_sources})
 # Integers wrap around in tensors, and gather moves elements as integers of their size.
 target_compile_options(spool_cpu PRIVATE -fwrapv -fno-strict-aliasing -fno-math-errno -Wno-psabi)
 target_compile_definitions(spool_cpu PRIVATE SPOOL_WITH_ONEDNN=$<IF:$<BOOL:${dnnl_FOUND}>,true,false>)
 target_link_libraries(spool_cpu PUBLIC spool_base hwy::hwy spool_openblas spool_openmp)
 if(dnnl_FOUND)
-  spool_sources(onednn_sources kernels/cpu/onednn)
-  target_sources(spool_cpu PRIVATE ${onednn_sources})
   target_link_libraries(spool_cpu PUBLIC DNNL::dnnl)
 endif()
 
-spool_sources(library_sources src/core src/ops src/autograd src/graph src/graph/passes src/io src/data
-              src/distributed layers layers/models optim onnx onnx/export onnx/import onnx/import/operators)
+spool_sources(library_sources src layers optim onnx)
 list(REMOVE_ITEM library_sources ${base_sources})
+list(FILTER library_sources EXCLUDE REGEX onnx/tool/)
 add_library(spool SHARED ${library_sources} $<TARGET_OBJECTS:spool_base>)
 add_library(spool::spool ALIAS spool)
 set_target_properties(spool PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR})

@@ -2,7 +2,7 @@
 
 #include "layers/initial_values.h"
 #include "spool/ops/matmul.h"
-#include "src/core/recorder.h"
+#include "src/dispatch/export_mode.h"
 #include "src/ops/recurrent.h"
 
 namespace spool::nn {

@@ -5,7 +5,7 @@
 
 #include "spool/ops/elementwise.h"
 #include "spool/ops/random.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 namespace spool::nn {
 

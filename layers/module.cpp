@@ -5,8 +5,8 @@
 #include <unordered_set>
 
 #include "spool/grad_mode.h"
-#include "src/core/error.h"
-#include "src/core/tensor_impl.h"
+#include "src/base/error.h"
+#include "src/tensor/tensor_impl.h"
 
 namespace spool::nn {
 namespace {

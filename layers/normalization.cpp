@@ -4,7 +4,7 @@
 
 #include "layers/initial_values.h"
 #include "spool/ops/normalization.h"
-#include "src/core/node.h"
+#include "src/dispatch/node.h"
 #include "src/ops/windows.h"
 
 namespace spool::nn {

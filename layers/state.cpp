@@ -2,8 +2,8 @@
 
 #include "spool/grad_mode.h"
 #include "spool/nn/module.h"
-#include "src/core/error.h"
-#include "src/core/state_match.h"
+#include "src/base/error.h"
+#include "src/state/state_match.h"
 
 // A module's tensors as a whole: copies of them, and a table of them.
 

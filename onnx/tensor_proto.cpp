@@ -6,8 +6,8 @@
 #include <fstream>
 
 #include "spool/ops/creation.h"
-#include "src/io/host_bytes.h"
 #include "src/io/input_file.h"
+#include "src/state/host_bytes.h"
 
 namespace spool::onnx {
 namespace {

@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "onnx/export/graph.h"
-#include "src/core/pending_file.h"
+#include "src/base/pending_file.h"
 
 // Between tensors and protobuf.
 

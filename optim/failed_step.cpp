@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "spool/optim/optimizer.h"
-#include "src/core/deferral.h"
+#include "src/dispatch/lazy_mode.h"
 
 namespace spool::optim {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/core/deferral.h"
+#include "src/dispatch/lazy_mode.h"
 
 // Inside `compile`, a new tensor has no values if its step fails. State that must outlast that is made at once.
 

@@ -4,8 +4,8 @@
 
 #include "optim/lasting_state.h"
 #include "spool/ops/creation.h"
-#include "src/core/state_match.h"
 #include "src/ops/pointwise.h"
+#include "src/state/state_match.h"
 
 namespace spool::optim {
 

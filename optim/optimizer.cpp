@@ -10,7 +10,7 @@
 #include "optim/update_rule.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/joining.h"
-#include "src/core/deferral.h"
+#include "src/dispatch/lazy_mode.h"
 #include "src/ops/pointwise.h"
 #include "src/ops/reduction.h"
 

@@ -9,10 +9,10 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/elementwise.h"
 #include "spool/optim/optimizer.h"
-#include "src/core/earlier_state.h"
-#include "src/core/op.h"
-#include "src/core/state_match.h"
+#include "src/dispatch/op.h"
 #include "src/ops/copy.h"
+#include "src/state/earlier_state.h"
+#include "src/state/state_match.h"
 
 // But for the rates, the names and shapes of an optimizer's state do not depend on how far it has got: what it has yet
 // to make is zeros.

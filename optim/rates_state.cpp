@@ -5,8 +5,8 @@
 #include "optim/rates.h"
 #include "optim/recipe.h"
 #include "spool/ops/creation.h"
-#include "src/core/error.h"
-#include "src/core/state_match.h"
+#include "src/base/error.h"
+#include "src/state/state_match.h"
 
 // The program gives a resumed optimizer its schedules again, so the state has only what tells whether they are the same
 // ones, and what has happened to them since. Each group has these lists of reals:

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <limits>
 
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 namespace spool::optim {
 

@@ -7,7 +7,7 @@
 
 #include "optim/recipe.h"
 #include "optim/schedule_memory.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 namespace spool::optim {
 namespace {

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <thread>
 
-#include "src/core/thread_scope.h"
+#include "src/base/thread_scope.h"
 
 namespace spool::optim {
 namespace {

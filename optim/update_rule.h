@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "src/core/error.h"
-#include "src/core/program.h"
+#include "src/base/error.h"
+#include "src/ir/program.h"
 
 namespace spool::optim {
 

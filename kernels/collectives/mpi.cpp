@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "kernels/common/convert.h"
-#include "src/core/collectives.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
+#include "src/runtime/collectives.h"
 
 namespace spool {
 namespace {

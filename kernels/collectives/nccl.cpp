@@ -3,7 +3,7 @@
 #include <array>
 
 #include "kernels/cuda/handle.h"
-#include "src/core/collectives.h"
+#include "src/runtime/collectives.h"
 
 namespace spool::cuda {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "src/core/backend.h"
+#include "src/runtime/backend.h"
 
 namespace spool {
 

@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "src/core/backend.h"
+#include "src/runtime/backend.h"
 
 namespace spool {
 

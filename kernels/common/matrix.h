@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "src/core/staging.h"
+#include "src/runtime/staging.h"
 
 namespace spool {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/core/staging.h"
+#include "src/runtime/staging.h"
 
 namespace spool {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "src/core/staging.h"
+#include "src/runtime/staging.h"
 
 namespace spool {
 namespace {

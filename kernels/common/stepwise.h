@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/core/backend.h"
+#include "src/runtime/backend.h"
 
 // Recurrence for any back end: each step is one product and one pointwise program.
 

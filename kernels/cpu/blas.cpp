@@ -8,7 +8,7 @@
 
 #include "kernels/common/matrix.h"
 #include "kernels/cpu/threads.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 // Only recent releases of OpenBLAS have it.
 extern "C" [[gnu::weak]] int blas_is_num_threads_set_explicitly;

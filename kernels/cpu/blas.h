@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "src/core/backend.h"
+#include "src/runtime/backend.h"
 
 // Products and convolutions on OpenBLAS: for f64, and for everything where oneDNN is missing. All views are f32 or all
 // f64.

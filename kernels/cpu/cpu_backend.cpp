@@ -10,7 +10,7 @@
 #include "kernels/common/fault.h"
 #include "kernels/cpu/blas.h"
 #include "kernels/cpu/onednn.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 namespace spool {
 namespace cpu {

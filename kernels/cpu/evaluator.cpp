@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "kernels/common/convert.h"
-#include "src/core/per_thread.h"
+#include "src/base/per_thread.h"
 
 namespace spool::cpu {
 namespace {

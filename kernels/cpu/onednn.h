@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "src/core/backend.h"
+#include "src/runtime/backend.h"
 
 // Products and convolutions on oneDNN. In a build without it these are not defined: call them under `kIsBuilt`.
 

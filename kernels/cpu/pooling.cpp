@@ -3,7 +3,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/threads.h"
-#include "src/core/staging.h"
+#include "src/runtime/staging.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/pooling.cpp"

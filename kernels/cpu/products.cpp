@@ -2,7 +2,6 @@
 #include <memory>
 
 #include "kernels/common/matrix.h"
-#include "kernels/common/plan_cache.h"
 #include "kernels/common/staged_convolution.h"
 #include "kernels/common/stepwise.h"
 #include "kernels/cpu/blas.h"
@@ -11,6 +10,7 @@
 #include "kernels/cpu/packed_product.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/cpu/winograd.h"
+#include "src/base/lru_cache.h"
 
 // Chooses who computes a product, a convolution or a recurrence. The rules depend only on shapes, dtypes and the number
 // of threads, so results repeat from run to run.

@@ -4,7 +4,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/evaluator.h"
 #include "kernels/cpu/threads.h"
-#include "src/core/reducer_identity.h"
+#include "src/ir/reducer_identity.h"
 
 // A reduction walks its input in memory order, tile by tile, and folds each tile into wide totals. The work is cut into
 // pieces by its size alone, so that the result does not depend on the number of threads.

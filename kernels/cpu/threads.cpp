@@ -12,8 +12,8 @@
 
 #include "kernels/cpu/cpu_quota.h"
 #include "spool/device.h"
-#include "src/core/backend.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
+#include "src/runtime/backend.h"
 
 namespace spool {
 namespace {

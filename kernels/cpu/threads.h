@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <optional>
 
-#include "src/core/layout.h"
+#include "src/base/layout.h"
 
 namespace spool::cpu {
 

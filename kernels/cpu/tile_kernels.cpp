@@ -7,7 +7,7 @@
 
 #include "kernels/common/convert.h"
 #include "kernels/cpu/simd_targets.h"
-#include "src/core/reducer_identity.h"
+#include "src/ir/reducer_identity.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/tile_kernels.cpp"

@@ -3,7 +3,7 @@
 #include <array>
 #include <cstddef>
 
-#include "src/core/backend.h"
+#include "src/runtime/backend.h"
 
 // The SIMD loops from which pointwise programs and reductions are put together. Each works on one tile: a few rows of
 // a few elements, small enough to stay in the first-level cache.

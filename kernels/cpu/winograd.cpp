@@ -8,7 +8,7 @@
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/threads.h"
 #include "kernels/cpu/winograd_matrices.h"
-#include "src/core/staging.h"
+#include "src/runtime/staging.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/winograd.cpp"

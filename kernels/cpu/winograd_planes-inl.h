@@ -8,8 +8,8 @@
 #endif
 
 #include "kernels/cpu/vector-inl.h"
-#include "src/core/backend.h"
-#include "src/core/layout.h"
+#include "src/base/layout.h"
+#include "src/runtime/backend.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::cpu::HWY_NAMESPACE {

@@ -6,9 +6,9 @@
 #include <optional>
 #include <vector>
 
-#include "kernels/common/plan_cache.h"
 #include "kernels/cuda/codegen/launch.h"
 #include "kernels/cuda/handle.h"
+#include "src/base/lru_cache.h"
 
 namespace spool::cuda {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "src/core/backend.h"
+#include "src/runtime/backend.h"
 
 namespace spool::cuda {
 

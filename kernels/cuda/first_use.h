@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/core/backend.h"
+#include "src/runtime/backend.h"
 
 namespace spool::cuda {
 

@@ -6,7 +6,7 @@
 #include <memory>
 #include <type_traits>
 
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 namespace spool::cuda {
 

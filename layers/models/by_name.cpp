@@ -1,7 +1,7 @@
 #include <fmt/ranges.h>
 
 #include "layers/models/parts.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 namespace spool::models {
 namespace {

@@ -1,5 +1,5 @@
 #include "layers/models/parts.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 // The plain stacks of convolutions: VGG, OverFeat and YOLO.
 

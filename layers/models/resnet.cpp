@@ -2,7 +2,7 @@
 #include <string>
 
 #include "layers/models/parts.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 namespace spool::models {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "src/core/deferral.h"
+#include "src/dispatch/lazy_mode.h"
 
 namespace spool::onnx {
 

@@ -8,7 +8,7 @@
 #include "onnx/element_type.h"
 #include "spool/onnx.h"
 #include "spool/tensor.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 // An ONNX graph as plain data, which is easy to compare and to rewrite. Only the writer knows protobuf.
 

@@ -4,7 +4,7 @@
 #include <span>
 
 #include "onnx/tensor_proto.h"
-#include "src/io/host_bytes.h"
+#include "src/state/host_bytes.h"
 
 namespace spool::onnx {
 

@@ -7,7 +7,7 @@
 #include "onnx/export/eval_mode.h"
 #include "spool/grad_mode.h"
 #include "spool/ops/creation.h"
-#include "src/core/op.h"
+#include "src/dispatch/op.h"
 
 namespace spool::onnx {
 namespace {

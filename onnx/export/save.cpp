@@ -7,8 +7,8 @@
 #include "onnx/export/writer.h"
 #include "spool/grad_mode.h"
 #include "spool/onnx.h"
-#include "src/core/deferral.h"
-#include "src/core/observer.h"
+#include "src/dispatch/lazy_mode.h"
+#include "src/dispatch/observer.h"
 
 namespace spool::onnx {
 namespace {

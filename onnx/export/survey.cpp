@@ -7,7 +7,7 @@
 #include <random>
 #include <set>
 
-#include "src/core/layout.h"
+#include "src/base/layout.h"
 
 namespace spool::onnx {
 namespace {

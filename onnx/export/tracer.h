@@ -10,7 +10,7 @@
 
 #include "onnx/export/graph.h"
 #include "onnx/export/shortcuts.h"
-#include "src/core/recorder.h"
+#include "src/dispatch/export_mode.h"
 
 namespace spool::onnx {
 

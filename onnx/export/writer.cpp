@@ -12,7 +12,7 @@
 #include "onnx/export/splice.h"
 #include "spool/onnx.h"
 #include "spool/ops/creation.h"
-#include "src/core/tensor_impl.h"
+#include "src/tensor/tensor_impl.h"
 
 namespace spool::onnx {
 namespace {

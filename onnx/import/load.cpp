@@ -5,7 +5,7 @@
 
 #include "onnx/import/definition.h"
 #include "onnx/import/weight_tree.h"
-#include "src/core/earlier_state.h"
+#include "src/state/earlier_state.h"
 
 namespace spool::onnx {
 namespace imported {

@@ -3,7 +3,7 @@
 #include "onnx/export/model_file.h"
 #include "onnx/export/output_shapes.h"
 #include "onnx/import/definition.h"
-#include "src/core/recorder.h"
+#include "src/dispatch/export_mode.h"
 
 namespace spool::onnx {
 namespace {

@@ -10,8 +10,8 @@
 #include <vector>
 
 #include "spool/onnx.h"
-#include "src/core/deferral.h"
-#include "src/core/op.h"
+#include "src/dispatch/lazy_mode.h"
+#include "src/dispatch/op.h"
 
 // What the importer of an operator is given, and what it gives back. None of this knows protobuf.
 

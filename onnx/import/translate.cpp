@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "onnx/import/definition.h"
-#include "src/core/deferral.h"
+#include "src/dispatch/lazy_mode.h"
 
 namespace spool::onnx::imported {
 namespace {

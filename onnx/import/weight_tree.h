@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "spool/nn/module.h"
-#include "src/core/tensor_impl.h"
+#include "src/tensor/tensor_impl.h"
 
 namespace spool::onnx::imported {
 

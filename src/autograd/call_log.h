@@ -4,7 +4,7 @@
 #include <memory>
 #include <unordered_set>
 
-#include "src/core/op.h"
+#include "src/dispatch/op.h"
 
 namespace spool {
 

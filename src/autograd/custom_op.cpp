@@ -3,8 +3,8 @@
 
 #include "spool/extend.h"
 #include "spool/ops/creation.h"
-#include "src/core/node.h"
-#include "src/core/observer.h"
+#include "src/dispatch/node.h"
+#include "src/dispatch/observer.h"
 #include "src/ops/checks.h"
 
 namespace spool {

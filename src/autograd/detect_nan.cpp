@@ -6,9 +6,9 @@
 #include "spool/grad_mode.h"
 #include "spool/ops/elementwise.h"
 #include "spool/ops/reduction.h"
-#include "src/core/observer.h"
-#include "src/core/origin.h"
-#include "src/core/recorder.h"
+#include "src/dispatch/export_mode.h"
+#include "src/dispatch/observer.h"
+#include "src/dispatch/origin.h"
 
 namespace spool {
 namespace {

@@ -4,9 +4,9 @@
 
 #include "spool/extend.h"
 #include "src/autograd/call_log.h"
-#include "src/core/node.h"
-#include "src/core/observer.h"
-#include "src/core/repetition.h"
+#include "src/dispatch/node.h"
+#include "src/dispatch/observer.h"
+#include "src/dispatch/recompute_mode.h"
 #include "src/ops/autocast.h"
 
 // The function is recorded as usual, but its nodes give up their saved tensors. When backward reaches the first of

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "spool/autograd.h"
-#include "src/core/node.h"
+#include "src/dispatch/node.h"
 
 namespace spool {
 

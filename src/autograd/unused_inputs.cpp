@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "src/core/node.h"
+#include "src/dispatch/node.h"
 
 namespace spool {
 namespace {

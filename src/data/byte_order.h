@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "src/io/host_bytes.h"
+#include "src/state/host_bytes.h"
 
 namespace spool::data {
 

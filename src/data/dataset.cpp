@@ -4,7 +4,7 @@
 
 #include "spool/ops/indexing.h"
 #include "spool/ops/random.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 namespace spool::data {
 namespace {

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 namespace spool::data {
 namespace {

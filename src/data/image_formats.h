@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "src/core/tensor_impl.h"
 #include "src/io/input_file.h"
+#include "src/tensor/tensor_impl.h"
 
 // Each decoder gives u8 [height, width, 3], and refuses in the name of the file.
 

@@ -6,12 +6,12 @@
 #include "spool/grad_mode.h"
 #include "spool/ops/joining.h"
 #include "spool/ops/random.h"
-#include "src/core/error.h"
-#include "src/core/philox.h"
-#include "src/core/state_match.h"
+#include "src/base/error.h"
 #include "src/data/prefetcher.h"
+#include "src/ir/philox.h"
 #include "src/ops/autocast.h"
 #include "src/ops/padding.h"
+#include "src/state/state_match.h"
 
 namespace spool::data {
 namespace {

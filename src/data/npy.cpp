@@ -4,7 +4,7 @@
 
 #include "spool/data/readers.h"
 #include "spool/ops/elementwise.h"
-#include "src/core/pending_file.h"
+#include "src/base/pending_file.h"
 #include "src/data/byte_order.h"
 #include "src/io/input_file.h"
 

@@ -10,8 +10,8 @@
 #include <thread>
 #include <vector>
 
-#include "src/core/backend.h"
 #include "src/data/exit_gate.h"
+#include "src/runtime/backend.h"
 
 namespace spool::data {
 

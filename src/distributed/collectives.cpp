@@ -3,11 +3,11 @@
 
 #include "spool/distributed.h"
 #include "spool/ops/elementwise.h"
-#include "src/core/backend.h"
-#include "src/core/error.h"
-#include "src/core/tensor_impl.h"
+#include "src/base/error.h"
 #include "src/distributed/membership.h"
 #include "src/ops/copy.h"
+#include "src/runtime/backend.h"
+#include "src/tensor/tensor_impl.h"
 
 namespace spool::distributed {
 namespace {

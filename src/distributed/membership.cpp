@@ -6,9 +6,9 @@
 #include <map>
 #include <set>
 
-#include "src/core/deferral.h"
-#include "src/core/plugin.h"
-#include "src/core/recorder.h"
+#include "src/base/plugin.h"
+#include "src/dispatch/export_mode.h"
+#include "src/dispatch/lazy_mode.h"
 #include "src/distributed/through_host.h"
 
 namespace spool::distributed {

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "spool/tensor.h"
-#include "src/core/collectives.h"
+#include "src/runtime/collectives.h"
 
 // This process's place in its job, and how it keeps in step with the others.
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "src/core/backend.h"
-#include "src/core/collectives.h"
+#include "src/runtime/backend.h"
+#include "src/runtime/collectives.h"
 
 namespace spool::distributed {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "src/core/profiling.h"
+#include "src/dispatch/profile_mode.h"
 
 namespace spool::graph {
 

@@ -4,9 +4,9 @@
 #include <utility>
 
 #include "spool/ops/random.h"
-#include "src/core/deferral.h"
-#include "src/core/per_thread.h"
-#include "src/core/recorder.h"
+#include "src/base/per_thread.h"
+#include "src/dispatch/export_mode.h"
+#include "src/dispatch/lazy_mode.h"
 #include "src/graph/early_checks.h"
 #include "src/graph/plan_library.h"
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "src/core/staging.h"
 #include "src/graph/graph.h"
+#include "src/runtime/staging.h"
 
 namespace spool::graph {
 namespace {

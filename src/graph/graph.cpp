@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "src/core/staging.h"
+#include "src/runtime/staging.h"
 
 namespace spool::graph {
 

@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "src/core/op.h"
-#include "src/core/origin.h"
+#include "src/dispatch/op.h"
+#include "src/dispatch/origin.h"
 
 namespace spool::graph {
 

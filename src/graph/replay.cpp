@@ -4,7 +4,7 @@
 #include <mutex>
 #include <utility>
 
-#include "src/core/profiling.h"
+#include "src/dispatch/profile_mode.h"
 #include "src/graph/memory_plan.h"
 
 namespace spool::graph {

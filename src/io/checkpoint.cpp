@@ -4,11 +4,11 @@
 
 #include "spool/io.h"
 #include "spool/ops/random.h"
-#include "src/core/error.h"
-#include "src/core/state_match.h"
+#include "src/base/error.h"
 #include "src/io/checkpoint_parts.h"
-#include "src/io/host_bytes.h"
 #include "src/io/safetensors.h"
+#include "src/state/host_bytes.h"
+#include "src/state/state_match.h"
 
 // A checkpoint is a safetensors file. The names of a part's tensors start with its position and a dot. The metadata has
 // the format's version, the number of parts, and a checksum.

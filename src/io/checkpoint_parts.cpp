@@ -1,8 +1,8 @@
 #include "src/io/checkpoint_parts.h"
 
 #include "spool/grad_mode.h"
-#include "src/core/error.h"
-#include "src/core/tensor_impl.h"
+#include "src/base/error.h"
+#include "src/tensor/tensor_impl.h"
 
 // How each kind of part is loaded from a checkpoint.
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "spool/io.h"
-#include "src/core/state_match.h"
+#include "src/state/state_match.h"
 
 namespace spool::detail {
 

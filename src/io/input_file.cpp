@@ -4,7 +4,7 @@
 #include <cerrno>
 #include <system_error>
 
-#include "src/core/tensor_impl.h"
+#include "src/tensor/tensor_impl.h"
 
 namespace spool {
 

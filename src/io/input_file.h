@@ -7,7 +7,7 @@
 #include <string_view>
 
 #include "spool/tensor.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 namespace spool {
 

@@ -6,9 +6,9 @@
 #include <bit>
 
 #include "spool/grad_mode.h"
-#include "src/core/backend.h"
-#include "src/core/error.h"
-#include "src/core/tensor_impl.h"
+#include "src/base/error.h"
+#include "src/runtime/backend.h"
+#include "src/tensor/tensor_impl.h"
 
 #ifndef DLPACK_MAJOR_VERSION
 /// The layout that DLPack 1 gives it, for older headers.

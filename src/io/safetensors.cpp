@@ -5,9 +5,9 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "src/core/pending_file.h"
-#include "src/io/host_bytes.h"
+#include "src/base/pending_file.h"
 #include "src/io/input_file.h"
+#include "src/state/host_bytes.h"
 
 namespace spool {
 namespace {

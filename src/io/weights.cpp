@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "spool/io.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
 #include "src/io/safetensors.h"
 
 namespace spool {

@@ -6,7 +6,7 @@
 #include "spool/dtype.h"
 #include "spool/ops/interpolate.h"
 #include "spool/shape.h"
-#include "src/core/cell.h"
+#include "src/ir/cell.h"
 
 // The attributes that recorders read too. Other ops have a plain value for theirs: a Shape, an axis.
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/core/op.h"
+#include "src/dispatch/op.h"
 
 // Argument checks that many shape rules share. Each throws in the name of `op`.
 

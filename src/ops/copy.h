@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/core/op.h"
+#include "src/dispatch/op.h"
 
 namespace spool {
 

@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "spool/ops/elementwise.h"
-#include "src/core/op.h"
+#include "src/dispatch/op.h"
 #include "src/ops/attributes.h"
 
 namespace spool {

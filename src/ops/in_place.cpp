@@ -1,5 +1,5 @@
 #include "spool/ops/creation.h"
-#include "src/core/repetition.h"
+#include "src/dispatch/recompute_mode.h"
 #include "src/ops/pointwise.h"
 #include "src/ops/view_history.h"
 

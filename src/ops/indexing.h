@@ -1,7 +1,7 @@
 #pragma once
 
 #include "spool/ops/indexing.h"
-#include "src/core/reducer.h"
+#include "src/ir/reducer.h"
 
 namespace spool {
 

@@ -6,8 +6,8 @@
 #include <cstring>
 
 #include "spool/ops/creation.h"
-#include "src/core/node.h"
-#include "src/core/recorder.h"
+#include "src/dispatch/export_mode.h"
+#include "src/dispatch/node.h"
 #include "src/ops/attributes.h"
 
 namespace spool {

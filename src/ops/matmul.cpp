@@ -3,11 +3,11 @@
 #include <optional>
 
 #include "spool/ops/reduction.h"
-#include "src/core/node.h"
-#include "src/core/recorder.h"
-#include "src/core/staging.h"
+#include "src/dispatch/export_mode.h"
+#include "src/dispatch/node.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
+#include "src/runtime/staging.h"
 
 namespace spool {
 namespace {

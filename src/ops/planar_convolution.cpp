@@ -1,7 +1,7 @@
 #include "src/ops/planar_convolution.h"
 
 #include "spool/ops/reduction.h"
-#include "src/core/node.h"
+#include "src/dispatch/node.h"
 
 // A convolution ties an input, a weight and an output together. Each of the three ops here computes one of them from
 // the other two, and its gradients are the other two ops.

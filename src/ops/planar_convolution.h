@@ -1,7 +1,7 @@
 #pragma once
 
 #include "spool/tensor.h"
-#include "src/core/window.h"
+#include "src/ir/window.h"
 
 // Convolution of images with even padding, which is what back ends compute. The arguments have been checked.
 

@@ -1,6 +1,6 @@
 #include "src/ops/planar_pooling.h"
 
-#include "src/core/node.h"
+#include "src/dispatch/node.h"
 #include "src/ops/indexing.h"
 
 namespace spool {

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "src/core/op.h"
-#include "src/core/window.h"
+#include "src/dispatch/op.h"
+#include "src/ir/window.h"
 
 // Pooling of floating-point images, which is what back ends compute. The arguments have been checked.
 

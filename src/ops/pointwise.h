@@ -10,9 +10,9 @@
 
 #include "spool/grad_mode.h"
 #include "spool/ops/elementwise.h"
-#include "src/core/node.h"
-#include "src/core/op.h"
-#include "src/core/recorder.h"
+#include "src/dispatch/export_mode.h"
+#include "src/dispatch/node.h"
+#include "src/dispatch/op.h"
 
 // Ops that are pointwise programs.
 

@@ -5,8 +5,8 @@
 #include <numeric>
 #include <utility>
 
-#include "src/core/philox.h"
-#include "src/core/repetition.h"
+#include "src/dispatch/recompute_mode.h"
+#include "src/ir/philox.h"
 #include "src/ops/attributes.h"
 #include "src/ops/checks.h"
 #include "src/ops/pointwise.h"

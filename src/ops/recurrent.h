@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "src/core/op.h"
+#include "src/dispatch/op.h"
 
 namespace spool {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "spool/ops/creation.h"
-#include "src/core/node.h"
+#include "src/dispatch/node.h"
 #include "src/ops/copy.h"
 #include "src/ops/reduction.h"
 

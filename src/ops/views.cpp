@@ -1,7 +1,7 @@
 #include <algorithm>
 
-#include "src/core/node.h"
-#include "src/core/recorder.h"
+#include "src/dispatch/export_mode.h"
+#include "src/dispatch/node.h"
 #include "src/ops/attributes.h"
 
 namespace spool {

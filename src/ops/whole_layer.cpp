@@ -1,5 +1,5 @@
-#include "src/core/deferral.h"
-#include "src/core/node.h"
+#include "src/dispatch/lazy_mode.h"
+#include "src/dispatch/node.h"
 #include "src/ops/recurrent.h"
 
 namespace spool {

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "src/core/error.h"
-#include "src/core/layout.h"
+#include "src/base/error.h"
+#include "src/base/layout.h"
 
 namespace spool {
 namespace {

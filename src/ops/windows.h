@@ -6,7 +6,7 @@
 
 #include "spool/ops/sizes.h"
 #include "spool/tensor.h"
-#include "src/core/window.h"
+#include "src/ir/window.h"
 
 // Where the windows of convolution and pooling lie. Functions throw in the name of `op`.
 

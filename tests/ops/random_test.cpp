@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "src/core/philox.h"
+#include "src/ir/philox.h"
 #include "tests/support/testing.h"
 
 namespace spool::testing {

@@ -1,9 +1,9 @@
 #include <memory>
 
-#include "kernels/common/plan_cache.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/onednn/primitive.h"
 #include "kernels/cpu/threads.h"
+#include "src/base/lru_cache.h"
 
 // Images stay channels-last. Only the weights are reordered, to or from the layout that the primitive chooses.
 

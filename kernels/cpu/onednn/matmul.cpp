@@ -1,9 +1,9 @@
 #include <memory>
 
-#include "kernels/common/plan_cache.h"
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/onednn/primitive.h"
 #include "kernels/cpu/threads.h"
+#include "src/base/lru_cache.h"
 
 namespace spool::cpu::onednn {
 namespace {

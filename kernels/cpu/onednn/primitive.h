@@ -4,8 +4,8 @@
 #include <oneapi/dnnl/dnnl.hpp>
 #include <string_view>
 
-#include "src/core/error.h"
-#include "src/core/view.h"
+#include "src/base/error.h"
+#include "src/ir/view.h"
 
 namespace spool::cpu::onednn {
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "kernels/cuda/codegen/disk_cache.h"
-#include "src/core/error.h"
+#include "src/base/error.h"
 
 namespace spool::cuda {
 namespace {

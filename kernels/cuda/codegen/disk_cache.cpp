@@ -6,7 +6,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "src/core/pending_file.h"
+#include "src/base/pending_file.h"
 
 namespace spool::cuda {
 namespace {

@@ -4,7 +4,7 @@
 #include <fmt/format.h>
 
 #include "kernels/cuda/codegen/source.h"
-#include "src/core/philox.h"
+#include "src/ir/philox.h"
 
 // Launches of the kernels that are written out under device/, and only instantiated here.
 

@@ -7,10 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "kernels/common/plan_cache.h"
 #include "kernels/common/stepwise.h"
 #include "kernels/cuda/device/arguments.h"
-#include "src/core/backend.h"
+#include "src/base/lru_cache.h"
+#include "src/runtime/backend.h"
 
 // Everything about a launch that can be worked out without a GPU: which kernel, its source, its grid and its arguments.
 

@@ -2,7 +2,7 @@
 #include <bit>
 
 #include "kernels/cuda/codegen/program_source.h"
-#include "src/core/reducer_identity.h"
+#include "src/ir/reducer_identity.h"
 
 // Launches of pointwise programs, alone or under a reduction.
 

@@ -2,7 +2,7 @@
 
 // The kernels' arguments, which the host fills in. This header is also compiled by NVRTC.
 
-#include "src/core/window.h"
+#include "src/ir/window.h"
 
 namespace spool::cuda {
 

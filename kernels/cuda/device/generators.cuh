@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/device/prelude.cuh"
-#include "src/core/philox.h"
+#include "src/ir/philox.h"
 
 namespace spool::cuda {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/cuda/device/pointwise.cuh"
-#include "src/core/reducer.h"
+#include "src/ir/reducer.h"
 
 namespace spool::cuda {
 

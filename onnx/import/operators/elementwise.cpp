@@ -2,7 +2,7 @@
 #include "onnx/import/operators/common.h"
 #include "spool/ops/activation.h"
 #include "spool/ops/creation.h"
-#include "src/io/host_bytes.h"
+#include "src/state/host_bytes.h"
 
 namespace spool::onnx::imported {
 namespace {

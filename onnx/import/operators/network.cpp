@@ -9,7 +9,7 @@
 #include "spool/ops/pooling.h"
 #include "spool/ops/random.h"
 #include "spool/ops/reduction.h"
-#include "src/core/node.h"
+#include "src/dispatch/node.h"
 
 // Products, normalization and dropout.
 

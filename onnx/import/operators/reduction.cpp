@@ -4,7 +4,7 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/normalization.h"
 #include "spool/ops/ordering.h"
-#include "src/core/reducer_identity.h"
+#include "src/ir/reducer_identity.h"
 #include "src/ops/padding.h"
 
 // Operators along axes.

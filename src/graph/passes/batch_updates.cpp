@@ -3,7 +3,7 @@
 #include <map>
 #include <utility>
 
-#include "kernels/common/plan_cache.h"
+#include "src/base/lru_cache.h"
 #include "src/graph/passes.h"
 
 namespace spool::graph {

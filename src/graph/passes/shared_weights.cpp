@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "kernels/common/plan_cache.h"
+#include "src/base/lru_cache.h"
 #include "src/graph/passes.h"
 
 // Passes for weights that serve many products: in a loop, or from run to run.

@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "kernels/common/plan_cache.h"
+#include "src/base/lru_cache.h"
 #include "src/graph/passes.h"
 #include "src/graph/program_editor.h"
 

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <functional>
+#include <span>
+
+#include "src/base/thread_scope.h"
+#include "src/dispatch/op.h"
+
+namespace spool {
+
+/// Takes over the kernels of one thread's ops, to run them later.
+class Deferral {
+ public:
+  using Scope = ThreadScope<Deferral>;
+
+  virtual ~Deferral() = default;
+  static Deferral* active() { return Scope::current(); }
+
+  /// Runs what the thread has deferred, if anything.
+  static void flush_active() {
+    if (Deferral* deferral = active()) deferral->flush();
+  }
+
+  /// Called in place of the op's kernel. If it returns false, the kernel is to run now after all.
+  virtual bool defer(const Call& call, std::span<const Tensor> outputs) = 0;
+  virtual void flush() = 0;
+
+  /// For state on the host that must follow the kernels. If deferred work fails, `repair` is called, and is told
+  /// whether the failure came after this point.
+  virtual void on_failure(std::function<void(bool was_reached)> /*repair*/) {}  // NOLINT(performance-*)
+
+  /// Whether the tensor's memory holds its values now.
+  virtual bool is_settled(const Tensor& /*tensor*/) const { return false; }
+
+  /// False if the kernels will never run. State on the host must then stay as it is.
+  virtual bool runs_kernels() const { return true; }
+
+  /// Whether an op that is deferred now will run on the device of its tensors.
+  virtual bool keeps_devices() const { return false; }
+
+  /// Whether it owns a reference to the storage.
+  virtual bool holds(const Storage& storage) const = 0;
+};
+
+}  // namespace spool

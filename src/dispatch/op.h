@@ -1,0 +1,118 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <initializer_list>
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "spool/tensor.h"
+#include "src/base/error.h"
+#include "src/dispatch/attributes.h"
+#include "src/runtime/backend.h"
+#include "src/tensor/tensor_impl.h"
+
+namespace spool {
+
+using Tensors = std::vector<Tensor>;
+class Saved;
+struct Op;
+
+/// An op with its arguments. Optional inputs that were left out are undefined tensors.
+struct Call {
+  const Op& op;
+  std::span<const Tensor> inputs;
+  const Attributes& attributes;
+  Device device;  ///< The device of all its inputs.
+
+  /// Describes a result on the call's device.
+  Tensor result(const Shape& shape, DType dtype) const;
+  Tensor result(const Shape& shape, DType dtype, const Axes& order) const;
+};
+
+/// A call as its kernel sees it.
+struct Launch {
+  const Op& op;
+  Backend& backend;
+  const Attributes& attributes;
+  std::span<const View> operands;  ///< The inputs, then the outputs.
+  std::span<const View> inputs;
+  std::span<const View> outputs;
+};
+
+/// The tensors that a gradient rule reads, as bit masks by position. The last bit stands for all later ones too.
+struct Saves {
+  std::uint32_t inputs = 0;
+  std::uint32_t outputs = 0;
+  bool other_factor = false;  ///< Each of the first two inputs, if the other one needs a gradient.
+};
+
+inline constexpr Saves kSavesInputs{.inputs = ~0U};
+inline constexpr Saves kSavesOutput{.outputs = 1};
+inline constexpr Saves kSavesOtherFactor{.other_factor = true};
+
+/// An input of indices, on which a kernel faults unless they are from 0 to below `size`.
+struct IndexInput {
+  int position;
+  int64_t size;
+  std::optional<int64_t> ignored = std::nullopt;  ///< A further value that is allowed.
+};
+
+/// An op is data: a name and its rules.
+struct Op {
+  std::string_view name;
+
+  /// Checks the arguments and describes the results: blank tensors, views of inputs, or for a write in place the inputs
+  /// themselves. It does not touch any element.
+  Tensors (*shape)(const Call&) = nullptr;
+
+  /// Computes the results. Views have no kernel. It is not called if every result is empty.
+  void (*kernel)(const Launch&) = nullptr;
+
+  Saves saves = {};
+
+  /// The gradients for the inputs, written with ops. They may be undefined where they are zero or not wanted, and are
+  /// summed and converted to each input's shape and dtype afterwards. An op without a rule passes no gradient.
+  Tensors (*gradient)(const Saved&) = nullptr;
+
+  /// A fused op in elementary ops, for second derivatives and for recorders that do not know it. The op must save its
+  /// inputs.
+  Tensors (*spelled_out)(const Call&) = nullptr;
+
+  /// How many of the leading results carry gradients. The others are by-products.
+  int differentiable_outputs = 1 << 30;
+
+  /// Whether the result is a view of a part of the input. Its gradient is then added into that part of the input's, so
+  /// that taking a sequence apart step by step does not cost the whole sequence for each step.
+  bool views_a_part = false;
+
+  // For an op whose kernel may find an error in its data, so that `compile` can find it at the op.
+  IndexInput (*index_input)(const Call&) = nullptr;
+  bool (*checks_values)(const Call&) = nullptr;  ///< Only for a pointwise op with one result.
+};
+
+/// The one doorway for every op: applies the shape rule, runs the kernel, and records the call on the tape and with the
+/// thread's recorder.
+Tensors run_op(const Op& op, std::span<const Tensor> inputs, const Attributes& attributes = {});
+
+/// The same, for the first result alone.
+inline Tensor apply(const Op& op, std::initializer_list<Tensor> inputs, const Attributes& attributes = {}) {
+  return std::move(run_op(op, inputs, attributes).front());
+}
+
+/// Calls an op's kernel on its inputs and outputs, under the thread's profiler if it has one.
+void launch_kernel(const Op& op, const Attributes& attributes, Device device, std::span<const View> operands,
+                   std::size_t input_count);
+
+/// The device of the inputs. Throws in the name of `op` if they are on several.
+Device common_device(std::string_view op, std::span<const Tensor> inputs);
+
+inline Tensor Call::result(const Shape& shape, DType dtype) const { return blank(op.name, shape, dtype, device); }
+
+inline Tensor Call::result(const Shape& shape, DType dtype, const Axes& order) const {
+  return blank(op.name, shape, dtype, device, order);
+}
+
+}  // namespace spool

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <functional>
+
+#include "spool/ops/random.h"
+#include "src/base/thread_scope.h"
+
+namespace spool {
+
+/// One of the two runs of a function that backward calls again. What an op does besides computing its result goes
+/// through the innermost one, so that it happens once.
+class Repetition {
+ public:
+  using Scope = ThreadScope<Repetition>;
+
+  virtual ~Repetition() = default;
+  static Repetition* active() { return Scope::current(); }
+
+  /// The state to draw random numbers from, where the thread's generator is at `next`.
+  static RandomState state_for_draw(RandomState next) { return active() != nullptr ? active()->draw(next) : next; }
+
+  virtual RandomState draw(RandomState next) = 0;
+
+  /// Calls `perform`, which writes to `target` in place, unless the first run has already done that.
+  virtual void write(const Tensor& target, const std::function<void()>& perform) = 0;
+};
+
+}  // namespace spool
