@@ -1,0 +1,174 @@
+#include "spool/compile.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "spool/ops/random.h"
+#include "src/base/per_thread.h"
+#include "src/compile/plan_cache.h"
+#include "src/compile/trace/early_checks.h"
+#include "src/dispatch/export_mode.h"
+#include "src/dispatch/lazy_mode.h"
+
+namespace spool {
+namespace {
+
+using graph::Readiness;
+
+/// A longer record runs in parts, which bounds its memory and the time to plan it.
+constexpr int kMostSteps = 50'000;
+constexpr std::size_t kMostBuffers = 200'000;
+
+/// Whether this thread is inside a compiled function, recorded or not.
+thread_local bool in_compiled_function = false;
+
+/// Records one call of a compiled function.
+class Recording final : public Deferral {
+ public:
+  explicit Recording(PlanLibrary& library) : library_(library) {}
+
+  bool defer(const Call& call, std::span<const Tensor> outputs) override {
+    // The body may read or write such memory itself, right before the op and right after it.
+    const bool is_volatile = std::ranges::any_of(call.inputs, [](const Tensor& input) {
+      return input.defined() && !is_literal(input) && input.impl().storage->is_volatile();
+    });
+    const bool is_watched = std::ranges::any_of(
+        outputs, [](const Tensor& output) { return output.defined() && output.impl().storage->has_raw_reader; });
+    const Readiness readiness = is_volatile || is_watched ? Readiness::urgent : checks_.examine(call);
+    const bool is_urgent = readiness == Readiness::urgent;
+    if (is_urgent || record_.step_count() == kMostSteps || record_.entries().size() > kMostBuffers) flush();
+    if (is_urgent && keeps_devices()) return false;
+    record_.append(call, outputs, readiness == Readiness::checked);
+    has_placed_ops_ |= Origin::current().device.has_value();
+    if (is_urgent) flush();
+    return true;
+  }
+
+  void flush() override {
+    const auto finish = [&] {
+      record_.publish_results();
+      record_.clear();
+      checks_.clear();
+    };
+    int failed_step = 0;
+    try {
+      if (record_.step_count() > 0) {
+        record_.seal();
+        library_.run(record_, has_placed_ops_, failed_step);
+      }
+    } catch (...) {
+      finish();
+      for (; !repairs_.empty(); repairs_.pop_back()) repairs_.back().second(failed_step >= repairs_.back().first);
+      throw;
+    }
+    finish();
+    repairs_.clear();
+  }
+
+  void on_failure(std::function<void(bool)> repair) override {
+    repairs_.emplace_back(record_.step_count(), std::move(repair));
+  }
+
+  bool is_settled(const Tensor& tensor) const override { return record_.is_settled(tensor); }
+  bool holds(const Storage& storage) const override { return record_.holds(storage); }
+  bool keeps_devices() const override { return !library_.has_placement() && !Origin::current().device; }
+
+ private:
+  /// A thread has one recording at a time, and they share the record's capacity.
+  static graph::Record& thread_record() { return per_thread<graph::Record>(); }
+
+  PlanLibrary& library_;
+  graph::Record& record_ = thread_record();
+  graph::EarlyChecks checks_{record_};
+  bool has_placed_ops_ = false;
+  std::vector<std::pair<int, std::function<void(bool)>>> repairs_;  ///< Each with the number of steps before it.
+};
+
+/// Drops every kernel, and marks its results as having no values.
+class ShapeInference final : public Deferral {
+ public:
+  ~ShapeInference() override {
+    for (const auto& [storage, version] : versions_) storage->version = version;
+  }
+
+  bool defer(const Call& /*call*/, std::span<const Tensor> outputs) override {
+    for (const Tensor& output : outputs) {
+      if (!output.defined()) continue;
+      const std::shared_ptr<Storage>& storage = output.impl().storage;
+      if (storage->buffer.data() == nullptr) without_values(output);
+      if (storage->buffer.data() != nullptr) versions_.try_emplace(storage, storage->version);
+    }
+    return true;
+  }
+
+  void flush() override {}
+  bool runs_kernels() const override { return false; }
+  bool holds(const Storage& /*storage*/) const override { return false; }
+
+ private:
+  std::unordered_map<std::shared_ptr<Storage>, std::uint64_t> versions_;  ///< Of what was not really written.
+};
+
+/// Runs an action when it goes out of scope.
+template <class Action>
+struct Finally {
+  ~Finally() { action(); }
+  Action action;
+};
+template <class Action>
+Finally(Action) -> Finally<Action>;
+
+}  // namespace
+
+PlaceOn::PlaceOn(Device device) : previous_(Origin::current().device) {
+  if (!in_compiled_function)
+    fail("PlaceOn", "only a compiled function can place its ops; elsewhere, move tensors with to()");
+  backend_of(device);
+  Origin::current().device = device;
+}
+
+PlaceOn::~PlaceOn() { Origin::current().device = previous_; }
+
+CompiledBase::CompiledBase(const CompileOptions& options) : library_(std::make_shared<PlanLibrary>(options)) {
+  for (const auto& [op, device] : options.placement.ops) backend_of(device);
+  backend_of(options.placement.fallback.value_or(Device::cpu()));
+}
+
+PlanReport CompiledBase::plan() const { return library_->last_plan(); }
+CompileStats CompiledBase::stats() const { return library_->stats(); }
+
+void CompiledBase::record_and_run(const std::function<void()>& body) const {
+  if (in_compiled_function && library_->has_placement()) {
+    fail("compile", "a function with a placement cannot be called from another compiled function; use PlaceOn");
+  }
+  const Finally restore{
+      [was_inside = std::exchange(in_compiled_function, true)] { in_compiled_function = was_inside; }};
+  // Within another compiled function, or an export, the ops simply become part of that.
+  if (Deferral::active() != nullptr || Recorder::active() != nullptr || !library_->wants_record()) return body();
+  Recording recording(*library_);
+  try {
+    const Deferral::Scope scope(&recording);
+    body();
+  } catch (...) {
+    recording.flush();
+    throw;
+  }
+  recording.flush();
+}
+
+std::vector<TensorSpec> infer_shapes(const std::function<Tensors(const Tensors&)>& function,
+                                     const std::vector<TensorSpec>& inputs) {
+  Deferral::flush_active();
+  const Finally restore{[state = get_rng_state()] { set_rng_state(state); }};
+  ShapeInference inference;
+  const Deferral::Scope scope(&inference);
+  Tensors arguments;
+  for (const auto& [shape, dtype, device] : inputs) {
+    arguments.push_back(without_values(blank("infer_shapes", shape, dtype, device)));
+  }
+  std::vector<TensorSpec> results;
+  for (const Tensor& output : function(arguments)) results.push_back({output.shape(), output.dtype(), output.device()});
+  return results;
+}
+
+}  // namespace spool

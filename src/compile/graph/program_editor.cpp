@@ -1,0 +1,86 @@
+#include "src/compile/graph/program_editor.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace spool::graph {
+namespace {
+
+/// Adds the names that `all` lacks; both are lists separated by " + ".
+void add_names(std::string& all, std::string_view more) {
+  constexpr std::string_view kSeparator = " + ";
+  while (!more.empty()) {
+    const std::string_view name = more.substr(0, more.find(kSeparator));
+    more.remove_prefix(std::min(more.size(), name.size() + kSeparator.size()));
+    if (fmt::format(" {} ", all).find(fmt::format(" {} ", name)) != std::string::npos) continue;
+    all += all.empty() ? "" : kSeparator;
+    all += name;
+  }
+}
+
+}  // namespace
+
+ProgramEditor::ProgramEditor(const Instruction& like)
+    : result_{.kind = Instruction::Kind::pointwise,
+              .origin = like.origin,
+              .device = like.device,
+              .arithmetic = like.arithmetic,
+              .shape = like.shape} {}
+
+bool ProgramEditor::can_forward(DType stored, DType arithmetic) {
+  return stored == arithmetic || stored == DType::boolean || (arithmetic == DType::f32 && is_floating(stored));
+}
+
+void ProgramEditor::append(const Instruction& instruction) {
+  std::vector<Value> arguments;
+  for (const View& view : instruction.inputs) arguments.push_back(load(view));
+  const std::vector<Value> results = builder_.call(*instruction.program, arguments);
+  for (int index = 0; const View& view : instruction.outputs) {
+    std::erase_if(outputs_, [&](const Binding& earlier) { return is_same(earlier.view, view); });
+    outputs_.push_back({view, results[index], index >= instruction.stored_outputs});
+    ++index;
+  }
+  add_names(result_.name, instruction.name);
+  result_.checks_data |= instruction.checks_data;
+  if (instruction.kind != Instruction::Kind::reduce) return;
+  result_.reducer = instruction.reducer;
+  result_.scale = instruction.scale;
+}
+
+void ProgramEditor::keep_outputs(const std::function<bool(const View&)>& is_needed) {
+  std::erase_if(outputs_, [&](const Binding& output) { return !is_needed(output.view); });
+}
+
+Instruction ProgramEditor::finish() {
+  std::vector<Value> values;
+  for (const Binding& output : outputs_) {
+    values.push_back(output.value);
+    result_.outputs.push_back(output.view);
+    if (output.is_reduced) result_.kind = Instruction::Kind::reduce;
+    result_.stored_outputs += output.is_reduced ? 0 : 1;
+  }
+  const Program whole = builder_.finish(values);
+  ProgramBuilder trimmed;
+  std::vector<Value> arguments;
+  for (int input = 0; const Binding& binding : inputs_) {
+    const bool is_read = whole.reads(input++);
+    if (is_read) result_.inputs.push_back(binding.view);
+    arguments.push_back(is_read ? trimmed.add_input() : trimmed.constant(0));
+  }
+  result_.program = std::make_shared<Program>(trimmed.finish(trimmed.call(whole, arguments)));
+  return std::move(result_);
+}
+
+Value ProgramEditor::load(const View& view) {
+  const auto matches = [&](const Binding& binding) { return is_same(binding.view, view); };
+  if (const auto stored = std::ranges::find_if(outputs_, matches); stored != outputs_.end()) {
+    if (view.dtype == DType::boolean) return stored->value != 0;
+    if (size_of(view.dtype) > 2) return stored->value;
+    return ProgramBuilder::append(view.dtype == DType::bf16 ? Formula::round_to_bf16 : Formula::round_to_f16,
+                                  {stored->value});
+  }
+  const auto loaded = std::ranges::find_if(inputs_, matches);
+  return loaded != inputs_.end() ? loaded->value : inputs_.emplace_back(Binding{view, builder_.add_input()}).value;
+}
+
+}  // namespace spool::graph

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "spool/compile.h"
+#include "src/compile/graph/graph.h"
+
+// The passes, in the order in which they run. Each keeps what the graph means.
+
+namespace spool::graph {
+
+/// Removes instructions, and outputs of programs, that nothing reads.
+void remove_dead_code(Graph& graph);
+
+/// Makes readers of a result take an earlier, equal one, or the number that it is filled with.
+void share_equal_results(Graph& graph);
+
+/// Where many rows are looked up in a small table and then multiplied, multiplies the table instead; gradients
+/// likewise.
+void regroup_lookups(Graph& graph);
+
+/// Where a sum has many products as its terms, as a weight's gradient has in a loop, makes them one product.
+void merge_product_sums(Graph& graph);
+
+/// Moves instructions to their devices, and adds the copies between those.
+void place(Graph& graph, const Placement& placement);
+
+/// Moves what depends only on unchanging weights into the prologue. A scale and shift by channel after a convolution,
+/// such as batch norm in eval mode, goes into the convolution's weights.
+void fold_constants(Graph& graph);
+
+/// Joins pointwise programs with each other, and with reductions that read their results.
+void fuse_programs(Graph& graph);
+
+/// Makes small products with one weight a single product, if none of them has to wait for another.
+void stack_independent_products(Graph& graph);
+
+/// Gathers small independent updates with one program, such as an optimizer's, into one kernel at the end.
+void batch_updates(Graph& graph);
+
+/// Moves copies between devices, and the host's own work, to the start or the end, so that a GPU's kernels are one run.
+void group_transfers(Graph& graph);
+
+/// Keeps the unchanging weights of products and convolutions packed from run to run.
+void keep_packed_weights(Graph& graph);
+
+/// Packs a matrix once for all the small products that it is the right-hand side of.
+void share_packed_weights(Graph& graph);
+
+}  // namespace spool::graph

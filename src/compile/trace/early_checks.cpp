@@ -1,0 +1,116 @@
+#include "src/compile/trace/early_checks.h"
+
+#include <algorithm>
+
+#include "src/compile/graph/graph.h"
+#include "src/runtime/staging.h"
+
+namespace spool::graph {
+namespace {
+
+/// An op is computed twice for a check if no operand is larger than this, or than the tensor that is checked.
+constexpr int64_t kFewElements = 1 << 16;
+constexpr int kMostDepth = 16;
+
+bool are_in_range(Backend& backend, const View& indices, const IndexInput& rule) {
+  if (indices.shape.numel() == 0) return true;
+  const Staged dense = Staged::input(backend, without_repeats(indices), DType::i64, all_axes(indices.shape.size()));
+  return std::ranges::all_of(std::span(dense.view().as<int64_t>(), dense.view().shape.numel()),
+                             [&](int64_t index) { return (index >= 0 && index < rule.size) || index == rule.ignored; });
+}
+
+/// Whether a pointwise op's kernel throws, with 1 in place of the inputs that are missing. That is both a probability
+/// and a divisor, so a fault comes from the inputs that are there.
+bool faults(const Call& call, std::span<const std::optional<View>> inputs) {
+  std::vector<View> operands;
+  Shape shape;
+  for (const std::optional<View>& input : inputs) {
+    operands.push_back(input.value_or(View::of(1)));
+    shape = broadcast_shapes(call.op.name, shape, operands.back().shape);
+  }
+  Backend& backend = backend_of(call.device);
+  const Scratch result(backend, call.op.shape(call).front().dtype(), shape);
+  operands.push_back(result.view());
+  const std::span<const View> all = operands;
+  try {
+    call.op.kernel({call.op, backend, call.attributes, all, all.first(inputs.size()), all.last(1)});
+    return false;
+  } catch (const Error&) {
+    return true;
+  }
+}
+
+}  // namespace
+
+Readiness EarlyChecks::examine(const Call& call) {
+  if (call.device.kind() != Device::Kind::cpu) return Readiness::unknown;
+  if (call.op.index_input != nullptr) return examine_indices(call);
+  return call.op.checks_values != nullptr && call.op.checks_values(call) ? examine_values(call) : Readiness::unknown;
+}
+
+Readiness EarlyChecks::examine_indices(const Call& call) {
+  const IndexInput rule = call.op.index_input(call);
+  const std::optional<View> indices = view_now(call.inputs[rule.position]);
+  if (!indices) return Readiness::unknown;
+  return are_in_range(backend_of(call.device), *indices, rule) ? Readiness::checked : Readiness::urgent;
+}
+
+Readiness EarlyChecks::examine_values(const Call& call) {
+  std::vector<std::optional<View>> inputs;
+  for (const Tensor& input : call.inputs) inputs.push_back(view_now(input));
+  if (faults(call, inputs)) return Readiness::urgent;
+  const auto is_there = [](const std::optional<View>& input) { return input.has_value(); };
+  const bool only_divides = !is_floating(call.inputs[0].dtype()) && inputs.size() == 2 && is_there(inputs[1]);
+  return only_divides || std::ranges::all_of(inputs, is_there) ? Readiness::checked : Readiness::unknown;
+}
+
+std::optional<View> EarlyChecks::view_now(const Tensor& tensor) {
+  if (record_.is_settled(tensor)) return view_of(tensor);
+  const TensorImpl& impl = tensor.impl();
+  if (impl.storage->awaited_from != &record_) return std::nullopt;
+  View view{nullptr, impl.dtype, impl.shape, impl.strides};
+  const int64_t most_elements = std::max<int64_t>(kFewElements, impl.storage->bytes / size_of(impl.dtype));
+  view.data = values_of(impl.storage->deferred_index, most_elements, 0);
+  if (!view.present()) return std::nullopt;
+  view.data += impl.offset * size_of(impl.dtype);
+  return view;
+}
+
+std::byte* EarlyChecks::values_of(int buffer, int64_t most_elements, int depth) {
+  const Record::Entry& entry = record_.entries()[buffer];
+  if (entry.writes > (entry.outside ? 0 : 1) || entry.device.kind() != Device::Kind::cpu) return nullptr;
+  if (entry.outside) return entry.outside->buffer.data() + entry.origin;
+  // The entry stays empty if this fails, so nothing is tried twice.
+  const auto [found, is_new] = computed_.try_emplace(buffer);
+  Buffer& own = found->second;
+  if (!is_new || depth == kMostDepth) return own.data();
+
+  Record::Step step;
+  record_.read_step(entry.written_at, step);
+  // What comes from floating-point weights is the model's own work.
+  const auto is_cheap = [&](const View& view) {
+    if (!view.present()) return true;
+    const Storage* outside = record_.entries()[buffer_of(view)].outside.get();
+    return without_repeats(view).shape.numel() <= most_elements &&
+           !(outside != nullptr && outside->is_weight && is_floating(view.dtype));
+  };
+  if (step.operands.size() != step.input_count + 1 || !std::ranges::all_of(step.operands, is_cheap)) return nullptr;
+  for (View& input : std::span(step.operands).first(step.input_count)) {
+    if (!input.present()) continue;
+    std::byte* values = values_of(buffer_of(input), most_elements, depth + 1);
+    if (values == nullptr) return nullptr;
+    input.data = values + offset_of(input);
+  }
+  Backend& backend = backend_of(entry.device);
+  Buffer result(backend.allocator(), entry.bytes);
+  step.operands.back().data = result.data() + offset_of(step.operands.back());
+  const std::span<const View> operands = step.operands;
+  try {
+    step.op->kernel({*step.op, backend, step.attributes, operands, operands.first(step.input_count), operands.last(1)});
+  } catch (const Error&) {
+    return nullptr;  // It throws again when its turn comes.
+  }
+  return (own = std::move(result)).data();
+}
+
+}  // namespace spool::graph
