@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "kernels/common/fault.h"
-#include "kernels/cpu/blas.h"
-#include "kernels/cpu/onednn.h"
+#include "kernels/cpu/gemm/blas.h"
+#include "kernels/cpu/onednn/onednn.h"
 #include "src/base/error.h"
 
 namespace spool {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "kernels/common/fault.h"
-#include "kernels/common/loops.h"
+#include "kernels/common/loop_nest.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/threads.h"
 

@@ -10,8 +10,8 @@
 #include "kernels/cuda/capture.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cublas.h"
-#include "kernels/cuda/cudnn_convolutions.h"
-#include "kernels/cuda/cudnn_layers.h"
+#include "kernels/cuda/cudnn/convolutions.h"
+#include "kernels/cuda/cudnn/rnn.h"
 #include "kernels/cuda/uploads.h"
 
 namespace spool::cuda {

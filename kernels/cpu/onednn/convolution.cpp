@@ -1,6 +1,6 @@
 #include <memory>
 
-#include "kernels/cpu/onednn.h"
+#include "kernels/cpu/onednn/onednn.h"
 #include "kernels/cpu/onednn/primitive.h"
 #include "kernels/cpu/threads.h"
 #include "src/base/lru_cache.h"

@@ -3,7 +3,7 @@
 #include <array>
 #include <atomic>
 
-#include "kernels/cpu/onednn.h"
+#include "kernels/cpu/onednn/onednn.h"
 
 namespace spool::cpu::onednn {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "kernels/common/loops.h"
+#include "kernels/common/loop_nest.h"
 #include "kernels/cuda/codegen/launch.h"
 
 // Pieces of kernel source and of arguments that several plans share.

@@ -1,4 +1,4 @@
-#include "kernels/cpu/evaluator.h"
+#include "kernels/cpu/pointwise/evaluator.h"
 
 #include <algorithm>
 #include <bit>

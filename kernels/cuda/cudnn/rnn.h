@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/cudnn_layer_descriptors.h"
+#include "kernels/cuda/cudnn/rnn_descriptors.h"
 #include "kernels/cuda/samples.h"
 
 namespace spool::cuda {

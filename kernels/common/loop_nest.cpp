@@ -1,4 +1,4 @@
-#include "kernels/common/loops.h"
+#include "kernels/common/loop_nest.h"
 
 #include <algorithm>
 

@@ -1,4 +1,4 @@
-#include "kernels/cpu/tile_kernels.h"
+#include "kernels/cpu/pointwise/tile_kernels.h"
 
 #include <functional>
 #include <numeric>
@@ -10,7 +10,7 @@
 #include "src/ir/reducer_identity.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/tile_kernels.cpp"
+#define HWY_TARGET_INCLUDE "kernels/cpu/pointwise/tile_kernels.cpp"
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/vector-inl.h"

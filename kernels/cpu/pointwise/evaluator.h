@@ -3,8 +3,8 @@
 #include <array>
 #include <bitset>
 
-#include "kernels/common/loops.h"
-#include "kernels/cpu/tile_kernels.h"
+#include "kernels/common/loop_nest.h"
+#include "kernels/cpu/pointwise/tile_kernels.h"
 
 namespace spool::cpu {
 

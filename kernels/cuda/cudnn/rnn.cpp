@@ -1,4 +1,4 @@
-#include "kernels/cuda/cudnn_layers.h"
+#include "kernels/cuda/cudnn/rnn.h"
 
 #include <algorithm>
 #include <bit>

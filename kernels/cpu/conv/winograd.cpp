@@ -1,21 +1,21 @@
-#include "kernels/cpu/winograd.h"
+#include "kernels/cpu/conv/winograd.h"
 
 #include <algorithm>
 #include <array>
 #include <memory>
 #include <vector>
 
+#include "kernels/cpu/conv/winograd_matrices.h"
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/threads.h"
-#include "kernels/cpu/winograd_matrices.h"
 #include "src/runtime/staging.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/winograd.cpp"
+#define HWY_TARGET_INCLUDE "kernels/cpu/conv/winograd.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/panel_product-inl.h"
-#include "kernels/cpu/winograd_planes-inl.h"
+#include "kernels/cpu/conv/winograd_planes-inl.h"
+#include "kernels/cpu/gemm/panel_matmul-inl.h"
 
 // 3x3 convolutions with up to four times fewer multiplications. The output is cut into square tiles. Transformed, the
 // input under a tile has a value for each channel in each of 16 or 36 planes, and the convolution becomes one product

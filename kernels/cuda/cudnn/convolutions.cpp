@@ -1,4 +1,4 @@
-#include "kernels/cuda/cudnn_convolutions.h"
+#include "kernels/cuda/cudnn/convolutions.h"
 
 #include <array>
 #include <optional>

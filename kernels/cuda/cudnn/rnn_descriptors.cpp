@@ -1,4 +1,4 @@
-#include "kernels/cuda/cudnn_layer_descriptors.h"
+#include "kernels/cuda/cudnn/rnn_descriptors.h"
 
 #include <array>
 

@@ -4,12 +4,12 @@
 #include "kernels/common/matrix.h"
 #include "kernels/common/staged_convolution.h"
 #include "kernels/common/stepwise.h"
-#include "kernels/cpu/blas.h"
+#include "kernels/cpu/conv/winograd.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cpu/onednn.h"
-#include "kernels/cpu/packed_product.h"
+#include "kernels/cpu/gemm/blas.h"
+#include "kernels/cpu/gemm/packed_matmul.h"
+#include "kernels/cpu/onednn/onednn.h"
 #include "kernels/cpu/threads.h"
-#include "kernels/cpu/winograd.h"
 #include "src/base/lru_cache.h"
 
 // Chooses who computes a product, a convolution or a recurrence. The rules depend only on shapes, dtypes and the number

@@ -1,4 +1,4 @@
-#include "kernels/cpu/blas.h"
+#include "kernels/cpu/gemm/blas.h"
 
 #include <cblas.h>
 

@@ -1,4 +1,4 @@
-#include "kernels/cpu/packed_product.h"
+#include "kernels/cpu/gemm/packed_matmul.h"
 
 #include <algorithm>
 #include <array>
@@ -8,10 +8,10 @@
 #include "kernels/cpu/threads.h"
 
 #undef HWY_TARGET_INCLUDE
-#define HWY_TARGET_INCLUDE "kernels/cpu/packed_product.cpp"
+#define HWY_TARGET_INCLUDE "kernels/cpu/gemm/packed_matmul.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/cpu/panel_product-inl.h"
+#include "kernels/cpu/gemm/panel_matmul-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::cpu::HWY_NAMESPACE {

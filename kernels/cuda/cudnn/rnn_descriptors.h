@@ -4,7 +4,7 @@
 
 #include <vector>
 
-#include "kernels/cuda/cudnn_library.h"
+#include "kernels/cuda/cudnn/library.h"
 
 namespace spool::cuda {
 

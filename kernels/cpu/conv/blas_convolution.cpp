@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "kernels/cpu/blas.h"
+#include "kernels/cpu/gemm/blas.h"
 #include "kernels/cpu/threads.h"
 
 // Convolution as products with patch matrices, which have a row for each output pixel and hold the input under its

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "kernels/cuda/cudnn_descriptor.h"
+#include "kernels/cuda/cudnn/descriptor.h"
 
 namespace spool::cuda {
 

@@ -2,7 +2,7 @@
 #include <vector>
 
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cpu/evaluator.h"
+#include "kernels/cpu/pointwise/evaluator.h"
 #include "kernels/cpu/threads.h"
 #include "src/ir/reducer_identity.h"
 

@@ -1,7 +1,7 @@
 #include <utility>
 
 #include "kernels/cpu/cpu_backend.h"
-#include "kernels/cpu/evaluator.h"
+#include "kernels/cpu/pointwise/evaluator.h"
 #include "kernels/cpu/threads.h"
 
 namespace spool::cpu {
