@@ -44,14 +44,14 @@ Tensor Recurrent::broadcast_state(const Tensor& state, const Tensor& sequence) c
     fail(name_, "the state {} does not broadcast to {}, which is [layers * directions, batch, hidden]", state.shape(),
          shape);
   }
-  const Tensor converted = for_product(state);
+  const Tensor converted = for_matmul(state);
   require_same_dtype(name_, sequence, converted);
   return converted.expand(shape);
 }
 
 std::array<Tensor, 3> Recurrent::run(const Tensor& input, const Tensor& h, const Tensor& c,
                                      const Tensor& lengths) const {
-  const Tensor sequence = for_product(input);
+  const Tensor sequence = for_matmul(input);
   if (sequence.dim() != 3 || sequence.size(2) != input_size_ || sequence.size(time_axis()) == 0) {
     fail(name_, "the input must be [{}, {}] with at least one step, but has shape {}",
          options_.batch_first ? "batch, time" : "time, batch", input_size_, sequence.shape());
@@ -69,7 +69,7 @@ std::array<Tensor, 3> Recurrent::run(const Tensor& input, const Tensor& h, const
     if (first > 0) x = dropout(x, {.p = options_.dropout, .training = is_training()});
     std::vector<RecurrentWeights> weights;
     for (const auto& each : std::span(weights_).subspan(first, directions)) {
-      weights.push_back({for_product(*each[0]), for_product(*each[1]), for_product(*each[2]), for_product(*each[3])});
+      weights.push_back({for_matmul(*each[0]), for_matmul(*each[1]), for_matmul(*each[2]), for_matmul(*each[3])});
       require_same_dtype(name_, sequence, weights.back().weight_ih);
     }
     const auto part = [&](const Tensor& state) {

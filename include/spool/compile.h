@@ -40,7 +40,7 @@ struct CompileOptions {
   Placement placement = {};
   /// The most memory that plans may keep between calls. The plan used last is kept whatever its size.
   std::size_t cache_bytes = std::size_t{1} << 30;
-  /// Plan a record at its first call, not its second. Every call then rounds alike, so that a run which is resumed from
+  /// Plan a trace at its first call, not its second. Every call then rounds alike, so that a run which is resumed from
   /// a checkpoint matches the unbroken one bit for bit. It costs a few milliseconds for each new shape.
   bool plan_at_once = false;
 };
@@ -64,23 +64,23 @@ struct CompileStats {
   std::size_t cached_bytes = 0;
 };
 
-class PlanLibrary;
+class PlanCache;
 
 /// The part of a compiled function that does not depend on its type.
 class CompiledBase {
  public:
-  /// The plan that ran last. Throws if none has: a record gets a plan when it is seen for the second time.
+  /// The plan that ran last. Throws if none has: a trace gets a plan when it is seen for the second time.
   PlanReport plan() const;
   CompileStats stats() const;
 
  protected:
   explicit CompiledBase(const CompileOptions& options);
 
-  /// Calls `body` while recording, then runs the record, also if `body` throws.
-  void record_and_run(const std::function<void()>& body) const;
+  /// Calls `body` while tracing, then runs the trace, also if `body` throws.
+  void trace_and_run(const std::function<void()>& body) const;
 
  private:
-  std::shared_ptr<PlanLibrary> library_;
+  std::shared_ptr<PlanCache> library_;
 };
 
 template <class Function>
@@ -94,10 +94,10 @@ class Compiled : public CompiledBase {
     using Result = std::remove_cvref_t<std::invoke_result_t<Function&, Arguments...>>;
     const auto call = [&]() -> Result { return function_(std::forward<Arguments>(arguments)...); };
     if constexpr (std::is_void_v<Result>) {
-      record_and_run(call);
+      trace_and_run(call);
     } else {
       std::optional<Result> result;
-      record_and_run([&] { result.emplace(call()); });
+      trace_and_run([&] { result.emplace(call()); });
       return Result(std::move(*result));
     }
   }
@@ -107,7 +107,7 @@ class Compiled : public CompiledBase {
 };
 
 /// Makes any function of tensors faster, without changing what it means. Its body runs at every call, but its ops are
-/// only recorded; the record selects a fused, memory-planned program, which then runs. Pass a module as
+/// only recorded; the trace selects a fused, memory-planned program, which then runs. Pass a module as
 /// `std::ref(model)`.
 ///
 /// Errors in shapes throw at the op, and on the CPU so do errors in data that the function was given. Errors in data

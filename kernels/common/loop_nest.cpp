@@ -18,13 +18,13 @@ int64_t broadcast_stride(const View& view, const Shape& shape, int axis) {
   return own_axis < 0 || view.shape[own_axis] == 1 ? 0 : view.strides[own_axis];
 }
 
-int64_t Loops::count(int first) const {
+int64_t LoopNest::count(int first) const {
   int64_t product = 1;
   for (int loop = first; loop < rank; ++loop) product *= sizes[loop];
   return product;
 }
 
-Loops::PerOperand Loops::offsets(int64_t iteration, int first) const {
+LoopNest::PerOperand LoopNest::offsets(int64_t iteration, int first) const {
   PerOperand result{};
   for (int loop = first; loop < rank; ++loop) {
     const int64_t index = iteration % sizes[loop];
@@ -34,17 +34,17 @@ Loops::PerOperand Loops::offsets(int64_t iteration, int first) const {
   return result;
 }
 
-Loops plan_loops(const Shape& shape, std::span<const View> operands, int leader) {
+LoopNest loop_nest(const Shape& shape, std::span<const View> operands, int leader) {
   Strides leading;
   for (int axis = 0; axis < shape.size(); ++axis) leading.push_back(broadcast_stride(operands[leader], shape, axis));
   const Axes order = memory_order(shape, leading);
 
-  Loops loops;
+  LoopNest loops;
   loops.operand_count = static_cast<int>(operands.size());
   for (int position = shape.size() - 1; position >= 0; --position) {
     const int axis = static_cast<int>(order[position]);
     if (shape[axis] == 1) continue;
-    Loops::PerOperand& strides = loops.strides[loops.rank];
+    LoopNest::PerOperand& strides = loops.strides[loops.rank];
     const int inner = loops.rank - 1;
     bool continues_inner = inner >= 0;
     for (int operand = 0; operand < loops.operand_count; ++operand) {
@@ -61,14 +61,14 @@ Loops plan_loops(const Shape& shape, std::span<const View> operands, int leader)
   return loops;
 }
 
-Loops plan_reduction_loops(const ProgramCall& call) {
+LoopNest reduction_loop_nest(const ProgramCall& call) {
   const auto inputs = call.inputs();
   const auto largest = std::ranges::max_element(inputs, {}, distinct_elements);
-  return plan_loops(call.shape, call.operands, static_cast<int>(largest - inputs.begin()));
+  return loop_nest(call.shape, call.operands, static_cast<int>(largest - inputs.begin()));
 }
 
-Loops plan_indexed_loops(const View& table, int axis, const View& index, const View& values) {
-  return plan_loops(values.shape, std::array{values, index, table.narrow(axis, 0, 1)}, kIndexedValues);
+Loops indexed_loop_nest(const View& table, int axis, const View& index, const View& values) {
+  return loop_nest(values.shape, std::array{values, index, table.narrow(axis, 0, 1)}, kIndexedValues);
 }
 
 }  // namespace spool

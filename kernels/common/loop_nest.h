@@ -10,7 +10,7 @@ namespace spool {
 /// Nested loops that visit every element of a shape, with the step that each operand takes in each. Loop 0 is the
 /// innermost. Axes of size 1 are dropped, and neighbours that every operand crosses evenly are merged. The loops past
 /// `rank` have size 1.
-struct Loops {
+struct LoopNest {
   using PerOperand = std::array<int64_t, Program::kMaxOperands>;
 
   int rank = 0;
@@ -29,15 +29,15 @@ struct Loops {
 int64_t broadcast_stride(const View& view, const Shape& shape, int axis);
 
 /// Loops over `shape`, in the order in which the operand `leader` lies in memory.
-Loops plan_loops(const Shape& shape, std::span<const View> operands, int leader);
+LoopNest loop_nest(const Shape& shape, std::span<const View> operands, int leader);
 
 /// For a reduction: loops in the memory order of the input that has the most elements.
-Loops plan_reduction_loops(const ProgramCall& call);
+LoopNest reduction_loop_nest(const ProgramCall& call);
 
 /// The positions of the operands in the loops of a gather or a scatter.
 enum IndexedOperand : std::uint8_t { kIndexedValues, kIndexedIndex, kIndexedTable };
 
 /// For a gather or a scatter: loops over the values, in which the table stands still along the indexed axis.
-Loops plan_indexed_loops(const View& table, int axis, const View& index, const View& values);
+Loops indexed_loop_nest(const View& table, int axis, const View& index, const View& values);
 
 }  // namespace spool

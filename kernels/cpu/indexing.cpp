@@ -17,7 +17,7 @@ struct Indexed {
 
 /// Calls `move(table element, value)` for the part of the loops in which the loop `cut` runs from `begin` to `end`.
 template <class T, class Index, class Move>
-void move_part(const Indexed& problem, Loops loops, int cut, int64_t begin, int64_t end, Move move) {
+void move_part(const Indexed& problem, LoopNest loops, int cut, int64_t begin, int64_t end, Move move) {
   const int64_t size = problem.table.shape[problem.axis];
   const int64_t stride = problem.table.strides[problem.axis];
   const auto position = [=](int64_t index) {
@@ -32,7 +32,7 @@ void move_part(const Indexed& problem, Loops loops, int cut, int64_t begin, int6
   const bool shares_indices = loops.rank > 1 && loops.strides[1][kIndexedIndex] == 0;
   const Index* checked = nullptr;
   const int64_t rows = loops.count(1);
-  Loops::PerOperand offsets{};
+  LoopNest::PerOperand offsets{};
   for (int64_t row = 0, inner = 0; row < rows; ++row, inner = inner + 1 == loops.sizes[1] ? 0 : inner + 1) {
     if (inner == 0) offsets = loops.offsets(row, 1);
     const auto start = [&](int operand) {
@@ -62,7 +62,7 @@ void move_part(const Indexed& problem, Loops loops, int cut, int64_t begin, int6
 /// Threads that write to the table must differ along an axis that is not indexed.
 template <class T, class Move>
 void move_all(const Indexed& problem, bool writes_table, Move move) {
-  const Loops loops = plan_indexed_loops(problem.table, problem.axis, problem.index, problem.values);
+  const LoopNest loops = indexed_loop_nest(problem.table, problem.axis, problem.index, problem.values);
   const auto can_cut = [&](int loop) { return !writes_table || loops.strides[loop][kIndexedTable] != 0; };
   int cut = std::max(loops.rank - 1, 0);
   while (cut > 0 && !can_cut(cut)) --cut;

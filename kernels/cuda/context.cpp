@@ -73,8 +73,8 @@ unsigned* Context::counters() const {
   return reinterpret_cast<unsigned*>((is_capturing() ? current_lane->counters : counters_).data());
 }
 
-void Context::keep(std::shared_ptr<const void> plan) {
-  if (is_capturing()) current_lane->plans.push_back(std::move(plan));
+void Context::keep(std::shared_ptr<const void> primitive) {
+  if (is_capturing()) current_lane->primitives.push_back(std::move(primitive));
 }
 
 bool Context::is_capturing() { return current_lane != nullptr; }

@@ -15,7 +15,7 @@ namespace spool::cuda {
 class Context;
 
 /// One branch of a graph. Branches run side by side, and long after they were captured, so each has scratch memory of
-/// its own, and keeps that and the plans of its kernels for as long as it lives.
+/// its own, and keeps that and the primitives of its kernels for as long as it lives.
 struct Lane {
   /// While it lives, this thread's launches go to the lane.
   class Scope {
@@ -32,7 +32,7 @@ struct Lane {
   Stream stream;
   Buffer counters;
   std::vector<Buffer> memory;
-  std::vector<std::shared_ptr<const void>> plans;
+  std::vector<std::shared_ptr<const void>> primitives;
   Allocator allocator;
 };
 
@@ -53,8 +53,8 @@ class Context {
   /// The `kReductionCounters` zeros that split reductions count with.
   unsigned* counters() const;
 
-  /// Keeps a plan alive for a graph that is being captured.
-  static void keep(std::shared_ptr<const void> plan);
+  /// Keeps a primitive alive for a graph that is being captured.
+  static void keep(std::shared_ptr<const void> primitive);
   static bool is_capturing();
   /// The index of the lane that is being captured, if any.
   static std::optional<int> lane();
@@ -93,7 +93,7 @@ class Context {
   Handle<FaultRecord*, cudaFreeHost> faults_;
   Allocator allocator_;
   Buffer counters_;
-  PlanCache<Kernel> kernels_;
+  LruCache<Kernel> kernels_;
 };
 
 /// The largest power of two, up to `most`, that an address is a multiple of. Vendors' kernels are chosen by it.

@@ -9,7 +9,7 @@ using Layout = Handle<cublasLtMatrixLayout_t, cublasLtMatrixLayoutDestroy>;
 using Operation = Handle<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy>;
 using Preference = Handle<cublasLtMatmulPreference_t, cublasLtMatmulPreferenceDestroy>;
 
-constexpr std::size_t kCachedPlans = 1024;
+constexpr std::size_t kCachedPrimitives = 1024;
 constexpr std::uint64_t kMostWorkspaceBytes = std::uint64_t{32} << 20;
 
 void check(cublasStatus_t status) {
@@ -63,7 +63,7 @@ bool is_refusal(cublasStatus_t status) {
 
 }  // namespace
 
-struct Cublas::Plan {
+struct Cublas::Primitive {
   Operation operation;
   Layout first;
   Layout second;
@@ -75,7 +75,7 @@ struct Cublas::Plan {
 Cublas::Cublas(Context& context)
     : context_(context),
       handle_([](cublasLtHandle_t* handle) { check(cublasLtCreate(handle)); }),
-      plans_(kCachedPlans) {}
+      primitives_(kCachedPrimitives) {}
 
 Cublas::~Cublas() = default;
 
@@ -84,13 +84,13 @@ bool Cublas::multiply(const Matrix& a, const Matrix& b, const View& bias, const 
   const OnDevice current(context_.device());
   std::uint32_t alignment = 256;
   for (const View* view : {&a.view(), &b.view(), &bias, &out}) alignment = alignment_of(view->data, alignment);
-  const auto plan = plans_.get(PlanKey(a.view(), b.view(), bias.present(), tf32, alignment),
-                               [&] { return make_plan(a, b, bias, out, tf32, alignment); });
-  if (plan->found == 0 && bias.present()) return false;
-  if (plan->found == 0)
+  const auto primitive = primitives_.get(CacheKey(a.view(), b.view(), bias.present(), tf32, alignment),
+                                         [&] { return make_primitive(a, b, bias, out, tf32, alignment); });
+  if (primitive->found == 0 && bias.present()) return false;
+  if (primitive->found == 0)
     fail("matmul", "cuBLAS has no kernel for {} {} and {}", out.dtype, a.view().shape, b.view().shape);
-  Context::keep(plan);
-  const std::size_t workspace_bytes = plan->choice.workspaceSize;
+  Context::keep(primitive);
+  const std::size_t workspace_bytes = primitive->choice.workspaceSize;
   const Buffer workspace = workspace_bytes > 0 ? Buffer(context_.allocator(), workspace_bytes) : Buffer();
   static constexpr std::array kFloats{0.0F, 1.0F};
   static constexpr std::array kDoubles{0.0, 1.0};
@@ -101,25 +101,25 @@ bool Cublas::multiply(const Matrix& a, const Matrix& b, const View& bias, const 
   // The bias's address is part of the shared descriptor.
   const std::scoped_lock lock(mutex_);
   if (bias.present())
-    set(cublasLtMatmulDescSetAttribute, plan->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.data);
-  const cublasStatus_t status =
-      cublasLtMatmul(handle_.get(), plan->operation.get(), factor(true), b.view().data, plan->first.get(),
-                     a.view().data, plan->second.get(), factor(accumulate), out.data, plan->out.get(), out.data,
-                     plan->out.get(), &plan->choice.algo, workspace.data(), workspace_bytes, context_.stream());
+    set(cublasLtMatmulDescSetAttribute, primitive->operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias.data);
+  const cublasStatus_t status = cublasLtMatmul(
+      handle_.get(), primitive->operation.get(), factor(true), b.view().data, primitive->first.get(), a.view().data,
+      primitive->second.get(), factor(accumulate), out.data, primitive->out.get(), out.data, primitive->out.get(),
+      &primitive->choice.algo, workspace.data(), workspace_bytes, context_.stream());
   if (bias.present() && is_refusal(status)) return false;
   check(status);
   return true;
 }
 
-Cublas::Plan Cublas::make_plan(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool tf32,
-                               std::uint32_t alignment) {
-  Plan plan{
+Cublas::Primitive Cublas::make_primitive(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool tf32,
+                                         std::uint32_t alignment) {
+  Primitive primitive{
       Operation([&](cublasLtMatmulDesc_t* created) {
         check(cublasLtMatmulDescCreate(created, compute_type(out.dtype, tf32), data_type(arithmetic_type(out.dtype))));
       }),
       describe(b.view(), b.column_major()), describe(a.view(), a.column_major()), describe(out, false)};
   const auto set_operation = [&](auto attribute, auto value) {
-    set(cublasLtMatmulDescSetAttribute, plan.operation, attribute, value);
+    set(cublasLtMatmulDescSetAttribute, primitive.operation, attribute, value);
   };
   set_operation(CUBLASLT_MATMUL_DESC_TRANSA, b.column_major() ? CUBLAS_OP_T : CUBLAS_OP_N);
   set_operation(CUBLASLT_MATMUL_DESC_TRANSB, a.column_major() ? CUBLAS_OP_T : CUBLAS_OP_N);
@@ -141,11 +141,11 @@ Cublas::Plan Cublas::make_plan(const Matrix& a, const Matrix& b, const View& bia
                              CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
     prefer(operand, alignment);
   }
-  const cublasStatus_t status =
-      cublasLtMatmulAlgoGetHeuristic(handle_.get(), plan.operation.get(), plan.first.get(), plan.second.get(),
-                                     plan.out.get(), plan.out.get(), preference.get(), 1, &plan.choice, &plan.found);
+  const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
+      handle_.get(), primitive.operation.get(), primitive.first.get(), primitive.second.get(), primitive.out.get(),
+      primitive.out.get(), preference.get(), 1, &primitive.choice, &primitive.found);
   if (!is_refusal(status)) check(status);
-  return plan;
+  return primitive;
 }
 
 }  // namespace spool::cuda

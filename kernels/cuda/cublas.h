@@ -18,14 +18,14 @@ class Cublas {
   bool multiply(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool accumulate, bool tf32);
 
  private:
-  struct Plan;
+  struct Primitive;
 
-  Plan make_plan(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool tf32,
-                 std::uint32_t alignment);
+  Primitive make_primitive(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool tf32,
+                           std::uint32_t alignment);
 
   Context& context_;
   Handle<cublasLtHandle_t, cublasLtDestroy> handle_;
-  PlanCache<Plan> plans_;
+  LruCache<Primitive> primitives_;
   std::mutex mutex_;
 };
 

@@ -61,32 +61,32 @@ class CudaBackend final : public Backend {
   }
 
   void pointwise(const ProgramCall& call) override {
-    if (call.shape.numel() > 0) context_.launch(plan_pointwise(call));
+    if (call.shape.numel() > 0) context_.launch(pointwise_launch(call));
   }
 
   void pointwise_batch(std::span<const ProgramCall> calls) override {
-    for (const KernelLaunch& launch : plan_pointwise_batch(calls)) context_.launch(launch);
+    for (const KernelLaunch& launch : pointwise_batch_launches(calls)) context_.launch(launch);
   }
 
   void reduce(const ProgramCall& call, Reducer reducer, double scale) override {
     Buffer partials;
     const auto make_scratch = [&](std::size_t bytes) { return (partials = Buffer(allocator(), bytes)).data(); };
     const int multiprocessors = context_.properties().multiProcessorCount;
-    context_.launch(plan_reduce(call, reducer, scale, {multiprocessors, context_.counters(), make_scratch}));
+    context_.launch(reduce_launch(call, reducer, scale, {multiprocessors, context_.counters(), make_scratch}));
   }
 
-  void iota(const View& out) override { context_.launch(plan_iota(out)); }
+  void iota(const View& out) override { context_.launch(iota_launch(out)); }
 
   void random(const View& seed, const View& offset, const View& out) override {
-    context_.launch(plan_random(seed, offset, out));
+    context_.launch(random_launch(seed, offset, out));
   }
 
   void gather(const View& table, int axis, const View& index, const View& values) override {
-    context_.launch(plan_gather(table, axis, index, values));
+    context_.launch(gather_launch(table, axis, index, values));
   }
 
   void scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer) override {
-    context_.launch(plan_scatter(table, axis, index, values, reducer, settings_.is_deterministic()));
+    context_.launch(scatter_launch(table, axis, index, values, reducer, settings_.is_deterministic()));
   }
 
   void cumsum(const View& input, const View& output) override { cumsum_by_doubling(*this, input, output); }
@@ -94,7 +94,8 @@ class CudaBackend final : public Backend {
   void sort(const View& keys, bool descending, const View& order) override {
     const Scratch all(*this, DType::i64, keys.shape);
     const Scratch spare(*this, DType::i64, keys.shape);
-    for (const KernelLaunch& launch : plan_sort(keys, descending, all.view(), spare.view())) context_.launch(launch);
+    for (const KernelLaunch& launch : sort_launches(keys, descending, all.view(), spare.view()))
+      context_.launch(launch);
     copy(all.view().narrow(1, 0, order.shape[1]), order);
   }
 
@@ -142,11 +143,11 @@ class CudaBackend final : public Backend {
   }
 
   void cross_entropy(const CrossEntropy& problem, const View& losses, const View& counted) override {
-    context_.launch(plan_cross_entropy("forward", problem, losses, counted));
+    context_.launch(cross_entropy_launch("forward", problem, losses, counted));
   }
 
   void cross_entropy_backward(const CrossEntropy& problem, const View& loss_grad, const View& logits_grad) override {
-    context_.launch(plan_cross_entropy("backward", problem, loss_grad, logits_grad));
+    context_.launch(cross_entropy_launch("backward", problem, loss_grad, logits_grad));
   }
 
   void recur(const Recurrence& recurrence) override { recur_stepwise(*this, recurrence, loop_kernel()); }
@@ -155,7 +156,7 @@ class CudaBackend final : public Backend {
     recur_backward_stepwise(*this, recurrence, gradients, loop_kernel());
   }
 
-  std::optional<WholeLayer> offer_layer(const LayerSizes& sizes) override {
+  std::optional<WholeLayer> offer_layer(const RnnSizes& sizes) override {
     return uses_step_loops_ || library_dtype(sizes.dtype) != sizes.dtype ? std::nullopt : layers_.offer(sizes);
   }
 
@@ -178,7 +179,7 @@ class CudaBackend final : public Backend {
   LoopKernel loop_kernel() {
     if (!uses_step_loops_) return nullptr;
     return [this](const StepLoop& loop) {
-      const auto launch = plan_step_loop(loop, context_.limits());
+      const auto launch = step_loop_launch(loop, context_.limits());
       if (launch) context_.launch(*launch);
       return launch.has_value();
     };
@@ -186,7 +187,7 @@ class CudaBackend final : public Backend {
 
   void pool(std::string_view function, const Window& window, const View& from, const View& to, const View& positions) {
     const Staged source = Staged::input(*this, from, from.dtype, channels_last());
-    context_.launch(plan_pool(function, window, source.view(), to, positions));
+    context_.launch(pool_launch(function, window, source.view(), to, positions));
   }
 
   const Settings& settings_;
@@ -195,7 +196,7 @@ class CudaBackend final : public Backend {
   Cublas cublas_;
   CudnnLibrary cudnn_;
   CudnnConvolutions convolutions_;
-  CudnnLayers layers_;
+  CudnnRnn layers_;
   std::mutex capturing_;  ///< Captures share the lanes' handles of cuDNN.
   // Spool's own recurrent kernel has not run on a GPU, so it is used only on request.
   bool uses_step_loops_ = std::getenv("SPOOL_CUDA_STEP_LOOPS") != nullptr;

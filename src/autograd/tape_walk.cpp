@@ -24,7 +24,7 @@ std::uint64_t oldest_relevant(std::optional<std::span<const Tensor>> wanted) {
 }
 
 /// The gradients of a fused op, by way of its elementary ops, so that they have a history.
-Tensors differentiate_spelled_out(const Saved& saved) {
+Tensors differentiate_decomposition(const Saved& saved) {
   Tensors inputs;
   Tensors wanted;
   for (int input = 0; input < saved.input_count(); ++input) {
@@ -32,7 +32,7 @@ Tensors differentiate_spelled_out(const Saved& saved) {
     // A fresh view separates this use of the tensor from any other, such as one input being computed from another.
     if (saved.wants(input)) wanted.push_back(inputs.back() = inputs.back().expand(inputs.back().shape()));
   }
-  const Tensors results = saved.op().spelled_out({saved.op(), inputs, saved.attributes(), saved.input_device()});
+  const Tensors results = saved.op().decomposition({saved.op(), inputs, saved.attributes(), saved.input_device()});
   Tensors outputs;
   Tensors seeds;
   for (int output = 0; output < std::ssize(results); ++output) {
@@ -239,8 +239,8 @@ void TapeWalk::propagate(const Task& task, std::span<const Tensor> grads) {
   const Autocast as_recorded(DType::f32);
   if (node.op.views_a_part && !options_.create_graph) return accumulate_part(node, routes[0], grads[0]);
   const Saved saved(task.node, grads, routes);
-  const bool spell_out = options_.create_graph && node.op.spelled_out != nullptr;
-  Tensors results = spell_out ? differentiate_spelled_out(saved) : node.op.gradient(saved);
+  const bool decomposes = options_.create_graph && node.op.decomposition != nullptr;
+  Tensors results = decomposes ? differentiate_decomposition(saved) : node.op.gradient(saved);
   for (int input = 0; input < std::ssize(results); ++input) {
     if (routes[input] < 0 || !results[input].defined()) continue;
     const Port& port = node.inputs()[input];

@@ -16,10 +16,10 @@
 namespace spool {
 
 /// The bytes that identify a plan.
-class PlanKey {
+class CacheKey {
  public:
   template <class... Parts>
-  explicit PlanKey(const Parts&... parts) {
+  explicit CacheKey(const Parts&... parts) {
     bytes_.reserve(256);
     (add(parts), ...);
   }
@@ -47,13 +47,13 @@ class PlanKey {
 
 /// Keeps the most recently used plans of a vendor library. Safe to use from any thread.
 template <class Plan>
-class PlanCache {
+class LruCache {
  public:
-  explicit PlanCache(std::size_t capacity) : capacity_(capacity) {}
+  explicit LruCache(std::size_t capacity) : capacity_(capacity) {}
 
   /// The plan for a key; `make` returns it if it is not there.
   template <class Make>
-  std::shared_ptr<const Plan> get(const PlanKey& key, Make make) {
+  std::shared_ptr<const Plan> get(const CacheKey& key, Make make) {
     const std::scoped_lock lock(mutex_);
     if (const auto found = index_.find(key.bytes()); found != index_.end()) {
       entries_.splice(entries_.begin(), entries_, found->second);

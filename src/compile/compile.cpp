@@ -15,7 +15,7 @@ namespace {
 
 using graph::Readiness;
 
-/// A longer record runs in parts, which bounds its memory and the time to plan it.
+/// A longer trace runs in parts, which bounds its memory and the time to plan it.
 constexpr int kMostSteps = 50'000;
 constexpr std::size_t kMostBuffers = 200'000;
 
@@ -23,9 +23,9 @@ constexpr std::size_t kMostBuffers = 200'000;
 thread_local bool in_compiled_function = false;
 
 /// Records one call of a compiled function.
-class Recording final : public Deferral {
+class Tracing final : public Deferral {
  public:
-  explicit Recording(PlanLibrary& library) : library_(library) {}
+  explicit Tracing(PlanCache& library) : library_(library) {}
 
   bool defer(const Call& call, std::span<const Tensor> outputs) override {
     // The body may read or write such memory itself, right before the op and right after it.
@@ -36,9 +36,9 @@ class Recording final : public Deferral {
         outputs, [](const Tensor& output) { return output.defined() && output.impl().storage->has_raw_reader; });
     const Readiness readiness = is_volatile || is_watched ? Readiness::urgent : checks_.examine(call);
     const bool is_urgent = readiness == Readiness::urgent;
-    if (is_urgent || record_.step_count() == kMostSteps || record_.entries().size() > kMostBuffers) flush();
+    if (is_urgent || trace_.step_count() == kMostSteps || trace_.entries().size() > kMostBuffers) flush();
     if (is_urgent && keeps_devices()) return false;
-    record_.append(call, outputs, readiness == Readiness::checked);
+    trace_.append(call, outputs, readiness == Readiness::checked);
     has_placed_ops_ |= Origin::current().device.has_value();
     if (is_urgent) flush();
     return true;
@@ -46,15 +46,15 @@ class Recording final : public Deferral {
 
   void flush() override {
     const auto finish = [&] {
-      record_.publish_results();
-      record_.clear();
+      trace_.publish_results();
+      trace_.clear();
       checks_.clear();
     };
     int failed_step = 0;
     try {
-      if (record_.step_count() > 0) {
-        record_.seal();
-        library_.run(record_, has_placed_ops_, failed_step);
+      if (trace_.step_count() > 0) {
+        trace_.seal();
+        library_.run(trace_, has_placed_ops_, failed_step);
       }
     } catch (...) {
       finish();
@@ -66,20 +66,20 @@ class Recording final : public Deferral {
   }
 
   void on_failure(std::function<void(bool)> repair) override {
-    repairs_.emplace_back(record_.step_count(), std::move(repair));
+    repairs_.emplace_back(trace_.step_count(), std::move(repair));
   }
 
-  bool is_settled(const Tensor& tensor) const override { return record_.is_settled(tensor); }
-  bool holds(const Storage& storage) const override { return record_.holds(storage); }
+  bool is_settled(const Tensor& tensor) const override { return trace_.is_settled(tensor); }
+  bool holds(const Storage& storage) const override { return trace_.holds(storage); }
   bool keeps_devices() const override { return !library_.has_placement() && !Origin::current().device; }
 
  private:
-  /// A thread has one recording at a time, and they share the record's capacity.
-  static graph::Record& thread_record() { return per_thread<graph::Record>(); }
+  /// A thread has one tracing at a time, and they share the trace's capacity.
+  static graph::Trace& thread_trace() { return per_thread<graph::Trace>(); }
 
-  PlanLibrary& library_;
-  graph::Record& record_ = thread_record();
-  graph::EarlyChecks checks_{record_};
+  PlanCache& library_;
+  graph::Trace& trace_ = thread_trace();
+  graph::EarlyChecks checks_{trace_};
   bool has_placed_ops_ = false;
   std::vector<std::pair<int, std::function<void(bool)>>> repairs_;  ///< Each with the number of steps before it.
 };
@@ -129,7 +129,7 @@ PlaceOn::PlaceOn(Device device) : previous_(Origin::current().device) {
 
 PlaceOn::~PlaceOn() { Origin::current().device = previous_; }
 
-CompiledBase::CompiledBase(const CompileOptions& options) : library_(std::make_shared<PlanLibrary>(options)) {
+CompiledBase::CompiledBase(const CompileOptions& options) : library_(std::make_shared<PlanCache>(options)) {
   for (const auto& [op, device] : options.placement.ops) backend_of(device);
   backend_of(options.placement.fallback.value_or(Device::cpu()));
 }
@@ -137,23 +137,23 @@ CompiledBase::CompiledBase(const CompileOptions& options) : library_(std::make_s
 PlanReport CompiledBase::plan() const { return library_->last_plan(); }
 CompileStats CompiledBase::stats() const { return library_->stats(); }
 
-void CompiledBase::record_and_run(const std::function<void()>& body) const {
+void CompiledBase::trace_and_run(const std::function<void()>& body) const {
   if (in_compiled_function && library_->has_placement()) {
     fail("compile", "a function with a placement cannot be called from another compiled function; use PlaceOn");
   }
   const Finally restore{
       [was_inside = std::exchange(in_compiled_function, true)] { in_compiled_function = was_inside; }};
   // Within another compiled function, or an export, the ops simply become part of that.
-  if (Deferral::active() != nullptr || Recorder::active() != nullptr || !library_->wants_record()) return body();
-  Recording recording(*library_);
+  if (Deferral::active() != nullptr || Recorder::active() != nullptr || !library_->wants_trace()) return body();
+  Tracing tracing(*library_);
   try {
-    const Deferral::Scope scope(&recording);
+    const Deferral::Scope scope(&tracing);
     body();
   } catch (...) {
-    recording.flush();
+    tracing.flush();
     throw;
   }
-  recording.flush();
+  tracing.flush();
 }
 
 std::vector<TensorSpec> infer_shapes(const std::function<Tensors(const Tensors&)>& function,

@@ -7,7 +7,7 @@ namespace {
 
 constexpr std::size_t kMostRemembered = 1 << 14;
 
-/// After this many records that were all new, calls start to run eagerly without one.
+/// After this many traces that were all new, calls start to run eagerly without one.
 constexpr int kPatience = 32;
 constexpr int kMostCallsSkipped = 30;
 
@@ -15,11 +15,11 @@ using graph::bytes_of;
 
 }  // namespace
 
-void PlanLibrary::run(graph::Record& record, bool has_placed_ops, int& failed_step) {
+void PlanCache::run(graph::Trace& trace, bool has_placed_ops, int& failed_step) {
   std::unique_lock lock(mutex_);
   has_placed_ops_ |= has_placed_ops;
   try {
-    run_locked(record, lock, failed_step);
+    run_locked(trace, lock, failed_step);
   } catch (const OutOfMemory&) {
     // The plans' arenas would stand in the way of a smaller batch.
     if (!lock) lock.lock();
@@ -30,74 +30,74 @@ void PlanLibrary::run(graph::Record& record, bool has_placed_ops, int& failed_st
   }
 }
 
-void PlanLibrary::run_locked(graph::Record& record, std::unique_lock<std::mutex>& lock, int& failed_step) {
+void PlanCache::run_locked(graph::Trace& trace, std::unique_lock<std::mutex>& lock, int& failed_step) {
   // Only a plan can place ops.
-  if (!find_or_build(record, places_ops() || options_.plan_at_once)) {
+  if (!find_or_build(trace, places_ops() || options_.plan_at_once)) {
     ++stats_.unplanned_runs;
     if (++misses_in_a_row_ > kPatience) calls_to_skip_ = std::min(misses_in_a_row_ - kPatience, kMostCallsSkipped);
     lock.unlock();
-    return graph::run_op_by_op(record, failed_step);
+    return graph::run_op_by_op(trace, failed_step);
   }
   misses_in_a_row_ = 0;
   ++stats_.planned_runs;
   std::unique_ptr<graph::Plan>& plan = entries_.front().plan;
   // Weights that are trained outside this function are better fused into it than folded.
   // That rounds differently, so it is not done where every call must round alike.
-  if (!options_.plan_at_once && plan->folds_in_vain()) plan = build(record, false);
-  while (!plan->run(record, failed_step)) plan = build(record, false);
+  if (!options_.plan_at_once && plan->folds_in_vain()) plan = build(trace, false);
+  while (!plan->run(trace, failed_step)) plan = build(trace, false);
   evict();
 }
 
-bool PlanLibrary::wants_record() {
+bool PlanCache::wants_trace() {
   const std::scoped_lock lock(mutex_);
   if (calls_to_skip_ == 0 || places_ops()) return true;
   --calls_to_skip_;
   return false;
 }
 
-PlanReport PlanLibrary::last_plan() const {
+PlanReport PlanCache::last_plan() const {
   const std::scoped_lock lock(mutex_);
-  if (entries_.empty()) fail("plan", "there is none yet: a record gets a plan when it is seen for the second time");
+  if (entries_.empty()) fail("plan", "there is none yet: a trace gets a plan when it is seen for the second time");
   return entries_.front().plan->report();
 }
 
-CompileStats PlanLibrary::stats() const {
+CompileStats PlanCache::stats() const {
   const std::scoped_lock lock(mutex_);
   return stats_;
 }
 
-bool PlanLibrary::find(const graph::Record& record) {
-  if (!entries_.empty() && entries_.front().key == record.key()) return true;
-  const auto found = index_.find(bytes_of(record.key()));
+bool PlanCache::find(const graph::Trace& trace) {
+  if (!entries_.empty() && entries_.front().key == trace.key()) return true;
+  const auto found = index_.find(bytes_of(trace.key()));
   if (found != index_.end()) entries_.splice(entries_.begin(), entries_, found->second);
   return found != index_.end();
 }
 
-bool PlanLibrary::find_or_build(graph::Record& record, bool must_plan) {
-  if (find(record)) return true;
-  if (moving_offsets_.generalize(record)) {
-    if (find(record)) return true;
+bool PlanCache::find_or_build(graph::Trace& trace, bool must_plan) {
+  if (find(trace)) return true;
+  if (moving_offsets_.generalize(trace)) {
+    if (find(trace)) return true;
     must_plan = true;  // One like it has been seen.
   }
   if (seen_once_.size() == kMostRemembered) seen_once_.clear();
-  const std::size_t hash = std::hash<std::string_view>()(bytes_of(record.key()));
+  const std::size_t hash = std::hash<std::string_view>()(bytes_of(trace.key()));
   // A plan that is evicted has to earn its place again.
   if (seen_once_.erase(hash) == 0 && !must_plan) {
     seen_once_.insert(hash);
     return false;
   }
-  entries_.push_front({record.key(), build(record, true)});
+  entries_.push_front({trace.key(), build(trace, true)});
   index_.emplace(bytes_of(entries_.front().key), entries_.begin());
 
   return true;
 }
 
-std::unique_ptr<graph::Plan> PlanLibrary::build(const graph::Record& record, bool folds_constants) {
+std::unique_ptr<graph::Plan> PlanCache::build(const graph::Trace& trace, bool folds_constants) {
   ++stats_.plans_built;
-  return std::make_unique<graph::Plan>(record, options_.placement, folds_constants);
+  return std::make_unique<graph::Plan>(trace, options_.placement, folds_constants);
 }
 
-void PlanLibrary::evict() {
+void PlanCache::evict() {
   Entry& latest = entries_.front();
   stats_.cached_bytes -= latest.counted_bytes;
   latest.counted_bytes = latest.plan->kept_bytes() + bytes_of(latest.key).size();

@@ -11,17 +11,17 @@
 
 namespace spool {
 
-/// The plans of one compiled function, by the keys of their records. Threads take turns.
-class PlanLibrary {
+/// The plans of one compiled function, by the keys of their traces. Threads take turns.
+class PlanCache {
  public:
-  explicit PlanLibrary(CompileOptions options) : options_(std::move(options)) {}
+  explicit PlanCache(CompileOptions options) : options_(std::move(options)) {}
 
-  /// Runs a sealed record: by its plan if it has been seen before, else op by op. If it throws, no step after
+  /// Runs a sealed trace: by its plan if it has been seen before, else op by op. If it throws, no step after
   /// `failed_step` has had a lasting effect.
-  void run(graph::Record& record, bool has_placed_ops, int& failed_step);
+  void run(graph::Trace& trace, bool has_placed_ops, int& failed_step);
 
-  /// Whether the next call is worth recording. While records never repeat, fewer and fewer are.
-  bool wants_record();
+  /// Whether the next call is worth tracing. While traces never repeat, fewer and fewer are.
+  bool wants_trace();
 
   bool has_placement() const { return !options_.placement.ops.empty() || options_.placement.fallback; }
   PlanReport last_plan() const;
@@ -34,11 +34,11 @@ class PlanLibrary {
     std::size_t counted_bytes = 0;
   };
 
-  void run_locked(graph::Record& record, std::unique_lock<std::mutex>& lock, int& failed_step);
+  void run_locked(graph::Trace& trace, std::unique_lock<std::mutex>& lock, int& failed_step);
   // These two leave the plan, if there is one, at the front.
-  bool find(const graph::Record& record);
-  bool find_or_build(graph::Record& record, bool must_plan);
-  std::unique_ptr<graph::Plan> build(const graph::Record& record, bool folds_constants);
+  bool find(const graph::Trace& trace);
+  bool find_or_build(graph::Trace& trace, bool must_plan);
+  std::unique_ptr<graph::Plan> build(const graph::Trace& trace, bool folds_constants);
   void evict();
   bool places_ops() const { return has_placed_ops_ || has_placement(); }
 

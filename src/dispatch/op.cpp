@@ -68,7 +68,7 @@ Tensors run_op(const Op& op, std::span<const Tensor> inputs, const Attributes& a
   const Call call{op, inputs, attributes, common_device(op.name, inputs)};
   Tensors outputs = op.shape(call);
   if (Recorder* recorder = Recorder::active()) {
-    if (op.spelled_out != nullptr && !recorder->takes_whole(op.name)) return op.spelled_out(call);
+    if (op.decomposition != nullptr && !recorder->takes_whole(op.name)) return op.decomposition(call);
     recorder->record({op.name, inputs, attributes, outputs});
   }
   if (op.kernel != nullptr) {

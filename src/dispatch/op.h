@@ -79,7 +79,7 @@ struct Op {
 
   /// A fused op in elementary ops, for second derivatives and for recorders that do not know it. The op must save its
   /// inputs.
-  Tensors (*spelled_out)(const Call&) = nullptr;
+  Tensors (*decomposition)(const Call&) = nullptr;
 
   /// How many of the leading results carry gradients. The others are by-products.
   int differentiable_outputs = 1 << 30;

@@ -12,10 +12,10 @@ namespace spool {
 
 /// The positions of a recurrent layer's inputs. From `kFirstWeight`, each direction has the weights for the input and
 /// for the state, then their biases.
-enum RecurrentInput : std::uint8_t { kSequence, kInitialHidden, kInitialCell, kLengths, kFirstWeight };
+enum RnnInput : std::uint8_t { kSequence, kInitialHidden, kInitialCell, kLengths, kFirstWeight };
 inline constexpr int kWeightsPerDirection = 4;
 
-struct LayerSizes {
+struct RnnSizes {
   Cell kind;
   DType dtype;
   bool has_biases;
@@ -29,7 +29,7 @@ struct LayerSizes {
 
 /// A layer, and the back end's way to run it.
 struct WholeLayer {
-  LayerSizes sizes;
+  RnnSizes sizes;
   int algorithm;
   std::int64_t reserve_bytes;
 };
@@ -42,7 +42,7 @@ struct LayerResults {
 
 /// The operands of both passes. Absent initial states and absent `given` gradients are zeros.
 struct LayerCall {
-  std::span<const View> inputs;  ///< By RecurrentInput, without lengths.
+  std::span<const View> inputs;  ///< By RnnInput, without lengths.
   LayerResults results;          ///< The backward pass reads only the output.
   View reserve;                  ///< Bytes from the forward pass for the backward pass, which leaves them as they are.
 

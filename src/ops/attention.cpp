@@ -56,7 +56,7 @@ Tensor biased_softmax(const Tensor& scores, const Tensor& bias, const Operand& h
 
 void require_like_query(const Tensor& query, const Tensor& other) {
   require_floating(kName, query);
-  if (dtype_for_product(query) != dtype_for_product(other)) require_same_dtype(kName, query, other);
+  if (dtype_for_matmul(query) != dtype_for_matmul(other)) require_same_dtype(kName, query, other);
 }
 
 Tensor unrounded_weights(const Tensor& query, const Tensor& key, const AttentionOptions& options) {
@@ -90,7 +90,7 @@ Attention attend_with_weights(const Tensor& query, const Tensor& key, const Tens
   require_like_query(query, value);
   const OriginScope origin(kName);
   const Tensor weights = unrounded_weights(query, key, options);
-  const DType dtype = dtype_for_product(value);
+  const DType dtype = dtype_for_matmul(value);
   const Autocast unrounded(DType::f32);
   return {matmul(weights, at_least_f32(value)).to(dtype), weights};
 }

@@ -7,10 +7,10 @@
 namespace spool {
 namespace {
 
-thread_local DType product_dtype = DType::f32;
+thread_local DType matmul_dtype = DType::f32;
 
 bool is_affected(const Tensor& x) {
-  return product_dtype != DType::f32 && x.defined() && is_floating(x.dtype()) && x.dtype() != DType::f64;
+  return matmul_dtype != DType::f32 && x.defined() && is_floating(x.dtype()) && x.dtype() != DType::f64;
 }
 
 DType checked(DType dtype) {
@@ -20,13 +20,13 @@ DType checked(DType dtype) {
 
 }  // namespace
 
-Autocast::Autocast(DType dtype) : previous_(std::exchange(product_dtype, checked(dtype))) {}
-Autocast::~Autocast() { product_dtype = previous_; }
+Autocast::Autocast(DType dtype) : previous_(std::exchange(matmul_dtype, checked(dtype))) {}
+Autocast::~Autocast() { matmul_dtype = previous_; }
 
-DType autocast_dtype() { return product_dtype; }
-Tensor for_product(const Tensor& x) { return is_affected(x) ? x.to(product_dtype) : x; }
+DType autocast_dtype() { return matmul_dtype; }
+Tensor for_matmul(const Tensor& x) { return is_affected(x) ? x.to(matmul_dtype) : x; }
 Tensor for_statistics(const Tensor& x) { return is_affected(x) ? x.to(DType::f32) : x; }
-DType dtype_for_product(const Tensor& x) { return is_affected(x) ? product_dtype : x.dtype(); }
+DType dtype_for_matmul(const Tensor& x) { return is_affected(x) ? matmul_dtype : x.dtype(); }
 DType dtype_for_statistics(const Tensor& x) { return is_affected(x) ? DType::f32 : x.dtype(); }
 
 }  // namespace spool

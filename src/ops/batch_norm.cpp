@@ -110,7 +110,7 @@ constexpr Op kTraining{
           const std::array inputs{saved.grad(), saved.input(0), saved.input(1), saved.output(1), saved.output(2)};
           return run_op(kBackward, inputs, saved.attributes());
         },
-    .spelled_out = [](const Call& call) -> Tensors {
+    .decomposition = [](const Call& call) -> Tensors {
       const Tensor& x = call.inputs[0];
       const Tensor wide = at_least_f32(x);
       Axes axes = all_axes(x.dim());
@@ -170,7 +170,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   const std::array inputs{x, weight, bias};
   // Without running statistics it changes no state, so it can be exported.
   if (Recorder::active() != nullptr && !running_mean.defined())
-    return kTraining.spelled_out({kTraining, inputs, options.eps, x.device()})[0];
+    return kTraining.decomposition({kTraining, inputs, options.eps, x.device()})[0];
   const Tensors results = run_op(kTraining, inputs, options.eps);
   if (running_mean.defined() && !is_recomputing()) update_running(running_mean, running_var, results, options.momentum);
   return results[0];

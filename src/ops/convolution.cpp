@@ -79,7 +79,7 @@ Tensor convolve_back(const Tensor& y, const Tensor& weight, Windows windows) {
 /// The operands, as a product takes them, with the groups checked.
 std::array<Tensor, 3> checked_operands(std::string_view op, const std::array<Tensor, 3>& given, int rank,
                                        int64_t groups, bool transposed) {
-  const std::array operands{for_product(given[0]), for_product(given[1]), for_product(given[2])};
+  const std::array operands{for_matmul(given[0]), for_matmul(given[1]), for_matmul(given[2])};
   const auto& [x, weight, bias] = operands;
   require_spatial_axes(op, x, rank);
   require_floating(op, x);

@@ -59,13 +59,13 @@ constexpr Op kBackward{
         },
 };
 
-/// From elementary ops, for logarithms of probabilities [rows, classes] and class indices [rows].
-Tensor from_logarithms(const Tensor& logarithms, const Tensor& targets, const Tensor& weight,
-                       const Settings& settings) {
+/// From elementary ops, for log_probabilities of probabilities [rows, classes] and class indices [rows].
+Tensor from_log_probabilities(const Tensor& log_probabilities, const Tensor& targets, const Tensor& weight,
+                              const Settings& settings) {
   const auto [ignore_index, reduction, smoothing] = settings;
   const Tensor counted = targets.to(DType::i64) != ignore_index;
   const Tensor classes = where(counted, targets.to(DType::i64), 0);
-  const Tensor terms = weight.defined() ? logarithms * weight : logarithms;
+  const Tensor terms = weight.defined() ? log_probabilities * weight : log_probabilities;
   Tensor losses = -gather(terms, 1, classes.unsqueeze(1)).squeeze(1);
   if (smoothing != 0) losses = losses * (1 - smoothing) - mean(terms, 1) * smoothing;
   losses = where(counted, losses, 0);
@@ -89,8 +89,9 @@ constexpr Op kCrossEntropy{
       const Tensor row_grads = (is_mean ? saved.grad() / saved.output(2) : saved.grad()).expand(saved.input_shape(1));
       return {apply(kBackward, {saved.input(0), saved.input(1), saved.output(1), row_grads}, saved.attributes())};
     },
-    .spelled_out = [](const Call& call) -> Tensors {
-      return {from_logarithms(log_softmax(call.inputs[0], 1), call.inputs[1], {}, call.attributes.as<Settings>())};
+    .decomposition = [](const Call& call) -> Tensors {
+      return {
+          from_log_probabilities(log_softmax(call.inputs[0], 1), call.inputs[1], {}, call.attributes.as<Settings>())};
     },
     .differentiable_outputs = 1,
     .index_input =
@@ -113,14 +114,14 @@ Tensor with_probabilities(const Problem& problem, const Tensor& targets, const C
          targets.shape());
   }
   if (options.ignore_index >= 0) fail(op, "ignore_index needs class indices as targets");
-  const Tensor logarithms = are_logits ? log_softmax(scores, class_axis) : scores;
+  const Tensor log_probabilities = are_logits ? log_softmax(scores, class_axis) : scores;
   const int64_t classes = scores.size(class_axis);
   const double smoothing = options.label_smoothing;
   Tensor shares = smoothing == 0 ? targets : targets * (1 - smoothing) + smoothing / static_cast<double>(classes);
   if (options.weight.defined()) shares = shares * options.weight.reshape(along_axis(class_axis, scores.dim(), classes));
   // A class that is masked with -inf and has probability 0 adds nothing.
-  const Tensor is_void = logical_and(shares == 0, logarithms == -std::numeric_limits<double>::infinity());
-  return reduce_losses(-sum(shares * where(is_void, 0, logarithms), class_axis), options.reduction);
+  const Tensor is_void = logical_and(shares == 0, log_probabilities == -std::numeric_limits<double>::infinity());
+  return reduce_losses(-sum(shares * where(is_void, 0, log_probabilities), class_axis), options.reduction);
 }
 
 Tensor with_indices(const Problem& problem, const Tensor& targets, const CrossEntropyOptions& options) {
@@ -139,10 +140,10 @@ Tensor with_indices(const Problem& problem, const Tensor& targets, const CrossEn
   const bool per_sample = options.reduction == Reduction::none || options.reduction == Reduction::batchmean;
   const Settings settings{options.ignore_index, per_sample ? Reduction::none : options.reduction,
                           options.label_smoothing};
-  const Tensor loss =
-      are_logits && !options.weight.defined()
-          ? apply(kCrossEntropy, {rows, targets.flatten()}, settings)
-          : from_logarithms(are_logits ? log_softmax(rows, 1) : rows, targets.flatten(), options.weight, settings);
+  const Tensor loss = are_logits && !options.weight.defined()
+                          ? apply(kCrossEntropy, {rows, targets.flatten()}, settings)
+                          : from_log_probabilities(are_logits ? log_softmax(rows, 1) : rows, targets.flatten(),
+                                                   options.weight, settings);
   return per_sample ? reduce_losses(loss.reshape(samples), options.reduction) : loss;
 }
 

@@ -107,7 +107,7 @@ constexpr Op kNormalizeSamples{
           const std::array inputs{saved.grad(), saved.input(0), saved.input(1), saved.output(1), saved.output(2), like};
           return run_op(kBackward, inputs, saved.attributes());
         },
-    .spelled_out = [](const Call& call) -> Tensors {
+    .decomposition = [](const Call& call) -> Tensors {
       const auto [first_axis, centers, eps] = call.attributes.as<Normalization>();
       const Tensor x = call.inputs[0].to(arithmetic_type(call.inputs[0].dtype()));
       const Axes axes = axes_from(first_axis, x.dim());

@@ -95,9 +95,9 @@ Shape with_matrix(Shape batch, int64_t rows, int64_t columns) {
   return batch;
 }
 
-Tensor broadcast_product(const Tensor& a, const Tensor& b) {
-  if (a.dim() == 1) return broadcast_product(a.unsqueeze(0), b).squeeze(b.dim() == 1 ? 0 : -2);
-  if (b.dim() == 1) return broadcast_product(a, b.unsqueeze(1)).squeeze(-1);
+Tensor broadcast_matmul(const Tensor& a, const Tensor& b) {
+  if (a.dim() == 1) return broadcast_matmul(a.unsqueeze(0), b).squeeze(b.dim() == 1 ? 0 : -2);
+  if (b.dim() == 1) return broadcast_matmul(a, b.unsqueeze(1)).squeeze(-1);
   const Shape batch = broadcast_shapes("matmul", batch_of(a), batch_of(b));
   const Shape shape = with_matrix(batch, a.size(-2), b.size(-1));
   if (b.dim() == 2) return product(as_rows(a), b).reshape(shape);
@@ -110,19 +110,19 @@ Tensor broadcast_product(const Tensor& a, const Tensor& b) {
 }  // namespace
 
 Tensor matmul(const Tensor& left, const Tensor& right) {
-  const Tensor a = for_product(left);
-  const Tensor b = for_product(right);
+  const Tensor a = for_matmul(left);
+  const Tensor b = for_matmul(right);
   require_floating("matmul", a);
   require_same_dtype("matmul", a, b);
   if (a.dim() == 0 || b.dim() == 0) fail("matmul", "both need at least one axis: {} and {}", a.shape(), b.shape());
   if (a.size(-1) != b.size(b.dim() == 1 ? 0 : -2)) {
     fail("matmul", "inner sizes differ: {} and {}", a.shape(), b.shape());
   }
-  return composite("matmul", {a, b}, {}, [&] { return broadcast_product(a, b); });
+  return composite("matmul", {a, b}, {}, [&] { return broadcast_matmul(a, b); });
 }
 
 Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias) {
-  return apply(kLinear, {for_product(x), for_product(weight), for_product(bias)});
+  return apply(kLinear, {for_matmul(x), for_matmul(weight), for_matmul(bias)});
 }
 
 }  // namespace spool

@@ -52,7 +52,7 @@ constexpr Op kPNorm{
       return {fuse_to(saved.input_dtype(), rule, saved.input(), saved.grad().reshape(kept),
                       saved.output().reshape(kept), p - 1)};
     },
-    .spelled_out = [](const Call& call) -> Tensors {
+    .decomposition = [](const Call& call) -> Tensors {
       const auto& [reduced, p] = call.attributes.as<PNorm>();
       const Tensor sizes = abs(at_least_f32(call.inputs[0]));
       const Tensor unit = kUnit(max(detach(sizes), reduced.axes, {.keepdim = true}));

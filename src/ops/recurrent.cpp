@@ -76,7 +76,7 @@ Tensors scan_gradient(const Saved& saved) {
   return grads;
 }
 
-Tensors scan_spelled_out(const Call& call) {
+Tensors scan_decomposition(const Call& call) {
   const auto [kind, reverse] = call.attributes.as<Scan>();
   const Tensors projected = unbind(call.inputs[kProjected]);
   const Tensor& active = call.inputs[kActive];
@@ -118,7 +118,7 @@ constexpr Op kScan{
         },
     .saves = {.inputs = ~0U, .outputs = 1U << kHidden | 1U << kCells | 1U << kActivations},
     .gradient = scan_gradient,
-    .spelled_out = scan_spelled_out,
+    .decomposition = scan_decomposition,
     .differentiable_outputs = 3,
 };
 

@@ -25,7 +25,7 @@ CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& fr
 Tensors recurrent_layer(Cell kind, const Tensor& x, std::span<const RecurrentWeights> directions,
                         const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths);
 
-/// The same from inputs by RecurrentInput, as a product and a scan for each direction.
+/// The same from inputs by RnnInput, as a product and a scan for each direction.
 Tensors scanned_layer(Cell kind, std::span<const Tensor> inputs);
 
 /// The same as one kernel, if the device offers that.

@@ -87,7 +87,7 @@ Tensors spread_gradient(const Saved& saved) {
   return {fuse_to(saved.input_dtype(), of_root, saved.input(), center, grad, saved.output().reshape(kept))};
 }
 
-Tensor spelled_out(const Tensor& x, const Spread& settings) {
+Tensor decomposition(const Tensor& x, const Spread& settings) {
   const auto& [axes, keepdim] = settings.reduced;
   const Tensor wide = with_room_for_powers(x);
   Tensor result = sum_of_squares(settings.centers ? wide - mean(wide, axes, {.keepdim = true}) : wide, axes, {keepdim});
@@ -111,8 +111,8 @@ constexpr Op kSpread{
         [](const Saved& saved) {
           return saved.attributes().as<Spread>().centers ? spread_gradient<true>(saved) : spread_gradient<false>(saved);
         },
-    .spelled_out = [](const Call& call) -> Tensors {
-      return {spelled_out(call.inputs[0], call.attributes.as<Spread>())};
+    .decomposition = [](const Call& call) -> Tensors {
+      return {decomposition(call.inputs[0], call.attributes.as<Spread>())};
     },
     .differentiable_outputs = 1,
 };
@@ -120,7 +120,7 @@ constexpr Op kSpread{
 }  // namespace
 
 Tensor spread(const Tensor& x, const Spread& settings) {
-  return x.numel() == 0 ? spelled_out(x, settings) : apply(kSpread, {x}, settings);
+  return x.numel() == 0 ? decomposition(x, settings) : apply(kSpread, {x}, settings);
 }
 
 Tensor with_room_for_powers(const Tensor& x) {

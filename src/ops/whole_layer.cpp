@@ -53,7 +53,7 @@ constexpr Op kWholeLayer{
     .name = "whole_layer",
     .shape = [](const Call& call) -> Tensors {
       const auto& layer = call.attributes.as<WholeLayer>();
-      const LayerSizes& sizes = layer.sizes;
+      const RnnSizes& sizes = layer.sizes;
       const Shape state{sizes.directions, sizes.batch, sizes.hidden};
       return {call.result({sizes.time, sizes.batch, sizes.directions * sizes.hidden}, sizes.dtype),
               call.result(state, sizes.dtype), sizes.kind == Cell::lstm ? call.result(state, sizes.dtype) : Tensor(),
@@ -67,13 +67,13 @@ constexpr Op kWholeLayer{
         },
     .saves = {.inputs = ~0U, .outputs = 1U << kOutput | 1U << kReserve},
     .gradient = whole_layer_gradient,
-    .spelled_out =
+    .decomposition =
         [](const Call& call) { return scanned_layer(call.attributes.as<WholeLayer>().sizes.kind, call.inputs); },
     .differentiable_outputs = 3,
 };
 
 /// Whether the inputs are all that `sizes` says, and so need none of the scan's broadcasting, masks or errors.
-bool are_plain(std::span<const Tensor> inputs, const LayerSizes& sizes) {
+bool are_plain(std::span<const Tensor> inputs, const RnnSizes& sizes) {
   const int64_t gates = gate_count(sizes.kind) * sizes.hidden;
   const auto is = [&](const Tensor& tensor, const Shape& shape) {
     return tensor.defined() && tensor.shape() == shape && tensor.dtype() == sizes.dtype;
@@ -97,15 +97,15 @@ std::optional<Tensors> whole_layer(Cell kind, std::span<const Tensor> inputs) {
   const Deferral* deferral = Deferral::active();
   if (inputs[kLengths].defined() || (deferral != nullptr && !deferral->keeps_devices())) return std::nullopt;
   const Tensor& x = inputs[kSequence];
-  const LayerSizes sizes{.kind = kind,
-                         .dtype = x.dtype(),
-                         .has_biases = inputs.back().defined(),
-                         .trains = needs_history(inputs),
-                         .directions = static_cast<int>(inputs.size() - kFirstWeight) / kWeightsPerDirection,
-                         .time = x.size(0),
-                         .batch = x.size(1),
-                         .features = x.size(2),
-                         .hidden = inputs[kFirstWeight + 1].size(1)};
+  const RnnSizes sizes{.kind = kind,
+                       .dtype = x.dtype(),
+                       .has_biases = inputs.back().defined(),
+                       .trains = needs_history(inputs),
+                       .directions = static_cast<int>(inputs.size() - kFirstWeight) / kWeightsPerDirection,
+                       .time = x.size(0),
+                       .batch = x.size(1),
+                       .features = x.size(2),
+                       .hidden = inputs[kFirstWeight + 1].size(1)};
   const auto layer = are_plain(inputs, sizes) ? backend_of(x.device()).offer_layer(sizes) : std::nullopt;
   if (!layer) return std::nullopt;
   Tensors results = run_op(kWholeLayer, inputs, *layer);

@@ -158,7 +158,7 @@ class Backend {
   virtual void recur_backward(const Recurrence& recurrence, const RecurrenceGradients& gradients) = 0;
 
   /// How the back end would run a whole recurrent layer, if it does that better than `recur`.
-  virtual std::optional<WholeLayer> offer_layer(const LayerSizes& /*sizes*/) { return std::nullopt; }
+  virtual std::optional<WholeLayer> offer_layer(const RnnSizes& /*sizes*/) { return std::nullopt; }
   /// Runs an offered layer; backward if the call has gradients. Two such calls must not run side by side.
   virtual void run_layer(const WholeLayer& /*layer*/, const LayerCall& /*call*/) {
     fail("recurrent layer", "its gradient must be computed on the device on which it ran");

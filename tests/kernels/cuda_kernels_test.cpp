@@ -33,7 +33,7 @@ TEST(CudaKernels, EveryFormulaAndDTypeCompiles) {
     }
     const Program program = builder.finish(values);
     for (std::size_t index = 0; index < values.size(); ++index) operands.push_back(operands[index]);
-    expect_compiles(plan_pointwise({program, arithmetic, {8}, operands}));
+    expect_compiles(pointwise_launch({program, arithmetic, {8}, operands}));
   }
 }
 
@@ -47,7 +47,7 @@ TEST(CudaKernels, ReductionsOfEveryKindCompile) {
     for (const Shape& kept : {Shape{64}, Shape{4096, 1}, Shape{}}) {
       const std::array operands{described(dtype, shape), described(dtype, kept)};
       expect_compiles(
-          plan_reduce({Program::identity(), arithmetic_type(dtype), shape, operands}, reducer, 1, resources));
+          reduce_launch({Program::identity(), arithmetic_type(dtype), shape, operands}, reducer, 1, resources));
     }
   }
 }
@@ -69,7 +69,7 @@ TEST(CudaKernels, ReductionsMatchTheCpu) {
       Host<float> totals(zeros_like(expected));
       const std::array operands{input.view(), stored.view(), totals.view()};
       run_on_host(
-          plan_reduce({both, DType::f32, shape, operands, 1}, Reducer::sum, 0.5, {4, counters.data(), make_scratch}));
+          reduce_launch({both, DType::f32, shape, operands, 1}, Reducer::sum, 0.5, {4, counters.data(), make_scratch}));
       EXPECT_EQ(stored.distance_from(relu(x)), 0) << shape << axes;
       EXPECT_EQ(totals.distance_from(expected), 0) << shape << axes;
       EXPECT_EQ(std::ranges::max(counters), 0U);
@@ -90,8 +90,8 @@ TEST(CudaKernels, CrossEntropyMatchesTheCpu) {
     Host<double> counted(zeros({11}));
     Host<double> grad(zeros_like(logits));
     const CrossEntropy problem{input.view(), classes_wanted.view(), statistics.view(), -100, 0.25};
-    run_on_host(plan_cross_entropy("forward", problem, losses.view(), counted.view()));
-    run_on_host(plan_cross_entropy("backward", problem, losses.view(), grad.view()));
+    run_on_host(cross_entropy_launch("forward", problem, losses.view(), counted.view()));
+    run_on_host(cross_entropy_launch("backward", problem, losses.view(), grad.view()));
     EXPECT_LT(losses.distance_from(expected), 1e-12);
     EXPECT_EQ(counted.distance_from(targets >= 0), 0);
     EXPECT_LT(grad.distance_from(gradients({expected}, {logits}, {.seeds = {expected}})[0]), 1e-12);
@@ -111,7 +111,7 @@ TEST(CudaKernels, PointwiseProgramsMatchTheCpu) {
     Host<float> out(zeros_like(x));
     const std::array operands{transposed ? host_x.view().transposed() : host_x.view(), host_row.view(),
                               host_column.view(), View::of(3), out.view()};
-    run_on_host(plan_pointwise({program_of<4>(formula), DType::f32, x.shape(), operands}));
+    run_on_host(pointwise_launch({program_of<4>(formula), DType::f32, x.shape(), operands}));
     EXPECT_EQ(out.values, formula(transposed ? x.transpose(0, 1) : x, row, column, 3).to_vector<float>());
   }
 }
@@ -125,7 +125,7 @@ TEST(CudaKernels, ManySmallUpdatesShareALaunch) {
     calls.push_back({Program::of(Formula::add), DType::f32, tensors.back().shape,
                      operands.emplace_back(std::array{view, View::of(size), view})});
   }
-  const std::vector<KernelLaunch> launches = plan_pointwise_batch(calls);
+  const std::vector<KernelLaunch> launches = pointwise_batch_launches(calls);
   ASSERT_EQ(launches.size(), 1U);
   run_on_host(launches[0]);
   for (const Host<float>& each : tensors)
@@ -135,10 +135,10 @@ TEST(CudaKernels, ManySmallUpdatesShareALaunch) {
 TEST(CudaKernels, GeneratorsMatchTheCpu) {
   manual_seed(9);
   Host<float> uniform(zeros({1027}));
-  run_on_host(plan_random(View::of(9), View::of(0), uniform.view()));
+  run_on_host(random_launch(View::of(9), View::of(0), uniform.view()));
   EXPECT_EQ(uniform.values, rand({1027}).to_vector<float>());
   Host<int64_t> counting(zeros({300}));
-  run_on_host(plan_iota(counting.view()));
+  run_on_host(iota_launch(counting.view()));
   EXPECT_EQ(counting.values, arange(300).to_vector<int64_t>());
 }
 
@@ -149,11 +149,11 @@ TEST(CudaKernels, IndexingMatchesTheCpu) {
   Host<float> host_table(table);
   Host<int64_t> host_index(index);
   Host<float> values(zeros_like(picked));
-  run_on_host(plan_gather(host_table.view(), 1, host_index.view(), values.view()));
+  run_on_host(gather_launch(host_table.view(), 1, host_index.view(), values.view()));
   EXPECT_EQ(values.values, picked.to_vector<float>());
   for (const bool in_order : {false, true}) {
     Host<float> totals(zeros_like(table));
-    run_on_host(plan_scatter(totals.view(), 1, host_index.view(), values.view(), Reducer::sum, in_order));
+    run_on_host(scatter_launch(totals.view(), 1, host_index.view(), values.view(), Reducer::sum, in_order));
     EXPECT_EQ(totals.values,
               gradients({picked}, {table}, {.seeds = {picked}, .retain_graph = true})[0].to_vector<float>());
   }
@@ -164,10 +164,10 @@ TEST(CudaKernels, ScatterFoldsWithAnyReducer) {
   Host<float> reals(tensor<float>({3, -1, 5, -2}));
   for (const bool in_order : {false, true}) {
     Host<float> largest(full({3}, -9.0));
-    run_on_host(plan_scatter(largest.view(), 0, index.view(), reals.view(), Reducer::max, in_order));
+    run_on_host(scatter_launch(largest.view(), 0, index.view(), reals.view(), Reducer::max, in_order));
     EXPECT_EQ(largest.values, (std::vector<float>{5, -9, -1}));
     Host<int64_t> totals(ones({3}));
-    run_on_host(plan_scatter(totals.view(), 0, index.view(), index.view(), Reducer::sum, in_order));
+    run_on_host(scatter_launch(totals.view(), 0, index.view(), index.view(), Reducer::sum, in_order));
     EXPECT_EQ(totals.values, (std::vector<int64_t>{1, 1, 5}));
   }
 }
@@ -178,7 +178,7 @@ TEST(CudaKernels, SortingMatchesTheCpu) {
     Host<float> host_keys(keys);
     Host<int64_t> order(zeros_like(keys));
     Host<int64_t> spare(zeros_like(keys));
-    for (const KernelLaunch& launch : plan_sort(host_keys.view(), descending, order.view(), spare.view()))
+    for (const KernelLaunch& launch : sort_launches(host_keys.view(), descending, order.view(), spare.view()))
       run_on_host(launch);
     EXPECT_EQ(order.values, argsort(keys, 1, {.descending = descending}).to_vector<int64_t>());
   }
@@ -193,7 +193,7 @@ TEST(CudaKernels, PoolingMatchesTheCpu) {
     Host<float> source(stored(from));
     Host<float> out(zeros(expected.shape()));
     Host<int> positions(zeros(expected.shape()));
-    run_on_host(plan_pool(function, {axis, axis, 1, 1}, source.view(), out.view(), positions.view()));
+    run_on_host(pool_launch(function, {axis, axis, 1, 1}, source.view(), out.view(), positions.view()));
     EXPECT_EQ(out.values, stored(expected).to_vector<float>()) << function;
   };
   expect_pooled("max", x, max_pool2d(x, 2, {.padding = 1}));

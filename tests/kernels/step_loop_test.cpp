@@ -70,7 +70,7 @@ TEST(CudaStepLoop, EqualsStepByStep) {
                            Case{Cell::tanh, DType::bf16, false, false, 1, 3, hopper}}) {
     int launches = 0;
     const Tensor actual = run_both_passes(each, [&](const StepLoop& loop) {
-      run_on_host(plan_step_loop(loop, each.limits).value());
+      run_on_host(step_loop_launch(loop, each.limits).value());
       return ++launches > 0;
     });
     const double tolerance = each.dtype == DType::f64 ? 1e-13 : each.dtype == DType::f32 ? 1e-5 : 1e-2;
@@ -82,7 +82,7 @@ TEST(CudaStepLoop, EqualsStepByStep) {
 TEST(CudaStepLoop, LeavesWeightsThatDoNotFitToTheSteps) {
   const Case large{Cell::lstm, DType::f32, false, false, 2, 120, {108, 163 << 10, 1}};
   const Tensor actual =
-      run_both_passes(large, [&](const StepLoop& loop) { return plan_step_loop(loop, large.limits).has_value(); });
+      run_both_passes(large, [&](const StepLoop& loop) { return step_loop_launch(loop, large.limits).has_value(); });
   EXPECT_EQ(max(abs(actual - run_both_passes(large, nullptr))).item<double>(), 0);
 }
 

@@ -40,7 +40,7 @@ class Winograd {
         down_(ceil_div(output.shape[2], kTile)),
         across_(ceil_div(output.shape[3], kTile)),
         tiles_(output.shape[0] * down_ * across_),
-        width_(PanelProduct::width_for(outputs_)),
+        width_(PanelMatmul::width_for(outputs_)),
         zeros_(std::max(inputs_, outputs_)) {}
 
   /// `filters` is [inputs, 3, 3, outputs] in memory.
@@ -81,15 +81,15 @@ class Winograd {
             for (int64_t next = first + kDepth + plane; next < std::min(first + 2 * kDepth, inputs_); next += kPlanes)
               prefetch_filter(filters, next, column);
             const bool adds = first > 0 || (bias != nullptr && plane == kEvenPlane);
-            PanelProduct{from.at(plane, 0) + first,
-                         from.row_stride,
-                         1,
-                         weights.at(plane, 0),
-                         width_,
-                         to.at(plane, 0),
-                         width_,
-                         depth,
-                         adds}
+            PanelMatmul{from.at(plane, 0) + first,
+                        from.row_stride,
+                        1,
+                        weights.at(plane, 0),
+                        width_,
+                        to.at(plane, 0),
+                        width_,
+                        depth,
+                        adds}
                 .run(tiles_, width_);
           }
         }
@@ -104,7 +104,7 @@ class Winograd {
   // In the next two the output is read: it holds its gradient. `filters` is [outputs, 3, 3, inputs] in memory.
 
   void compute_filters(float* filters) {
-    const int64_t width = PanelProduct::width_for(inputs_);
+    const int64_t width = PanelMatmul::width_for(inputs_);
     std::vector<Planes> sums;
     const int64_t parts = std::min<int64_t>(available_threads(), tiles_);
     while (std::ssize(sums) < parts) sums.emplace_back(kPlanes, inputs_ * outputs_ / width, width, false);
@@ -123,7 +123,7 @@ class Winograd {
   /// The same for few tiles: each piece of the filters is summed whole, and transformed back at once.
   void stream_filters(float* filters) {
     constexpr int64_t kRows = 16;
-    const int64_t width = PanelProduct::width_for(inputs_);
+    const int64_t width = PanelMatmul::width_for(inputs_);
     const Planes from = transform_all<&Winograd::transform_input>(inputs_);
     const Planes to = transform_all<&Winograd::transform_gradient>(outputs_);
     parallel_for(inputs_ / width * outputs_ / kRows, kWorkPerThread, [&](int64_t begin, int64_t end) HWY_ATTR {
@@ -132,15 +132,15 @@ class Winograd {
         const int64_t output = piece * kRows % outputs_;
         const int64_t input = piece * kRows / outputs_ * width;
         for (int plane = 0; plane < kPlanes; ++plane) {
-          PanelProduct{to.at(plane, 0) + output,
-                       1,
-                       to.row_stride,
-                       from.at(plane, 0) + input,
-                       from.row_stride,
-                       sums.at(plane, 0),
-                       width,
-                       tiles_,
-                       false}
+          PanelMatmul{to.at(plane, 0) + output,
+                      1,
+                      to.row_stride,
+                      from.at(plane, 0) + input,
+                      from.row_stride,
+                      sums.at(plane, 0),
+                      width,
+                      tiles_,
+                      false}
               .run(kRows, width);
         }
         for (int64_t row = 0; row < kRows; ++row) restore_filter(sums, row, filters, output + row, input);
@@ -235,15 +235,15 @@ class Winograd {
       for (int64_t row = 0; bias != nullptr && row < count; ++row) std::copy_n(bias, outputs_, to.at(kEvenPlane, row));
       for (int plane = 0; plane < kPlanes; ++plane) {
         for (int64_t panel = 0; panel < outputs_ / width_; ++panel) {
-          PanelProduct{from.at(plane, 0),
-                       from.row_stride,
-                       1,
-                       weights.at(plane, panel * inputs_),
-                       width_,
-                       to.at(plane, 0) + panel * width_,
-                       to.row_stride,
-                       inputs_,
-                       bias != nullptr && plane == kEvenPlane}
+          PanelMatmul{from.at(plane, 0),
+                      from.row_stride,
+                      1,
+                      weights.at(plane, panel * inputs_),
+                      width_,
+                      to.at(plane, 0) + panel * width_,
+                      to.row_stride,
+                      inputs_,
+                      bias != nullptr && plane == kEvenPlane}
               .run(count, width_);
         }
       }
@@ -264,11 +264,11 @@ class Winograd {
       const int64_t width = sums.row_stride;
       for (int plane = 0; plane < kPlanes; ++plane) {
         for (int64_t panel = 0; panel < inputs_ / width; ++panel) {
-          PanelProduct{to.at(plane, 0), 1,
-                       to.row_stride,   from.at(plane, 0) + panel * width,
-                       from.row_stride, sums.at(plane, panel * outputs_),
-                       width,           count,
-                       first > begin}
+          PanelMatmul{to.at(plane, 0), 1,
+                      to.row_stride,   from.at(plane, 0) + panel * width,
+                      from.row_stride, sums.at(plane, panel * outputs_),
+                      width,           count,
+                      first > begin}
               .run(outputs_, width);
         }
       }

@@ -124,11 +124,11 @@ class KernelPerTeam {
  public:
   template <class Prepare>
   std::shared_ptr<const Kernel> get(Prepare prepare) {
-    return kernels_.get(PlanKey(available_threads(), on_onednn(DType::f32)), prepare);
+    return kernels_.get(CacheKey(available_threads(), on_onednn(DType::f32)), prepare);
   }
 
  private:
-  PlanCache<Kernel> kernels_{2};
+  LruCache<Kernel> kernels_{2};
 };
 
 /// Calls `body(first, count)` on parts of a recurrence's batch. Sequences are independent, so if each thread can take

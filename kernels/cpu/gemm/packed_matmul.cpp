@@ -48,7 +48,7 @@ class Panels {
   }
 
  private:
-  static constexpr int64_t kWidth = int64_t{PanelProduct::kMostVectors} * Simd<float>::kLanes;
+  static constexpr int64_t kWidth = int64_t{PanelMatmul::kMostVectors} * Simd<float>::kLanes;
   static constexpr int64_t kRows = 48;
 
   void multiply_block(const View& left, const View& bias, const View& out, int64_t first_row, int64_t column) const {
@@ -57,15 +57,15 @@ class Panels {
     float* const results = out.as<float>() + first_row * columns_ + column;
     alignas(64) std::array<float, kRows * kWidth> overhanging;
     const bool fits = used == kWidth;
-    PanelProduct{left.as<float>() + first_row * inner_,
-                 inner_,
-                 1,
-                 packed_.view().as<float>() + column * inner_,
-                 kWidth,
-                 fits ? results : overhanging.data(),
-                 fits ? columns_ : kWidth,
-                 inner_,
-                 false}
+    PanelMatmul{left.as<float>() + first_row * inner_,
+                inner_,
+                1,
+                packed_.view().as<float>() + column * inner_,
+                kWidth,
+                fits ? results : overhanging.data(),
+                fits ? columns_ : kWidth,
+                inner_,
+                false}
         .run(rows, used <= kWidth / 2 ? kWidth / 2 : kWidth);
     for (int64_t row = 0; row < rows; ++row) {
       float* const result = results + row * columns_;

@@ -1,11 +1,11 @@
 // Products of small f32 matrices that are already in cache, for kernels that lay out their own operands and cannot
 // afford a library call for each. Highway includes this file once for each instruction set.
 
-#if defined(SPOOL_PANEL_PRODUCT_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef SPOOL_PANEL_PRODUCT_INL_H
-#undef SPOOL_PANEL_PRODUCT_INL_H
+#if defined(SPOOL_PANEL_MATMUL_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SPOOL_PANEL_MATMUL_INL_H
+#undef SPOOL_PANEL_MATMUL_INL_H
 #else
-#define SPOOL_PANEL_PRODUCT_INL_H
+#define SPOOL_PANEL_MATMUL_INL_H
 #endif
 
 #include "kernels/cpu/vector-inl.h"
@@ -14,7 +14,7 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::cpu::HWY_NAMESPACE {
 
 /// `out = left · right`, or `+=`, where `right` and `out` are a panel: one, two or four vectors wide.
-struct PanelProduct {
+struct PanelMatmul {
   using S = Simd<float>;
   static constexpr int kMostVectors = S::kLanes == 16 ? 4 : 2;  ///< AVX-512 has twice the registers.
   static constexpr int kMostRows = 6;

@@ -10,7 +10,7 @@
 namespace spool::cpu::onednn {
 namespace {
 
-struct Plan {
+struct Primitives {
   Descriptor input;
   Descriptor output;
   Descriptor bias;
@@ -34,7 +34,7 @@ Descriptor describe_images(const View& images) {
   return {describe(images).get_dims(), data_type(images.dtype), dnnl::memory::format_tag::nhwc};
 }
 
-Plan make_plan(const Convolution& problem) {
+Primitives make_primitives(const Convolution& problem) {
   const auto& [height, width, groups, unused] = problem.window;
   const Descriptor input = describe_images(problem.input);
   const Descriptor output = describe_images(problem.output);
@@ -49,7 +49,7 @@ Plan make_plan(const Convolution& problem) {
   const dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, kDirect, input,
                                                           any, bias, output, strides, gaps, padding, padding,
                                                           attributes());
-  const auto plan = [&](const dnnl::primitive_desc_base& description, const Descriptor& packed) -> Plan {
+  const auto primitives = [&](const dnnl::primitive_desc_base& description, const Descriptor& packed) -> Primitives {
     const bool unpacks = problem.pass == ConvolutionPass::weight;
     return {input,
             output,
@@ -59,51 +59,51 @@ Plan make_plan(const Convolution& problem) {
             Primitive(description),
             unpacks ? Primitive::reorder(packed, weight) : Primitive::reorder(weight, packed)};
   };
-  if (problem.pass == ConvolutionPass::output) return plan(forward, forward.weights_desc());
+  if (problem.pass == ConvolutionPass::output) return primitives(forward, forward.weights_desc());
   if (problem.pass == ConvolutionPass::input) {
     const dnnl::convolution_backward_data::primitive_desc backward(engine(), kDirect, input, any, output, strides, gaps,
                                                                    padding, padding, forward, attributes());
-    return plan(backward, backward.weights_desc());
+    return primitives(backward, backward.weights_desc());
   }
   const dnnl::convolution_backward_weights::primitive_desc backward(engine(), kDirect, input, any, output, strides,
                                                                     gaps, padding, padding, forward, attributes());
-  return plan(backward, backward.diff_weights_desc());
+  return primitives(backward, backward.diff_weights_desc());
 }
 
-void run(const Plan& plan, const Convolution& problem, const Buffer& packed) {
+void run(const Primitives& primitives, const Convolution& problem, const Buffer& packed) {
   if (problem.pass == ConvolutionPass::weight) {
-    plan.convolution.run({{DNNL_ARG_SRC, plan.input, problem.input.data},
-                          {DNNL_ARG_DIFF_DST, plan.output, problem.output.data},
-                          {DNNL_ARG_DIFF_WEIGHTS, plan.packed_weight, packed.data()}});
-    plan.reorder.run(
-        {{DNNL_ARG_FROM, plan.packed_weight, packed.data()}, {DNNL_ARG_TO, plan.weight, problem.weight.data}});
+    primitives.convolution.run({{DNNL_ARG_SRC, primitives.input, problem.input.data},
+                                {DNNL_ARG_DIFF_DST, primitives.output, problem.output.data},
+                                {DNNL_ARG_DIFF_WEIGHTS, primitives.packed_weight, packed.data()}});
+    primitives.reorder.run({{DNNL_ARG_FROM, primitives.packed_weight, packed.data()},
+                            {DNNL_ARG_TO, primitives.weight, problem.weight.data}});
     return;
   }
   const bool forward = problem.pass == ConvolutionPass::output;
 
-  plan.convolution.run({{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_SRC, plan.input, problem.input.data},
-                        {DNNL_ARG_WEIGHTS, plan.packed_weight, packed.data()},
-                        {DNNL_ARG_BIAS, plan.bias, problem.bias.data},
-                        {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, plan.output, problem.output.data}});
+  primitives.convolution.run({{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_SRC, primitives.input, problem.input.data},
+                              {DNNL_ARG_WEIGHTS, primitives.packed_weight, packed.data()},
+                              {DNNL_ARG_BIAS, primitives.bias, problem.bias.data},
+                              {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, primitives.output, problem.output.data}});
 }
 
 }  // namespace
 
 PreparedConvolution prepare_convolution(const Convolution& like) {
-  static auto& plans = *new PlanCache<Plan>(kCachedPlans);
+  static auto& cache = *new LruCache<Primitives>(kCachedPrimitives);
   const int threads = available_threads();
   const LibraryCall scope(threads);
   return guarded("conv2d", [&]() -> PreparedConvolution {
-    const PlanKey key(like.pass, like.window, like.input, like.weight, like.bias.present(), threads);
-    const auto plan = plans.get(key, [&] { return make_plan(like); });
-    const auto packed = std::make_shared<Buffer>(cpu_backend().allocator(), plan->packed_weight.get_size());
+    const CacheKey key(like.pass, like.window, like.input, like.weight, like.bias.present(), threads);
+    const auto primitives = cache.get(key, [&] { return make_primitives(like); });
+    const auto packed = std::make_shared<Buffer>(cpu_backend().allocator(), primitives->packed_weight.get_size());
     if (like.pass != ConvolutionPass::weight) {
-      plan->reorder.run(
-          {{DNNL_ARG_FROM, plan->weight, like.weight.data}, {DNNL_ARG_TO, plan->packed_weight, packed->data()}});
+      primitives->reorder.run({{DNNL_ARG_FROM, primitives->weight, like.weight.data},
+                               {DNNL_ARG_TO, primitives->packed_weight, packed->data()}});
     }
-    return [plan, packed, threads](const Convolution& convolution) {
+    return [primitives, packed, threads](const Convolution& convolution) {
       const LibraryCall run_scope(threads);
-      guarded("conv2d", [&] { run(*plan, convolution, *packed); });
+      guarded("conv2d", [&] { run(*primitives, convolution, *packed); });
     };
   });
 }

@@ -8,7 +8,7 @@
 namespace spool::cpu::onednn {
 namespace {
 
-struct Plan {
+struct Primitives {
   Descriptor left;
   Descriptor right;
   Descriptor bias;
@@ -23,52 +23,55 @@ struct Plan {
   }
 };
 
-Plan make_plan(const Descriptor& left, const Descriptor& right, const Descriptor& bias, const Descriptor& out) {
+Primitives make_primitives(const Descriptor& left, const Descriptor& right, const Descriptor& bias,
+                           const Descriptor& out) {
   const dnnl::matmul::primitive_desc description(engine(), left, right, bias, out, attributes());
   return {left, description.weights_desc(), bias, out, Primitive(description)};
 }
 
-struct PackedPlan {
+struct PackedPrimitives {
   Descriptor unpacked;
-  Plan product;
+  Primitives product;
   Primitive pack;
 };
 
 }  // namespace
 
 void multiply(const View& a, const View& b, const View& bias, const View& out) {
-  static auto& plans = *new PlanCache<Plan>(kCachedPlans);
+  static auto& cache = *new LruCache<Primitives>(kCachedPrimitives);
   const int threads = available_threads();
   const LibraryCall scope(threads);
   guarded("matmul", [&] {
-    const auto plan = plans.get(PlanKey(a, b, bias.present(), threads), [&] {
+    const auto primitives = cache.get(CacheKey(a, b, bias.present(), threads), [&] {
       Shape bias_shape = bias.shape;
       while (bias_shape.size() < out.shape.size()) bias_shape.insert(0, 1);
-      return make_plan(describe(a), describe(b), describe(View::dense(bias.data, out.dtype, bias_shape)),
-                       describe(out));
+      return make_primitives(describe(a), describe(b), describe(View::dense(bias.data, out.dtype, bias_shape)),
+                             describe(out));
     });
-    plan->run(a.data, b.data, bias.data, out.data);
+    primitives->run(a.data, b.data, bias.data, out.data);
   });
 }
 
 PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias) {
-  static auto& plans = *new PlanCache<PackedPlan>(kCachedPlans);
+  static auto& cache = *new LruCache<PackedPrimitives>(kCachedPrimitives);
   const int threads = available_threads();
   const LibraryCall scope(threads);
   return guarded("matmul", [&]() -> PreparedProduct {
-    const auto plan = plans.get(PlanKey(rows, right, with_bias, threads), [&]() -> PackedPlan {
+    const auto primitives = cache.get(CacheKey(rows, right, with_bias, threads), [&]() -> PackedPrimitives {
       const auto dense = [&](int64_t height, int64_t width) {
         return Descriptor({height, width}, data_type(right.dtype), dnnl::memory::format_tag::ab);
       };
-      const Plan product = make_plan(dense(rows, right.shape[0]), any_layout(describe(right)),
-                                     with_bias ? dense(1, right.shape[1]) : Descriptor(), dense(rows, right.shape[1]));
+      const Primitives product =
+          make_primitives(dense(rows, right.shape[0]), any_layout(describe(right)),
+                          with_bias ? dense(1, right.shape[1]) : Descriptor(), dense(rows, right.shape[1]));
       return {describe(right), product, Primitive::reorder(describe(right), product.right)};
     });
-    const auto packed = std::make_shared<Buffer>(cpu_backend().allocator(), plan->product.right.get_size());
-    plan->pack.run({{DNNL_ARG_FROM, plan->unpacked, right.data}, {DNNL_ARG_TO, plan->product.right, packed->data()}});
-    return [plan, packed, threads](const View& left, const View& bias, const View& out) {
+    const auto packed = std::make_shared<Buffer>(cpu_backend().allocator(), primitives->product.right.get_size());
+    primitives->pack.run(
+        {{DNNL_ARG_FROM, primitives->unpacked, right.data}, {DNNL_ARG_TO, primitives->product.right, packed->data()}});
+    return [primitives, packed, threads](const View& left, const View& bias, const View& out) {
       const LibraryCall step_scope(threads);
-      guarded("matmul", [&] { plan->product.run(left.data, packed->data(), bias.data, out.data); });
+      guarded("matmul", [&] { primitives->product.run(left.data, packed->data(), bias.data, out.data); });
     };
   });
 }

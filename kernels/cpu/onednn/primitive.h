@@ -11,8 +11,8 @@ namespace spool::cpu::onednn {
 
 using Descriptor = dnnl::memory::desc;
 
-/// How many plans each family keeps. They are never destroyed, since other threads may work while one calls `exit`.
-inline constexpr std::size_t kCachedPlans = 512;
+/// How many cache each family keeps. They are never destroyed, since other threads may work while one calls `exit`.
+inline constexpr std::size_t kCachedPrimitives = 512;
 
 const dnnl::engine& engine();
 

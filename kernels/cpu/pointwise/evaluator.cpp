@@ -23,14 +23,14 @@ std::byte* thread_slots() { return per_thread<Slots>().bytes.data(); }
 
 bool is_flat(const Plane& plane, Extent extent) { return plane.row_stride == plane.column_stride * extent.columns; }
 
-bool has_transposed(const Loops& loops) {
+bool has_transposed(const LoopNest& loops) {
   for (int operand = 0; operand < loops.operand_count; ++operand) {
     if (loops.strides[0][operand] > 1 && loops.strides[1][operand] == 1) return true;
   }
   return false;
 }
 
-int64_t rows_to_join(const Loops& loops) {
+int64_t rows_to_join(const LoopNest& loops) {
   constexpr int64_t kShortRow = 64;
   constexpr int64_t kFewestRows = 256;
   if (loops.sizes[0] > kShortRow || loops.sizes[1] < kFewestRows || has_transposed(loops)) return 1;
@@ -39,7 +39,7 @@ int64_t rows_to_join(const Loops& loops) {
 
 /// Whether no value of a tile passes through a slot: the program is one formula from memory to memory, or a reduction
 /// of its input as it lies.
-bool needs_no_slots(const ProgramCall& call, const Loops& loops, int stored_outputs) {
+bool needs_no_slots(const ProgramCall& call, const LoopNest& loops, int stored_outputs) {
   const Program& program = call.program;
   const bool is_one_formula =
       program.steps.size() == program.inputs.size() + 1 && program.steps[program.outputs[0]].kind == Kind::formula;
@@ -55,7 +55,7 @@ bool needs_no_slots(const ProgramCall& call, const Loops& loops, int stored_outp
 
 }  // namespace
 
-Tiling::Tiling(const ProgramCall& call, const Loops& loops, int stored_outputs) : loops_(loops) {
+Tiling::Tiling(const ProgramCall& call, const LoopNest& loops, int stored_outputs) : loops_(loops) {
   int64_t capacity = kTileBytes / size_of(call.arithmetic);
   // Larger tiles cost less to set up. Their rows are limited, since a reduction adds those in the arithmetic type.
   if (loops.count() > capacity && needs_no_slots(call, loops, stored_outputs))
@@ -80,7 +80,7 @@ Tiling::Tile Tiling::operator[](int64_t index) const {
   return tile;
 }
 
-Evaluator::Evaluator(const ProgramCall& call, const Loops& loops, int stored_outputs)
+Evaluator::Evaluator(const ProgramCall& call, const LoopNest& loops, int stored_outputs)
     : call_(call),
       program_(call.program),
       loops_(loops),
@@ -104,7 +104,7 @@ Evaluator::Evaluator(const ProgramCall& call, const Loops& loops, int stored_out
 }
 
 void Evaluator::widen(int input) {
-  const auto moves = [&](const Loops::PerOperand& strides) { return strides[input] != 0; };
+  const auto moves = [&](const LoopNest::PerOperand& strides) { return strides[input] != 0; };
   if (!moves(loops_.strides[0]) || std::ranges::any_of(std::span(loops_.strides).subspan(1), moves)) return;
   const View& view = call_.operands[input];
   const int step = program_.inputs[input];

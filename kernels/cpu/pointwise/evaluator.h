@@ -13,17 +13,17 @@ class Tiling {
  public:
   struct Tile {
     Extent extent;
-    Loops::PerOperand offsets;
+    LoopNest::PerOperand offsets;
   };
 
-  Tiling(const ProgramCall& call, const Loops& loops, int stored_outputs);
+  Tiling(const ProgramCall& call, const LoopNest& loops, int stored_outputs);
 
   int64_t count() const { return across_ * down_ * loops_.count(2); }
   int64_t elements_per_tile() const { return full_.rows * full_.columns; }
   Tile operator[](int64_t index) const;
 
  private:
-  const Loops& loops_;
+  const LoopNest& loops_;
   Extent full_{};
   int64_t across_;
   int64_t down_;
@@ -34,7 +34,7 @@ class Tiling {
 class Evaluator {
  public:
   /// The first `stored_outputs` are written to their operands.
-  Evaluator(const ProgramCall& call, const Loops& loops, int stored_outputs);
+  Evaluator(const ProgramCall& call, const LoopNest& loops, int stored_outputs);
 
   /// Runs the program, and writes its stored outputs. The others are left for `result`.
   void run(const Tiling::Tile& tile);
@@ -54,7 +54,7 @@ class Evaluator {
 
   const ProgramCall& call_;
   const Program& program_;
-  const Loops& loops_;
+  const LoopNest& loops_;
   const TileKernels& kernels_;
   int input_count_;
   int stored_outputs_;

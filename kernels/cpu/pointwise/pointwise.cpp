@@ -9,7 +9,7 @@ namespace {
 
 /// Tiles span the two innermost loops. If an operand is transposed, the loop along which it is dense becomes the
 /// second.
-void tile_transposition(Loops& loops) {
+void tile_transposition(LoopNest& loops) {
   for (int operand = 0; operand < loops.operand_count; ++operand) {
     for (int loop = 2; loop < loops.rank && loops.strides[0][operand] > 1; ++loop) {
       if (loops.strides[loop][operand] != 1) continue;
@@ -24,7 +24,7 @@ void tile_transposition(Loops& loops) {
 
 void CpuBackend::pointwise(const ProgramCall& call) {
   if (call.shape.numel() == 0) return;
-  Loops loops = plan_loops(call.shape, call.operands, static_cast<int>(call.operands.size()) - 1);
+  LoopNest loops = loop_nest(call.shape, call.operands, static_cast<int>(call.operands.size()) - 1);
   tile_transposition(loops);
   const int outputs = static_cast<int>(call.outputs().size());
   const Tiling tiling(call, loops, outputs);

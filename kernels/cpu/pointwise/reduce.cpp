@@ -20,7 +20,7 @@ struct Cut {
   bool private_totals = false;  ///< The loop is a reduced one, so each piece needs totals of its own.
 };
 
-Cut choose_cut(const Loops& loops, int output, int64_t result_count) {
+Cut choose_cut(const LoopNest& loops, int output, int64_t result_count) {
   const int64_t wanted = std::clamp<int64_t>(loops.count() / kWorkPerThread, 1, kMostPieces);
   Cut best;
   for (int loop = loops.rank - 1; loop >= 0 && best.pieces < wanted; --loop) {
@@ -35,7 +35,7 @@ Cut choose_cut(const Loops& loops, int output, int64_t result_count) {
 
 /// Gives the totals dense strides in the order of the loops, and returns the shape and strides that address the real
 /// outputs in that same order.
-std::vector<View> redirect_outputs(const ProgramCall& call, Loops& loops) {
+std::vector<View> redirect_outputs(const ProgramCall& call, LoopNest& loops) {
   std::vector<View> outputs;
   for (int operand = static_cast<int>(call.inputs().size()) + call.stored_outputs; operand < loops.operand_count;
        ++operand) {
@@ -53,7 +53,7 @@ std::vector<View> redirect_outputs(const ProgramCall& call, Loops& loops) {
 }
 
 /// `totals` is [outputs, results].
-void reduce_piece(const ProgramCall& call, Reducer reducer, Loops loops, const Cut& cut, int64_t piece,
+void reduce_piece(const ProgramCall& call, Reducer reducer, LoopNest loops, const Cut& cut, int64_t piece,
                   const View& totals) {
   const int64_t size = loops.sizes[cut.loop];
   const int64_t first = size * piece / cut.pieces;
@@ -77,7 +77,7 @@ void reduce_piece(const ProgramCall& call, Reducer reducer, Loops loops, const C
 }  // namespace
 
 void CpuBackend::reduce(const ProgramCall& call, Reducer reducer, double scale) {
-  Loops loops = plan_reduction_loops(call);
+  LoopNest loops = reduction_loop_nest(call);
   const std::vector<View> outputs = redirect_outputs(call, loops);
   const int64_t result_count = outputs[0].shape.numel();
   const Cut cut = choose_cut(loops, loops.operand_count - 1, result_count);

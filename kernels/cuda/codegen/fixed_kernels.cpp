@@ -12,7 +12,7 @@ namespace spool::cuda {
 namespace {
 
 KernelLaunch instantiate(std::string_view header, std::string argument_type, std::string function, int64_t threads) {
-  PlanKey key;
+  CacheKey key;
   key.add_text(function);
   return {std::move(key),
           [header, argument_type = std::move(argument_type), function = std::move(function)] {
@@ -21,9 +21,9 @@ KernelLaunch instantiate(std::string_view header, std::string argument_type, std
           ceil_div(threads, kBlockThreads)};
 }
 
-KernelLaunch plan_indexed(std::string_view function, const View& table, int axis, const View& index, const View& values,
-                          bool in_order) {
-  const Loops loops = plan_indexed_loops(table, axis, index, values);
+KernelLaunch indexed_launch(std::string_view function, const View& table, int axis, const View& index,
+                            const View& values, bool in_order) {
+  const LoopNest loops = indexed_loop_nest(table, axis, index, values);
   const auto is_spread = [&](int loop) { return !in_order || loops.strides[loop][kIndexedTable] != 0; };
   const auto [order, spread_rank, threads, turns] = split_loops(loops, is_spread);
   const std::string type =
@@ -37,13 +37,13 @@ KernelLaunch plan_indexed(std::string_view function, const View& table, int axis
 
 }  // namespace
 
-KernelLaunch plan_iota(const View& out) {
+KernelLaunch iota_launch(const View& out) {
   KernelLaunch launch = instantiate("generators.cuh", "FillArguments", "iota", out.shape.numel());
   launch.append_argument(FillArguments{out.data, out.shape.numel(), {}, {}});
   return launch;
 }
 
-KernelLaunch plan_random(const View& seed, const View& offset, const View& out) {
+KernelLaunch random_launch(const View& seed, const View& offset, const View& out) {
   KernelLaunch launch =
       instantiate("generators.cuh", "FillArguments", fmt::format("fill_random<{}>", stored_type(out.dtype)),
                   ceil_div(static_cast<int64_t>(out.dense_bytes()), sizeof(PhiloxBlock)));
@@ -54,16 +54,16 @@ KernelLaunch plan_random(const View& seed, const View& offset, const View& out) 
   return launch;
 }
 
-KernelLaunch plan_gather(const View& table, int axis, const View& index, const View& values) {
-  return plan_indexed("gather", table, axis, index, values, false);
+KernelLaunch gather_launch(const View& table, int axis, const View& index, const View& values) {
+  return indexed_launch("gather", table, axis, index, values, false);
 }
 
-KernelLaunch plan_scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer,
-                          bool in_order) {
-  return plan_indexed(fmt::format("scatter<{}>", static_cast<int>(reducer)), table, axis, index, values, in_order);
+KernelLaunch scatter_launch(const View& table, int axis, const View& index, const View& values, Reducer reducer,
+                            bool in_order) {
+  return indexed_launch(fmt::format("scatter<{}>", static_cast<int>(reducer)), table, axis, index, values, in_order);
 }
 
-std::vector<KernelLaunch> plan_sort(const View& keys, bool descending, const View& order, const View& spare) {
+std::vector<KernelLaunch> sort_launches(const View& keys, bool descending, const View& order, const View& spare) {
   const int64_t count = keys.shape.numel();
   const int rounds = std::max<int>(std::bit_width<std::uint64_t>(keys.shape[1] - 1), 1);
   std::vector<KernelLaunch> launches;
@@ -78,8 +78,8 @@ std::vector<KernelLaunch> plan_sort(const View& keys, bool descending, const Vie
   return launches;
 }
 
-KernelLaunch plan_pool(std::string_view function, const Window& window, const View& from, const View& to,
-                       const View& positions) {
+KernelLaunch pool_launch(std::string_view function, const Window& window, const View& from, const View& to,
+                         const View& positions) {
   const int64_t count = to.shape.numel();
   KernelLaunch launch =
       instantiate("pooling.cuh", "PoolArguments",
@@ -90,8 +90,8 @@ KernelLaunch plan_pool(std::string_view function, const Window& window, const Vi
   return launch;
 }
 
-KernelLaunch plan_cross_entropy(std::string_view function, const CrossEntropy& problem, const View& per_row,
-                                const View& out) {
+KernelLaunch cross_entropy_launch(std::string_view function, const CrossEntropy& problem, const View& per_row,
+                                  const View& out) {
   const int64_t rows = problem.logits.shape[0];
   const int64_t classes = problem.logits.shape[1];
   const int threads = classes > 512 ? kBlockThreads : 32;

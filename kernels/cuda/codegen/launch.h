@@ -17,7 +17,7 @@
 namespace spool::cuda {
 
 struct KernelLaunch {
-  PlanKey key;                          ///< Equal for launches of the same source.
+  CacheKey key;                         ///< Equal for launches of the same source.
   std::function<std::string()> source;  ///< Defines `extern "C" __global__ void kernel`. Valid while the call is.
   int64_t blocks = 1;                   ///< Of `kBlockThreads` threads each.
   int64_t grid_rows = 1;
@@ -43,10 +43,10 @@ struct ReductionResources {
   std::function<void*(std::size_t)> make_scratch;  ///< Called at most once.
 };
 
-KernelLaunch plan_pointwise(const ProgramCall& call);
+KernelLaunch pointwise_launch(const ProgramCall& call);
 /// Calls that take the same kernel share launches, a row of the grid each.
-std::vector<KernelLaunch> plan_pointwise_batch(std::span<const ProgramCall> calls);
-KernelLaunch plan_reduce(const ProgramCall& call, Reducer reducer, double scale, const ReductionResources& resources);
+std::vector<KernelLaunch> pointwise_batch_launches(std::span<const ProgramCall> calls);
+KernelLaunch reduce_launch(const ProgramCall& call, Reducer reducer, double scale, const ReductionResources& resources);
 
 struct ChipLimits {
   int multiprocessors;
@@ -55,26 +55,26 @@ struct ChipLimits {
 };
 
 /// Nothing if the right-hand matrix does not fit in the shared memory of a cluster.
-std::optional<KernelLaunch> plan_step_loop(const StepLoop& loop, const ChipLimits& limits);
+std::optional<KernelLaunch> step_loop_launch(const StepLoop& loop, const ChipLimits& limits);
 
-KernelLaunch plan_iota(const View& out);
-KernelLaunch plan_random(const View& seed, const View& offset, const View& out);
+KernelLaunch iota_launch(const View& out);
+KernelLaunch random_launch(const View& seed, const View& offset, const View& out);
 
-KernelLaunch plan_gather(const View& table, int axis, const View& index, const View& values);
+KernelLaunch gather_launch(const View& table, int axis, const View& index, const View& values);
 
 /// With `in_order`, one thread folds all the values that may meet in an entry, so that no atomics are needed.
-KernelLaunch plan_scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer,
-                          bool in_order);
+KernelLaunch scatter_launch(const View& table, int axis, const View& index, const View& values, Reducer reducer,
+                            bool in_order);
 
 /// Sorts the rows of `keys`, and leaves their positions in `order`. `spare` is a second i64 matrix of that shape.
-std::vector<KernelLaunch> plan_sort(const View& keys, bool descending, const View& order, const View& spare);
+std::vector<KernelLaunch> sort_launches(const View& keys, bool descending, const View& order, const View& spare);
 
 /// `function` is "max", "average" or "average_backward". The images are dense and channels-last.
-KernelLaunch plan_pool(std::string_view function, const Window& window, const View& from, const View& to,
-                       const View& positions);
+KernelLaunch pool_launch(std::string_view function, const Window& window, const View& from, const View& to,
+                         const View& positions);
 
 /// `function` is "forward" or "backward"; see CrossEntropyArguments for the two views.
-KernelLaunch plan_cross_entropy(std::string_view function, const CrossEntropy& problem, const View& per_row,
-                                const View& out);
+KernelLaunch cross_entropy_launch(std::string_view function, const CrossEntropy& problem, const View& per_row,
+                                  const View& out);
 
 }  // namespace spool::cuda

@@ -11,12 +11,12 @@ namespace {
 
 int64_t round_up_to_power_of_two(int64_t count) { return static_cast<int64_t>(std::bit_ceil<std::uint64_t>(count)); }
 
-KernelLaunch plan_pointwise(const ProgramCall& call, bool batched) {
-  Loops loops = plan_loops(call.shape, call.operands, static_cast<int>(call.operands.size()) - 1);
+KernelLaunch pointwise_launch(const ProgramCall& call, bool batched) {
+  LoopNest loops = loop_nest(call.shape, call.operands, static_cast<int>(call.operands.size()) - 1);
   Variant variant = vectorize(call, loops, 8);
   variant.stored = call.outputs().size();
   variant.batched = batched ? 1 : 0;
-  KernelLaunch launch{PlanKey('p', call.program.digest, variant),
+  KernelLaunch launch{CacheKey('p', call.program.digest, variant),
                       [&program = call.program, variant] {
                         return program_source(program, variant, {"pointwise.cuh", "pointwise", "PointwiseTail"});
                       },
@@ -28,13 +28,13 @@ KernelLaunch plan_pointwise(const ProgramCall& call, bool batched) {
 
 }  // namespace
 
-KernelLaunch plan_pointwise(const ProgramCall& call) { return plan_pointwise(call, false); }
+KernelLaunch pointwise_launch(const ProgramCall& call) { return pointwise_launch(call, false); }
 
-std::vector<KernelLaunch> plan_pointwise_batch(std::span<const ProgramCall> calls) {
+std::vector<KernelLaunch> pointwise_batch_launches(std::span<const ProgramCall> calls) {
   constexpr std::size_t kWords = kArgumentBytes / sizeof(int64_t);
   std::vector<KernelLaunch> launches;
   for (const ProgramCall& call : calls) {
-    KernelLaunch next = plan_pointwise(call, true);
+    KernelLaunch next = pointwise_launch(call, true);
     const auto shared = std::ranges::find_if(launches, [&](const KernelLaunch& launch) {
       return launch.key.bytes() == next.key.bytes() && launch.arguments.size() + next.arguments.size() <= kWords;
     });
@@ -50,10 +50,11 @@ std::vector<KernelLaunch> plan_pointwise_batch(std::span<const ProgramCall> call
   return launches;
 }
 
-KernelLaunch plan_reduce(const ProgramCall& call, Reducer reducer, double scale, const ReductionResources& resources) {
+KernelLaunch reduce_launch(const ProgramCall& call, Reducer reducer, double scale,
+                           const ReductionResources& resources) {
   // A thread's totals go through shared memory, of which a block has 48 KiB.
   const int64_t lane_bytes = (std::ssize(call.program.outputs) - call.stored_outputs) * size_of(call.arithmetic);
-  Loops loops = plan_reduction_loops(call);
+  LoopNest loops = reduction_loop_nest(call);
   Variant variant = vectorize(call, loops, static_cast<int>(std::bit_floor<std::uint64_t>(128 / lane_bytes)));
   const auto is_kept = [&](int loop) { return loops.strides[loop][loops.operand_count - 1] != 0; };
   const auto [order, kept_rank, kept_count, reduced_count] = split_loops(loops, is_kept);
@@ -76,7 +77,7 @@ KernelLaunch plan_reduce(const ProgramCall& call, Reducer reducer, double scale,
   tail.reducing_threads = std::min(round_up_to_power_of_two(ceil_div(tail.reduced_count, kElementsPerThread)),
                                    kBlockThreads / side_by_side);
 
-  KernelLaunch launch{PlanKey('r', call.program.digest, variant),
+  KernelLaunch launch{CacheKey('r', call.program.digest, variant),
                       [&program = call.program, variant] {
                         return program_source(program, variant, {"reduce.cuh", "reduce", "ReduceTail"});
                       },

@@ -15,8 +15,8 @@ std::string_view stored_type(DType dtype) {
   return kNames.at(static_cast<int>(dtype));
 }
 
-bool needs_wide_index(const Loops& loops) {
-  const Loops::PerOperand last = loops.offsets(loops.count() - 1, 0);
+bool needs_wide_index(const LoopNest& loops) {
+  const LoopNest::PerOperand last = loops.offsets(loops.count() - 1, 0);
   return std::max(loops.count(), std::ranges::max(last)) >= int64_t{1} << 31;
 }
 
@@ -37,8 +37,8 @@ NumberBits number_bits(Number number, DType arithmetic) {
   return arithmetic == DType::f64 ? std::bit_cast<int64_t>(number.as<double>()) : number.as<int64_t>();
 }
 
-void append_loops(KernelLaunch& launch, const Loops& loops, std::span<const int> order, std::span<const View> operands,
-                  DType arithmetic) {
+void append_loops(KernelLaunch& launch, const LoopNest& loops, std::span<const int> order,
+                  std::span<const View> operands, DType arithmetic) {
   std::vector<int64_t>& words = launch.arguments;
   words.reserve((order.size() + 1) * (operands.size() + 1) + sizeof(ReduceTail) / sizeof(int64_t));
   for (const int loop : order) words.push_back(loops.sizes[loop]);
@@ -49,13 +49,13 @@ void append_loops(KernelLaunch& launch, const Loops& loops, std::span<const int>
   }
 }
 
-std::vector<int> natural_order(const Loops& loops) {
+std::vector<int> natural_order(const LoopNest& loops) {
   std::vector<int> order(std::max(loops.rank, 1));
   std::iota(order.begin(), order.end(), 0);
   return order;
 }
 
-SplitLoops split_loops(const Loops& loops, const std::function<bool(int)>& is_leading) {
+SplitLoops split_loops(const LoopNest& loops, const std::function<bool(int)>& is_leading) {
   SplitLoops split{natural_order(loops)};
   std::ranges::sort(split.order, {}, [&](int loop) { return std::pair(!is_leading(loop), loop); });
   split.leading_rank = static_cast<int>(std::ranges::count_if(split.order, is_leading));

@@ -18,7 +18,7 @@ std::string_view stored_type(DType dtype);
 inline std::string_view index_type(bool wide) { return wide ? "long long" : "unsigned"; }
 
 /// Whether an iteration or an offset may pass 31 bits.
-bool needs_wide_index(const Loops& loops);
+bool needs_wide_index(const LoopNest& loops);
 
 /// A whole kernel: the header under device/, the definitions, and an entry point that passes its arguments to
 /// `function`.
@@ -28,11 +28,11 @@ std::string kernel_source(std::string_view header, std::string_view definitions,
 NumberBits number_bits(Number number, DType arithmetic);
 
 /// Appends a LoopArguments with the loops in the order given.
-void append_loops(KernelLaunch& launch, const Loops& loops, std::span<const int> order, std::span<const View> operands,
-                  DType arithmetic);
+void append_loops(KernelLaunch& launch, const LoopNest& loops, std::span<const int> order,
+                  std::span<const View> operands, DType arithmetic);
 
 /// 0, 1, ... for every loop, and at least one.
-std::vector<int> natural_order(const Loops& loops);
+std::vector<int> natural_order(const LoopNest& loops);
 
 /// Loops in two groups, each in its natural order.
 struct SplitLoops {
@@ -42,6 +42,6 @@ struct SplitLoops {
   int64_t rest_count = 1;
 };
 
-SplitLoops split_loops(const Loops& loops, const std::function<bool(int)>& is_leading);
+SplitLoops split_loops(const LoopNest& loops, const std::function<bool(int)>& is_leading);
 
 }  // namespace spool::cuda

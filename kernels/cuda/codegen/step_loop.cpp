@@ -14,8 +14,8 @@ constexpr int64_t kQuickWeightBytes = 32 << 10;
 constexpr int kMostRowBytes = 32;
 
 /// One loop for each of the three axes, whatever their sizes.
-Loops unmerged_loops(const Shape& shape, std::span<const View> operands) {
-  Loops loops{.rank = 3, .operand_count = static_cast<int>(operands.size())};
+LoopNest unmerged_loops(const Shape& shape, std::span<const View> operands) {
+  LoopNest loops{.rank = 3, .operand_count = static_cast<int>(operands.size())};
   for (int loop = 0; loop < loops.rank; ++loop) {
     loops.sizes[loop] = shape[2 - loop];
     for (int operand = 0; const View& view : operands)
@@ -26,7 +26,7 @@ Loops unmerged_loops(const Shape& shape, std::span<const View> operands) {
 
 }  // namespace
 
-std::optional<KernelLaunch> plan_step_loop(const StepLoop& loop, const ChipLimits& limits) {
+std::optional<KernelLaunch> step_loop_launch(const StepLoop& loop, const ChipLimits& limits) {
   const DType dtype = loop.product.dtype;
   const Shape shape{loop.left.shape[0], loop.left.shape[1], loop.operands.back().shape.back()};
   const int64_t depth = loop.right.shape[0];
@@ -50,11 +50,11 @@ std::optional<KernelLaunch> plan_step_loop(const StepLoop& loop, const ChipLimit
   if (shared_bytes(rows) > limits.shared_bytes) return std::nullopt;
 
   const ProgramCall call{loop.program, arithmetic_type(dtype), shape, loop.operands};
-  Loops loops = unmerged_loops(shape, loop.operands);
+  LoopNest loops = unmerged_loops(shape, loop.operands);
   Variant variant = vectorize(call, loops, 1);
   variant.wide_index = 1;  // Signed, for steps that go backward.
   variant.stored = call.outputs().size();
-  KernelLaunch launch{.key = PlanKey('s', loop.program.digest, variant, dtype, rows),
+  KernelLaunch launch{.key = CacheKey('s', loop.program.digest, variant, dtype, rows),
                       .source =
                           [&program = loop.program, variant, dtype, rows] {
                             const std::string function =

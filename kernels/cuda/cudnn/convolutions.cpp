@@ -8,7 +8,7 @@
 namespace spool::cuda {
 namespace {
 
-constexpr std::size_t kCachedPlans = 1024;
+constexpr std::size_t kCachedPrimitives = 1024;
 constexpr std::size_t kMostWorkspaceBytes = std::size_t{1} << 30;
 constexpr int64_t kLeastWorkWorthTiming = 10'000'000;  // Multiply-adds.
 constexpr int kEnginesTimed = 10;
@@ -129,22 +129,23 @@ bool is_acceptable(const Descriptor& configuration, bool exact_f32, bool determi
 
 CudnnConvolutions::CudnnConvolutions(Backend& backend, Context& context, CudnnLibrary& library,
                                      const Settings& settings)
-    : backend_(backend), context_(context), library_(library), settings_(settings), plans_(kCachedPlans) {}
+    : backend_(backend), context_(context), library_(library), settings_(settings), primitives_(kCachedPrimitives) {}
 
 void CudnnConvolutions::convolve(const Convolution& convolution) {
   const auto& [pass, window, input, weight, output, bias] = convolution;
   const Demands demands{input.dtype == DType::f32 && settings_.tf32_mode() == Tf32Mode::none,
                         settings_.is_deterministic()};
-  const PlanKey key(pass, window, input, weight, demands, alignment_of(input), alignment_of(weight),
-                    alignment_of(output));
+  const CacheKey key(pass, window, input, weight, demands, alignment_of(input), alignment_of(weight),
+                     alignment_of(output));
   const CudnnLibrary::Turn turn(library_);
-  const auto plan = plans_.get(key, [&] { return make_plan(key, convolution, demands); });
-  Context::keep(plan);
-  run(*plan, convolution);
+  const auto primitive = primitives_.get(key, [&] { return make_primitive(key, convolution, demands); });
+  Context::keep(primitive);
+  run(*primitive, convolution);
 }
 
 // The result is written where it belongs, so timing takes no extra tensors.
-auto CudnnConvolutions::make_plan(const PlanKey& key, const Convolution& convolution, Demands demands) -> Plan {
+auto CudnnConvolutions::make_primitive(const CacheKey& key, const Convolution& convolution, Demands demands)
+    -> Primitive {
   const OperationGraph graph(library_.handle(), convolution);
   const Shape& weight = convolution.weight.shape;
   const bool is_timed = !demands.deterministic &&
@@ -154,10 +155,10 @@ auto CudnnConvolutions::make_plan(const PlanKey& key, const Convolution& convolu
     std::erase_if(*engines, [&](const Descriptor& engine) {
       return !is_acceptable(engine, demands.exact_f32, demands.deterministic);
     });
-    std::vector<std::optional<Plan>> plans(engines->size());
-    const auto plan_of = [&](int engine) -> Plan& {
-      std::optional<Plan>& plan = plans[engine];
-      if (plan) return *plan;
+    std::vector<std::optional<Primitive>> primitives(engines->size());
+    const auto primitive_of = [&](int engine) -> Primitive& {
+      std::optional<Primitive>& primitive = primitives[engine];
+      if (primitive) return *primitive;
       Descriptor execution(CUDNN_BACKEND_EXECUTION_PLAN_DESCRIPTOR);
       execution.set(CUDNN_ATTR_EXECUTION_PLAN_HANDLE, CUDNN_TYPE_HANDLE, library_.handle());
       execution.set(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG, (*engines)[engine]);
@@ -165,16 +166,17 @@ auto CudnnConvolutions::make_plan(const PlanKey& key, const Convolution& convolu
       const std::size_t bytes =
           execution.read<int64_t>(CUDNN_ATTR_EXECUTION_PLAN_WORKSPACE_SIZE, CUDNN_TYPE_INT64, 1).at(0);
       if (bytes > kMostWorkspaceBytes) fail("cuDNN", "it needs a workspace of {} bytes, which is too large", bytes);
-      return plan.emplace(Plan{std::move(execution), bytes, engines});
+      return primitive.emplace(Primitive{std::move(execution), bytes, engines});
     };
-    PlanKey job = key;
+    CacheKey job = key;
     job.add(mode);
     const Trials trials{
         .count = static_cast<int>(engines->size()),
         .most_timed = is_timed ? kEnginesTimed : 1,
-        .run = [&](int engine) { run(plan_of(engine), convolution); },
-        .agrees = [&](int engine, int plain) { return agree(plan_of(engine), plan_of(plain), convolution, demands); }};
-    return std::move(plan_of(library_.fastest(job, trials)));
+        .run = [&](int engine) { run(primitive_of(engine), convolution); },
+        .agrees = [&](int engine,
+                      int plain) { return agree(primitive_of(engine), primitive_of(plain), convolution, demands); }};
+    return std::move(primitive_of(library_.fastest(job, trials)));
   };
 
   // Fallback engines are slower, but take more cases and less memory.
@@ -194,7 +196,8 @@ auto CudnnConvolutions::make_plan(const PlanKey& key, const Convolution& convolu
        convolution.input.dtype, convolution.input.shape, weight, reason);
 }
 
-bool CudnnConvolutions::agree(const Plan& plan, const Plan& plain, const Convolution& like, Demands demands) {
+bool CudnnConvolutions::agree(const Primitive& primitive, const Primitive& plain, const Convolution& like,
+                              Demands demands) {
   Samples samples(backend_);
   const auto random_like = [&](const View& view) {
     View values = samples.random(view.dtype, view.shape);
@@ -205,21 +208,21 @@ bool CudnnConvolutions::agree(const Plan& plan, const Plan& plain, const Convolu
                             random_like(like.output)};
   const View result = View::dense(problem.result().data, like.input.dtype, {like.result().shape.numel()});
   const View actual = samples.blank(result.dtype, result.shape);
-  run(plan, problem);
+  run(primitive, problem);
   backend_.copy(result, actual);
   run(plain, problem);
   return samples.agree(context_, actual, result, demands.exact_f32);
 }
 
-void CudnnConvolutions::run(const Plan& plan, const Convolution& convolution) {
-  const Buffer workspace(context_.allocator(), plan.workspace_bytes);
+void CudnnConvolutions::run(const Primitive& primitive, const Convolution& convolution) {
+  const Buffer workspace(context_.allocator(), primitive.workspace_bytes);
   const std::array<void*, 3> addresses{convolution.input.data, convolution.weight.data, convolution.output.data};
   const Descriptor arguments(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   arguments.set_all<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, kTensorIds);
   arguments.set_all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses);
   arguments.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace.data());
   arguments.finalize();
-  check(cudnnBackendExecute(library_.handle(), plan.execution.get(), arguments.get()));
+  check(cudnnBackendExecute(library_.handle(), primitive.execution.get(), arguments.get()));
 }
 
 }  // namespace spool::cuda

@@ -22,21 +22,21 @@ class CudnnConvolutions {
     bool deterministic;
   };
 
-  struct Plan {
+  struct Primitive {
     Descriptor execution;
     std::size_t workspace_bytes;
     std::shared_ptr<const void> configurations;  ///< The execution plan refers to one of them.
   };
 
-  Plan make_plan(const PlanKey& key, const Convolution& convolution, Demands demands);
-  void run(const Plan& plan, const Convolution& convolution);
-  bool agree(const Plan& plan, const Plan& plain, const Convolution& like, Demands demands);
+  Primitive make_primitive(const CacheKey& key, const Convolution& convolution, Demands demands);
+  void run(const Primitive& primitive, const Convolution& convolution);
+  bool agree(const Primitive& primitive, const Primitive& plain, const Convolution& like, Demands demands);
 
   Backend& backend_;
   Context& context_;
   CudnnLibrary& library_;
   const Settings& settings_;
-  PlanCache<Plan> plans_;
+  LruCache<Primitive> primitives_;
 };
 
 }  // namespace spool::cuda

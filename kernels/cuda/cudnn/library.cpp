@@ -23,7 +23,7 @@ void CudnnLibrary::prepare_for_capture() {
   while (handles_.size() <= ReplayTask::kLanes) add_handle();
 }
 
-int CudnnLibrary::fastest(const PlanKey& job, const Trials& trials) const {
+int CudnnLibrary::fastest(const CacheKey& job, const Trials& trials) const {
   if (Context::is_capturing()) fail("cuDNN", "kernels cannot be tried while a graph is captured");
   std::exception_ptr failure;
   const auto works = [&](int candidate) {

@@ -52,7 +52,7 @@ class CudnnLibrary {
 
   /// The fastest way that gives the right result. If none works, throws the error of the first, and rather that of one
   /// which only lacked memory.
-  int fastest(const PlanKey& job, const Trials& trials) const;
+  int fastest(const CacheKey& job, const Trials& trials) const;
 
  private:
   void add_handle();

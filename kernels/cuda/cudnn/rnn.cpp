@@ -8,7 +8,7 @@
 namespace spool::cuda {
 namespace {
 
-constexpr std::size_t kCachedPlans = 1024;
+constexpr std::size_t kCachedPrimitives = 1024;
 constexpr std::uint32_t kAlignment = 16;
 
 // The one that cuDNN compiles at run time is left out, since it has to be built again for each batch size.
@@ -16,7 +16,7 @@ constexpr std::array kAlgorithms{CUDNN_RNN_ALGO_STANDARD, CUDNN_RNN_ALGO_PERSIST
                                  CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H};
 
 /// The persistent algorithms are known to fail on Turing, on sm_86 and on small chips, and beyond these sizes.
-bool is_sound(cudnnRNNAlgo_t algorithm, const LayerSizes& sizes, const cudaDeviceProp& chip) {
+bool is_sound(cudnnRNNAlgo_t algorithm, const RnnSizes& sizes, const cudaDeviceProp& chip) {
   if (algorithm == CUDNN_RNN_ALGO_STANDARD) return true;
   if (chip.major < 8 || (chip.major == 8 && chip.minor == 6) || chip.multiProcessorCount < 98 ||
       sizes.dtype == DType::f64) {
@@ -31,7 +31,7 @@ bool is_sound(cudnnRNNAlgo_t algorithm, const LayerSizes& sizes, const cudaDevic
 /// The memory of one call, in the forms that cuDNN takes.
 class Staging {
  public:
-  Staging(Backend& backend, const LayerDescriptors& plan) : backend_(backend), plan_(plan) {}
+  Staging(Backend& backend, const RnnDescriptors& primitive) : backend_(backend), primitive_(primitive) {}
 
   View make(DType dtype, const Shape& shape) { return memory_.emplace_back(backend_, dtype, shape).view(); }
   View bytes(std::size_t count) { return make(DType::u8, {static_cast<int64_t>(count)}); }
@@ -56,10 +56,12 @@ class Staging {
     return is_ready ? view.data : copied(view).data;
   }
 
-  const std::int32_t* lengths() { return filled(DType::i32, {plan_.sizes.batch}, plan_.sizes.time).as<std::int32_t>(); }
+  const std::int32_t* lengths() {
+    return filled(DType::i32, {primitive_.sizes.batch}, primitive_.sizes.time).as<std::int32_t>();
+  }
 
   std::byte* packed_weights(std::span<const View> inputs) {
-    std::byte* block = bytes(plan_.weight_bytes).data;
+    std::byte* block = bytes(primitive_.weight_bytes).data;
     move_weights(inputs, block, true);
     return block;
   }
@@ -69,7 +71,7 @@ class Staging {
     std::deque<std::array<View, 2>> operands;
     std::vector<ProgramCall> copies;
     for (std::size_t weight = 0; const View& own : by_input.subspan(kFirstWeight)) {
-      const View packed = plan_.weight_in(block, weight++);
+      const View packed = primitive_.weight_in(block, weight++);
       if (!own.present()) continue;
       operands.push_back(inward ? std::array{own, packed} : std::array{packed, own});
       copies.push_back({Program::identity(), arithmetic_type(own.dtype), own.shape, operands.back()});
@@ -79,53 +81,54 @@ class Staging {
 
  private:
   Backend& backend_;
-  const LayerDescriptors& plan_;
+  const RnnDescriptors& primitive_;
   std::vector<Scratch> memory_;
 };
 
 }  // namespace
 
-CudnnLayers::CudnnLayers(Backend& backend, Context& context, CudnnLibrary& library, const Settings& settings)
+CudnnRnn::CudnnRnn(Backend& backend, Context& context, CudnnLibrary& library, const Settings& settings)
     : backend_(backend),
       context_(context),
       library_(library),
       settings_(settings),
-      algorithms_(kCachedPlans),
-      plans_(kCachedPlans) {}
+      algorithms_(kCachedPrimitives),
+      primitives_(kCachedPrimitives) {}
 
-std::optional<WholeLayer> CudnnLayers::offer(const LayerSizes& sizes) {
+std::optional<WholeLayer> CudnnRnn::offer(const RnnSizes& sizes) {
   // cuDNN does not promise that its ReLU keeps NaN, that its recurrent layers repeat, or how exact their f32
   // activations are.
   const bool must_be_exact = sizes.dtype == DType::f32 && settings_.tf32_mode() == Tf32Mode::none;
   if (sizes.kind == Cell::relu || settings_.is_deterministic() || must_be_exact) return std::nullopt;
   const CudnnLibrary::Turn turn(library_);
   // Sequences of about the same length share a choice.
-  LayerSizes typical = sizes;
+  RnnSizes typical = sizes;
   typical.time = static_cast<int64_t>(std::bit_ceil<std::uint64_t>(sizes.time));
-  const PlanKey key(typical);
+  const CacheKey key(typical);
   const std::optional<int> algorithm = *algorithms_.get(key, [&] { return fastest_algorithm(key, sizes); });
   if (!algorithm) return std::nullopt;
   try {
-    const std::size_t reserve_bytes = plan_for(sizes, *algorithm)->reserve_bytes;
+    const std::size_t reserve_bytes = primitive_for(sizes, *algorithm)->reserve_bytes;
     return WholeLayer{sizes, *algorithm, static_cast<int64_t>(reserve_bytes)};
   } catch (const Error&) {
     return std::nullopt;  // It is longer than the one that was tried, and past cuDNN's limits.
   }
 }
 
-void CudnnLayers::run(const WholeLayer& layer, const LayerCall& call) {
+void CudnnRnn::run(const WholeLayer& layer, const LayerCall& call) {
   const CudnnLibrary::Turn turn(library_);
-  const auto plan = plan_for(layer.sizes, layer.algorithm);
-  Context::keep(plan);
-  call.gradients.empty() ? forward(*plan, call) : backward(*plan, call);
+  const auto primitive = primitive_for(layer.sizes, layer.algorithm);
+  Context::keep(primitive);
+  call.gradients.empty() ? forward(*primitive, call) : backward(*primitive, call);
 }
 
-auto CudnnLayers::plan_for(const LayerSizes& sizes, int algorithm) -> std::shared_ptr<const Plan> {
-  return plans_.get(PlanKey(sizes, algorithm),
-                    [&] { return Plan(library_.handle(), context_.allocator(), sizes, kAlgorithms.at(algorithm)); });
+auto CudnnRnn::primitive_for(const RnnSizes& sizes, int algorithm) -> std::shared_ptr<const Primitive> {
+  return primitives_.get(CacheKey(sizes, algorithm), [&] {
+    return Primitive(library_.handle(), context_.allocator(), sizes, kAlgorithms.at(algorithm));
+  });
 }
 
-std::optional<int> CudnnLayers::fastest_algorithm(const PlanKey& key, const LayerSizes& sizes) {
+std::optional<int> CudnnRnn::fastest_algorithm(const CacheKey& key, const RnnSizes& sizes) {
   std::vector<int> sound;
   for (int algorithm = 0; algorithm < std::ssize(kAlgorithms); ++algorithm) {
     if (is_sound(kAlgorithms.at(algorithm), sizes, context_.properties())) sound.push_back(algorithm);
@@ -140,7 +143,7 @@ std::optional<int> CudnnLayers::fastest_algorithm(const PlanKey& key, const Laye
   }
   const View output_grad = given.random(sizes.dtype, {sizes.time, sizes.batch, sizes.directions * sizes.hidden});
   const auto results = [&](int candidate, Samples& samples) {
-    return try_out(*plan_for(sizes, sound[candidate]), inputs, output_grad, samples);
+    return try_out(*primitive_for(sizes, sound[candidate]), inputs, output_grad, samples);
   };
   const auto run = [&](int candidate) {
     Samples samples(backend_);
@@ -164,58 +167,60 @@ std::optional<int> CudnnLayers::fastest_algorithm(const PlanKey& key, const Laye
 }
 
 // Runs both passes if there will be two, and gives their results.
-std::vector<View> CudnnLayers::try_out(const Plan& plan, std::span<const View> inputs, const View& output_grad,
-                                       Samples& samples) {
+std::vector<View> CudnnRnn::try_out(const Primitive& primitive, std::span<const View> inputs, const View& output_grad,
+                                    Samples& samples) {
   const auto like = [&](const View& view) { return view.present() ? samples.blank(view.dtype, view.shape) : View(); };
-  const auto reserve_bytes = static_cast<int64_t>(plan.reserve_bytes);
+  const auto reserve_bytes = static_cast<int64_t>(primitive.reserve_bytes);
   LayerCall call{
       inputs, {like(output_grad), {}, {}}, reserve_bytes > 0 ? samples.blank(DType::u8, {reserve_bytes}) : View()};
-  forward(plan, call);
+  forward(primitive, call);
   std::vector<View> results;
-  if (plan.sizes.trains) {
+  if (primitive.sizes.trains) {
     std::ranges::transform(inputs, std::back_inserter(results), like);
     call.given.output = output_grad;
     call.gradients = results;
-    backward(plan, call);
+    backward(primitive, call);
   }
   results.push_back(call.results.output);
   return results;
 }
 
-void CudnnLayers::forward(const Plan& plan, const LayerCall& call) {
-  Staging staging(backend_, plan);
+void CudnnRnn::forward(const Primitive& primitive, const LayerCall& call) {
+  Staging staging(backend_, primitive);
   const auto& [output, last_hidden, last_cell] = call.results;
-  check(cudnnRNNForward(library_.handle(), plan.layer.get(), plan.mode(), staging.lengths(), plan.input.get(),
-                        staging.dense(call.inputs[kSequence]), plan.output.get(), output.data, plan.state.get(),
-                        staging.dense(call.inputs[kInitialHidden]), last_hidden.data, plan.state.get(),
-                        staging.dense(call.inputs[kInitialCell]), last_cell.data, plan.weight_bytes,
-                        staging.packed_weights(call.inputs), plan.workspace_bytes,
-                        staging.bytes(plan.workspace_bytes).data, plan.reserve_bytes, call.reserve.data));
+  check(cudnnRNNForward(library_.handle(), primitive.layer.get(), primitive.mode(), staging.lengths(),
+                        primitive.input.get(), staging.dense(call.inputs[kSequence]), primitive.output.get(),
+                        output.data, primitive.state.get(), staging.dense(call.inputs[kInitialHidden]),
+                        last_hidden.data, primitive.state.get(), staging.dense(call.inputs[kInitialCell]),
+                        last_cell.data, primitive.weight_bytes, staging.packed_weights(call.inputs),
+                        primitive.workspace_bytes, staging.bytes(primitive.workspace_bytes).data,
+                        primitive.reserve_bytes, call.reserve.data));
 }
 
-void CudnnLayers::backward(const Plan& plan, const LayerCall& call) {
-  Staging staging(backend_, plan);
+void CudnnRnn::backward(const Primitive& primitive, const LayerCall& call) {
+  Staging staging(backend_, primitive);
   const View& output = call.results.output;
   const void* output_grad = call.given.output.present() ? staging.dense(call.given.output)
                                                         : staging.filled(output.dtype, output.shape, 0).data;
   const void* initial_hidden = staging.dense(call.inputs[kInitialHidden]);
   const std::int32_t* lengths = staging.lengths();
-  void* workspace = staging.bytes(plan.workspace_bytes).data;
+  void* workspace = staging.bytes(primitive.workspace_bytes).data;
   // The first call leaves in the reserve what the second needs, and a retained graph may come by again.
   void* reserve = call.reserve.present() ? staging.copied(call.reserve).data : nullptr;
   check(cudnnRNNBackwardData_v8(
-      library_.handle(), plan.layer.get(), lengths, plan.output.get(), output.data, output_grad, plan.input.get(),
-      call.gradients[kSequence].data, plan.state.get(), initial_hidden, staging.dense(call.given.last_hidden),
-      call.gradients[kInitialHidden].data, plan.state.get(), staging.dense(call.inputs[kInitialCell]),
-      staging.dense(call.given.last_cell), call.gradients[kInitialCell].data, plan.weight_bytes,
-      staging.packed_weights(call.inputs), plan.workspace_bytes, workspace, plan.reserve_bytes, reserve));
+      library_.handle(), primitive.layer.get(), lengths, primitive.output.get(), output.data, output_grad,
+      primitive.input.get(), call.gradients[kSequence].data, primitive.state.get(), initial_hidden,
+      staging.dense(call.given.last_hidden), call.gradients[kInitialHidden].data, primitive.state.get(),
+      staging.dense(call.inputs[kInitialCell]), staging.dense(call.given.last_cell), call.gradients[kInitialCell].data,
+      primitive.weight_bytes, staging.packed_weights(call.inputs), primitive.workspace_bytes, workspace,
+      primitive.reserve_bytes, reserve));
   if (std::ranges::none_of(call.gradients.subspan(kFirstWeight), &View::present)) return;
 
-  std::byte* totals = staging.filled(DType::u8, {static_cast<int64_t>(plan.weight_bytes)}, 0).data;
-  check(cudnnRNNBackwardWeights_v8(library_.handle(), plan.layer.get(), CUDNN_WGRAD_MODE_ADD, lengths, plan.input.get(),
-                                   staging.dense(call.inputs[kSequence]), plan.state.get(), initial_hidden,
-                                   plan.output.get(), output.data, plan.weight_bytes, totals, plan.workspace_bytes,
-                                   workspace, plan.reserve_bytes, reserve));
+  std::byte* totals = staging.filled(DType::u8, {static_cast<int64_t>(primitive.weight_bytes)}, 0).data;
+  check(cudnnRNNBackwardWeights_v8(library_.handle(), primitive.layer.get(), CUDNN_WGRAD_MODE_ADD, lengths,
+                                   primitive.input.get(), staging.dense(call.inputs[kSequence]), primitive.state.get(),
+                                   initial_hidden, primitive.output.get(), output.data, primitive.weight_bytes, totals,
+                                   primitive.workspace_bytes, workspace, primitive.reserve_bytes, reserve));
   staging.move_weights(call.gradients, totals, false);
 }
 

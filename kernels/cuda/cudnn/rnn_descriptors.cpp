@@ -17,9 +17,9 @@ cudnnRNNMode_t cell_mode(Cell kind) {
 }
 
 // With all lengths equal, the packed layout is a dense [time, batch, width].
-LayerDescriptors::Sequence describe_sequence(const LayerSizes& sizes, int64_t width) {
+RnnDescriptors::Sequence describe_sequence(const RnnSizes& sizes, int64_t width) {
   narrowed(sizes.time * sizes.batch * width);
-  LayerDescriptors::Sequence sequence([](auto* created) { check(cudnnCreateRNNDataDescriptor(created)); });
+  RnnDescriptors::Sequence sequence([](auto* created) { check(cudnnCreateRNNDataDescriptor(created)); });
   const std::vector<int> lengths(sizes.batch, narrowed(sizes.time));
   check(cudnnSetRNNDataDescriptor(sequence.get(), cudnn_type(sizes.dtype), CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED,
                                   narrowed(sizes.time), narrowed(sizes.batch), narrowed(width), lengths.data(),
@@ -27,12 +27,12 @@ LayerDescriptors::Sequence describe_sequence(const LayerSizes& sizes, int64_t wi
   return sequence;
 }
 
-LayerDescriptors::Array make_array() {
-  return LayerDescriptors::Array([](auto* created) { check(cudnnCreateTensorDescriptor(created)); });
+RnnDescriptors::Array make_array() {
+  return RnnDescriptors::Array([](auto* created) { check(cudnnCreateTensorDescriptor(created)); });
 }
 
 // cuDNN numbers the gates as Spool does, those of the input's weights before those of the state's.
-std::ptrdiff_t find_weight(cudnnHandle_t handle, const LayerDescriptors& described, std::byte* block, int weight) {
+std::ptrdiff_t find_weight(cudnnHandle_t handle, const RnnDescriptors& described, std::byte* block, int weight) {
   const int gates = gate_count(described.sizes.kind);
   const bool is_bias = weight % kWeightsPerDirection >= 2;
   if (is_bias && !described.sizes.has_biases) return 0;
@@ -53,14 +53,14 @@ std::ptrdiff_t find_weight(cudnnHandle_t handle, const LayerDescriptors& describ
 
 }  // namespace
 
-Shape weight_shape(const LayerSizes& sizes, std::size_t weight) {
+Shape weight_shape(const RnnSizes& sizes, std::size_t weight) {
   const int64_t rows = gate_count(sizes.kind) * sizes.hidden;
   const std::size_t role = weight % kWeightsPerDirection;
   return role >= 2 ? Shape{rows} : Shape{rows, role == 0 ? sizes.features : sizes.hidden};
 }
 
-LayerDescriptors::LayerDescriptors(cudnnHandle_t handle, Allocator& allocator, const LayerSizes& sizes,
-                                   cudnnRNNAlgo_t algorithm)
+RnnDescriptors::RnnDescriptors(cudnnHandle_t handle, Allocator& allocator, const RnnSizes& sizes,
+                               cudnnRNNAlgo_t algorithm)
     : sizes(sizes),
       no_dropout([](auto* created) { check(cudnnCreateDropoutDescriptor(created)); }),
       layer([](auto* created) { check(cudnnCreateRNNDescriptor(created)); }),
@@ -85,7 +85,7 @@ LayerDescriptors::LayerDescriptors(cudnnHandle_t handle, Allocator& allocator, c
     weight_offsets.push_back(find_weight(handle, *this, block.data(), weight));
 }
 
-View LayerDescriptors::weight_in(std::byte* block, std::size_t weight) const {
+View RnnDescriptors::weight_in(std::byte* block, std::size_t weight) const {
   return View::dense(block + weight_offsets[weight], sizes.dtype, weight_shape(sizes, weight));
 }
 

@@ -69,7 +69,7 @@ struct StepLoopTail {
 
 template <class Loops, class Tail>
 struct Arguments {
-  Loops loops;
+  LoopNest loops;
   Tail tail;
 };
 

@@ -40,7 +40,7 @@ struct Instruction {
   bool checks_data = false;  ///< It may find an error in its data, so it runs even if nobody reads its results.
   bool takes_turns = false;  ///< It must not run beside another of which this is true.
   bool moves = false;        ///< Its addresses follow from a scalar, so it cannot be captured.
-  int step = 0;              ///< Of the record. It is kept only for an instruction that no pass has changed.
+  int step = 0;              ///< Of the trace. It is kept only for an instruction that no pass has changed.
 
   // For a pointwise program or a reduction; see ProgramCall.
   std::shared_ptr<const Program> program = nullptr;
@@ -102,7 +102,7 @@ struct Usage {
 };
 
 struct Graph {
-  std::vector<BufferInfo> buffers;  ///< The record's come first.
+  std::vector<BufferInfo> buffers;  ///< The trace's come first.
   std::vector<Instruction> instructions;
   std::vector<Instruction> prologue;  ///< Computes the constant buffers, whenever what they come from has changed.
   /// Single f64 elements that the prologue computes. Unless they are all finite, its constants change the results.
@@ -130,7 +130,7 @@ struct Graph {
 };
 
 /// Runs each op's kernel against a back end that only takes notes.
-Graph lower(const Record& record);
+Graph lower(const Trace& trace);
 
 /// The bytes from a view's first element to the end of its last.
 int64_t span_bytes(const View& view);

@@ -13,9 +13,9 @@ using Operands = std::span<const View>;
 /// Appends an instruction for each call. Scratch memory becomes temporary buffers.
 class Lowering final : public Backend {
  public:
-  Lowering(Graph& graph, const Record& record)
+  Lowering(Graph& graph, const Trace& trace)
       : graph_(graph),
-        record_(record),
+        trace_(trace),
         allocator_({"plan",
                     [this](std::size_t) {
                       return graph_.add_buffer(BufferInfo::Role::temporary, step_->device, DType::u8, {}).data;
@@ -23,7 +23,7 @@ class Lowering final : public Backend {
                     [](void*) {}}) {}
 
   // An operand whose offset is a scalar is copied to a temporary, and back, so that no pass has to allow for it.
-  void lower(const Record::Step& step) {
+  void lower(const Trace::Step& step) {
     step_ = &step;
     ++step_count_;
     std::vector<View> operands = step.operands;
@@ -189,7 +189,7 @@ class Lowering final : public Backend {
 
  private:
   void call_kernel(Operands operands) {
-    const Record::Step& step = *step_;
+    const Trace::Step& step = *step_;
     if (step.op->name == "transfer") {
       add(Kind::transfer, {operands[0]}, {operands[1]}).source_device = step.attributes.as<Transfer>().from;
       return;
@@ -205,8 +205,8 @@ class Lowering final : public Backend {
     const int buffer = buffer_of(step_->operands[operand]);
     const int slot = step_->offset_slots[operand];
     const View whole =
-        View::dense(virtual_address(buffer), DType::u8, {static_cast<int64_t>(record_.entries()[buffer].bytes)});
-    const View offset{.dtype = DType::i64, .literal = record_.literals()[slot], .literal_slot = slot};
+        View::dense(virtual_address(buffer), DType::u8, {static_cast<int64_t>(trace_.entries()[buffer].bytes)});
+    const View offset{.dtype = DType::i64, .literal = trace_.literals()[slot], .literal_slot = slot};
     const View part = without_repeats(temporary);
     Instruction& instruction = add_other(
         {whole, offset, back ? part : View()}, {back ? whole : part}, [back](Backend& backend, Operands views) {
@@ -257,24 +257,24 @@ class Lowering final : public Backend {
   }
 
   Graph& graph_;
-  const Record& record_;
+  const Trace& trace_;
   Allocator allocator_;
-  const Record::Step* step_ = nullptr;
+  const Trace::Step* step_ = nullptr;
   int step_count_ = 0;
 };
 
 }  // namespace
 
-Graph lower(const Record& record) {
+Graph lower(const Trace& trace) {
   using enum BufferInfo::Role;
   Graph graph;
-  for (int buffer = 0; const Record::Entry& entry : record.entries()) {
-    const bool is_held = record.lasting(buffer++) != nullptr;
+  for (int buffer = 0; const Trace::Entry& entry : trace.entries()) {
+    const bool is_held = trace.lasting(buffer++) != nullptr;
     graph.buffers.push_back({is_held ? held : temporary, entry.device});
     if (entry.outside) graph.buffers.back() = {outside, entry.device, entry.outside->is_steady()};
   }
-  Lowering lowering(graph, record);
-  record.for_each_step([&](const Record::Step& step) { lowering.lower(step); });
+  Lowering lowering(graph, trace);
+  trace.for_each_step([&](const Trace::Step& step) { lowering.lower(step); });
   return graph;
 }
 

@@ -54,7 +54,7 @@ void batch_updates(Graph& graph) {
       can_wait = can_wait && !(written ? used_later : written_later)[buffer_of(view)];
     });
     if (can_wait) {
-      groups[PlanKey(each->program->digest, each->arithmetic, each->device.kind(), each->device.index()).bytes()]
+      groups[CacheKey(each->program->digest, each->arithmetic, each->device.kind(), each->device.index()).bytes()]
           .push_back(&*each);
     }
     each->for_each_view([&](const View& view, bool written) {

@@ -12,7 +12,7 @@ namespace {
 
 using Kind = Instruction::Kind;
 
-constexpr std::size_t kFewestProducts = 3;
+constexpr std::size_t kFewestMatmuls = 3;
 
 bool runs(const Instruction& instruction, const Program& program) {
   return instruction.kind == Kind::pointwise && instruction.program->digest == program.digest;
@@ -110,7 +110,7 @@ class SumMerger {
 
   void close(int buffer) {
     const auto entry = open_.extract(buffer);
-    if (!entry || entry.mapped().products.size() < kFewestProducts) return;
+    if (!entry || entry.mapped().products.size() < kFewestMatmuls) return;
     const Sum& sum = entry.mapped();
     Instruction whole = list_[sum.products[0]];
     const DType dtype = whole.outputs[0].dtype;
@@ -148,6 +148,6 @@ class SumMerger {
 
 }  // namespace
 
-void merge_product_sums(Graph& graph) { SumMerger(graph).run(); }
+void merge_matmul_sums(Graph& graph) { SumMerger(graph).run(); }
 
 }  // namespace spool::graph

@@ -18,7 +18,7 @@ void share_equal_results(Graph& graph);
 void regroup_lookups(Graph& graph);
 
 /// Where a sum has many products as its terms, as a weight's gradient has in a loop, makes them one product.
-void merge_product_sums(Graph& graph);
+void merge_matmul_sums(Graph& graph);
 
 /// Moves instructions to their devices, and adds the copies between those.
 void place(Graph& graph, const Placement& placement);
@@ -31,7 +31,7 @@ void fold_constants(Graph& graph);
 void fuse_programs(Graph& graph);
 
 /// Makes small products with one weight a single product, if none of them has to wait for another.
-void stack_independent_products(Graph& graph);
+void stack_independent_matmuls(Graph& graph);
 
 /// Gathers small independent updates with one program, such as an optimizer's, into one kernel at the end.
 void batch_updates(Graph& graph);

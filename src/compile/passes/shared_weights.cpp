@@ -14,7 +14,7 @@ namespace {
 
 using Positions = std::vector<int>;
 
-constexpr std::size_t kFewestProducts = 3;
+constexpr std::size_t kFewestMatmuls = 3;
 constexpr int64_t kMostRows = 128;  // With more, a product is efficient by itself.
 constexpr std::size_t kMostStackedBytes = std::size_t{16} << 20;
 
@@ -25,7 +25,7 @@ std::vector<Positions> products_by_weight(const Graph& graph) {
   for (int position = 0; const Instruction& each : graph.instructions) {
     if (each.kind == Instruction::Kind::matmul && each.outputs[0].shape.size() == 2 &&
         each.outputs[0].shape[0] <= kMostRows) {
-      PlanKey key(each.outputs[0].shape[0]);
+      CacheKey key(each.outputs[0].shape[0]);
       for (const View& view : std::span(each.inputs).subspan(1)) {
         key.add(view);
         key.add(view.data);
@@ -38,7 +38,7 @@ std::vector<Positions> products_by_weight(const Graph& graph) {
   }
   std::vector<Positions> found;
   for (auto& [key, group] : groups) {
-    if (group.size() >= kFewestProducts) found.push_back(std::move(group));
+    if (group.size() >= kFewestMatmuls) found.push_back(std::move(group));
   }
   return found;
 }
@@ -151,7 +151,7 @@ class Stacker {
 
 }  // namespace
 
-void stack_independent_products(Graph& graph) {
+void stack_independent_matmuls(Graph& graph) {
   // Each round goes through the whole graph, so their number is limited.
   constexpr int kMostRounds = 64;
   std::size_t refused = 0;
@@ -170,7 +170,7 @@ void keep_packed_weights(Graph& graph) {
     const View& weight = each.inputs[1];
     const bool has_bias = each.inputs.size() > 2 && each.inputs[2].present();
     std::shared_ptr<Packed>& packed =
-        kept[PlanKey(each.pass, each.window, each.inputs[0], weight, weight.data, has_bias).bytes()];
+        kept[CacheKey(each.pass, each.window, each.inputs[0], weight, weight.data, has_bias).bytes()];
     if (!packed) {
       packed = std::make_shared<Packed>(Packed{each});
       graph.packed_bytes += weight.dense_bytes();

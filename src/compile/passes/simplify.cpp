@@ -12,10 +12,10 @@ using Kind = Instruction::Kind;
 
 /// Equal for instructions that compute the same, given how often each buffer has been written so far.
 std::string signature(const Instruction& instruction, const std::vector<int>& versions) {
-  PlanKey key(instruction.kind, instruction.device.kind(), instruction.device.index(), instruction.pass,
-              instruction.window, instruction.axis, instruction.arithmetic, instruction.reducer,
-              std::bit_cast<int64_t>(instruction.scale), instruction.program ? instruction.program->digest : 0,
-              View{.shape = instruction.shape});
+  CacheKey key(instruction.kind, instruction.device.kind(), instruction.device.index(), instruction.pass,
+               instruction.window, instruction.axis, instruction.arithmetic, instruction.reducer,
+               std::bit_cast<int64_t>(instruction.scale), instruction.program ? instruction.program->digest : 0,
+               View{.shape = instruction.shape});
   // Placement goes by these.
   key.add_text(instruction.origin.name);
   key.add_text(instruction.origin.device ? to_string(*instruction.origin.device) : "");

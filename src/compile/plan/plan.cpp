@@ -12,19 +12,19 @@ namespace {
 
 using Role = BufferInfo::Role;
 
-Graph optimized(const Record& record, const Placement& placement, bool folds_constants) {
-  Graph graph = lower(record);
+Graph optimized(const Trace& trace, const Placement& placement, bool folds_constants) {
+  Graph graph = lower(trace);
   remove_dead_code(graph);
   share_equal_results(graph);
   remove_dead_code(graph);
   regroup_lookups(graph);
   remove_dead_code(graph);
-  merge_product_sums(graph);
+  merge_matmul_sums(graph);
   place(graph, placement);
   if (folds_constants) fold_constants(graph);
   fuse_programs(graph);
   remove_dead_code(graph);
-  stack_independent_products(graph);
+  stack_independent_matmuls(graph);
   batch_updates(graph);
   group_transfers(graph);
   if (folds_constants) keep_packed_weights(graph);
@@ -49,9 +49,9 @@ std::vector<std::span<const Instruction>> replayed_runs(std::span<const Instruct
 
 }  // namespace
 
-Plan::Plan(const Record& record, const Placement& placement, bool folds_constants) : op_count_(record.step_count()) {
+Plan::Plan(const Trace& trace, const Placement& placement, bool folds_constants) : op_count_(trace.step_count()) {
   const auto start = std::chrono::steady_clock::now();
-  graph_ = optimized(record, placement, folds_constants);
+  graph_ = optimized(trace, placement, folds_constants);
   usage_ = graph_.usage();
   memory_ = plan_memory(graph_);
   bindings_.addresses.resize(graph_.buffers.size());
@@ -82,13 +82,13 @@ Plan::Plan(const Record& record, const Placement& placement, bool folds_constant
   build_seconds_ = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-bool Plan::run(const Record& record, int& failed_step) {
+bool Plan::run(const Trace& trace, int& failed_step) {
   // Unless addresses must stay fixed, the arena goes back to the allocator after the run, for other plans to use.
   std::vector<Buffer> passing_arenas;
   int done = 0;
   try {
-    bind(record, replays_.empty() ? passing_arenas : kept_arenas_);
-    if (!refresh_constants(record)) return false;
+    bind(trace, replays_.empty() ? passing_arenas : kept_arenas_);
+    if (!refresh_constants(trace)) return false;
     const std::span<const Instruction> all = graph_.instructions;
     for (Replay& replay : replays_) {
       run_all(all.subspan(done, replay.first() - done), bindings_, done);
@@ -98,31 +98,31 @@ bool Plan::run(const Record& record, int& failed_step) {
     return true;
   } catch (...) {
     if (done < std::ssize(graph_.instructions)) failed_step = graph_.instructions[done].step;
-    for (int buffer = 0; buffer < std::ssize(record.entries()); ++buffer) {
+    for (int buffer = 0; buffer < std::ssize(trace.entries()); ++buffer) {
       if (graph_.buffers[buffer].role == Role::held && usage_[buffer].first_write >= done)
-        record.lasting(buffer)->buffer = Buffer();
+        trace.lasting(buffer)->buffer = Buffer();
     }
     throw;
   }
 }
 
-void Plan::bind(const Record& record, std::vector<Buffer>& arenas) {
+void Plan::bind(const Trace& trace, std::vector<Buffer>& arenas) {
   while (arenas.size() < memory_.arenas.size()) {
     const auto& [device, bytes] = memory_.arenas[arenas.size()];
     arenas.emplace_back(backend_of(device).allocator(), bytes);
   }
   for (int buffer = 0; const auto& [arena, offset] : memory_.places) {
     if (arena >= 0) bindings_.addresses[buffer] = arenas[arena].data() + offset;
-    if (graph_.buffers[buffer].is_lasting()) bindings_.addresses[buffer] = record.address(buffer);
+    if (graph_.buffers[buffer].is_lasting()) bindings_.addresses[buffer] = trace.address(buffer);
     ++buffer;
   }
   bindings_.scalars.clear();
-  for (const Number& number : record.literals()) bindings_.scalars.push_back(View::of(number));
+  for (const Number& number : trace.literals()) bindings_.scalars.push_back(View::of(number));
 }
 
-bool Plan::refresh_constants(const Record& record) {
+bool Plan::refresh_constants(const Trace& trace) {
   for (Source& source : sources_) {
-    const Record::Entry& entry = record.entries()[source.buffer];
+    const Trace::Entry& entry = trace.entries()[source.buffer];
     if (source.storage.lock() == entry.outside && source.version == entry.outside->version &&
         source.origin == entry.origin)
       continue;
@@ -130,7 +130,7 @@ bool Plan::refresh_constants(const Record& record) {
     constants_are_current_ = false;
   }
   for (auto& [slot, number] : source_scalars_) {
-    if (!std::exchange(number, record.literals()[slot]).is_identical(record.literals()[slot]))
+    if (!std::exchange(number, trace.literals()[slot]).is_identical(trace.literals()[slot]))
       constants_are_current_ = false;
   }
   refreshes_in_a_row_ = constants_are_current_ || graph_.prologue.empty() ? 0 : refreshes_in_a_row_ + 1;

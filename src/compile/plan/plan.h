@@ -9,16 +9,16 @@
 
 namespace spool::graph {
 
-/// A record after the passes, ready to run for any record with the same key.
+/// A trace after the passes, ready to run for any trace with the same key.
 class Plan {
  public:
-  Plan(const Record& record, const Placement& placement, bool folds_constants);
+  Plan(const Trace& trace, const Placement& placement, bool folds_constants);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
   /// Allocates its results and its arena before it writes to anything from outside. Returns false, having written
   /// nothing, if its constants have overflowed; a plan that folds none must then take its place.
-  [[nodiscard]] bool run(const Record& record, int& failed_step);
+  [[nodiscard]] bool run(const Trace& trace, int& failed_step);
 
   /// Whether its constants have had to be computed again at each of the last few runs.
   bool folds_in_vain() const { return refreshes_in_a_row_ >= 3; }
@@ -36,8 +36,8 @@ class Plan {
     int64_t origin = 0;
   };
 
-  void bind(const Record& record, std::vector<Buffer>& arenas);
-  bool refresh_constants(const Record& record);
+  void bind(const Trace& trace, std::vector<Buffer>& arenas);
+  bool refresh_constants(const Trace& trace);
 
   Graph graph_;
   std::vector<Usage> usage_;

@@ -65,9 +65,9 @@ Readiness EarlyChecks::examine_values(const Call& call) {
 }
 
 std::optional<View> EarlyChecks::view_now(const Tensor& tensor) {
-  if (record_.is_settled(tensor)) return view_of(tensor);
+  if (trace_.is_settled(tensor)) return view_of(tensor);
   const TensorImpl& impl = tensor.impl();
-  if (impl.storage->awaited_from != &record_) return std::nullopt;
+  if (impl.storage->awaited_from != &trace_) return std::nullopt;
   View view{nullptr, impl.dtype, impl.shape, impl.strides};
   const int64_t most_elements = std::max<int64_t>(kFewElements, impl.storage->bytes / size_of(impl.dtype));
   view.data = values_of(impl.storage->deferred_index, most_elements, 0);
@@ -77,7 +77,7 @@ std::optional<View> EarlyChecks::view_now(const Tensor& tensor) {
 }
 
 std::byte* EarlyChecks::values_of(int buffer, int64_t most_elements, int depth) {
-  const Record::Entry& entry = record_.entries()[buffer];
+  const Trace::Entry& entry = trace_.entries()[buffer];
   if (entry.writes > (entry.outside ? 0 : 1) || entry.device.kind() != Device::Kind::cpu) return nullptr;
   if (entry.outside) return entry.outside->buffer.data() + entry.origin;
   // The entry stays empty if this fails, so nothing is tried twice.
@@ -85,12 +85,12 @@ std::byte* EarlyChecks::values_of(int buffer, int64_t most_elements, int depth) 
   Buffer& own = found->second;
   if (!is_new || depth == kMostDepth) return own.data();
 
-  Record::Step step;
-  record_.read_step(entry.written_at, step);
+  Trace::Step step;
+  trace_.read_step(entry.written_at, step);
   // What comes from floating-point weights is the model's own work.
   const auto is_cheap = [&](const View& view) {
     if (!view.present()) return true;
-    const Storage* outside = record_.entries()[buffer_of(view)].outside.get();
+    const Storage* outside = trace_.entries()[buffer_of(view)].outside.get();
     return without_repeats(view).shape.numel() <= most_elements &&
            !(outside != nullptr && outside->is_weight && is_floating(view.dtype));
   };

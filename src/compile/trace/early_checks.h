@@ -17,25 +17,25 @@ enum class Readiness : std::uint8_t {
 /// recorded op do the same if its data exists, or follows from data that does by a few small ops without weights.
 class EarlyChecks {
  public:
-  explicit EarlyChecks(const Record& record) : record_(record) {}
+  explicit EarlyChecks(const Trace& trace) : trace_(trace) {}
 
   Readiness examine(const Call& call);
 
-  /// For when the record is cleared.
+  /// For when the trace is cleared.
   void clear() { computed_.clear(); }
 
  private:
   Readiness examine_indices(const Call& call);
   Readiness examine_values(const Call& call);
 
-  /// A view of the tensor's values as they will be at this point of the record, if they can be had now.
+  /// A view of the tensor's values as they will be at this point of the trace, if they can be had now.
   std::optional<View> view_now(const Tensor& tensor);
 
   /// Where a buffer's offsets count from, in memory that holds its values now. Null if they cannot be had.
   std::byte* values_of(int buffer, int64_t most_elements, int depth);
 
-  const Record& record_;
-  std::unordered_map<int, Buffer> computed_;  ///< Copies of results, ahead of the record's own run.
+  const Trace& trace_;
+  std::unordered_map<int, Buffer> computed_;  ///< Copies of results, ahead of the trace's own run.
 };
 
 }  // namespace spool::graph

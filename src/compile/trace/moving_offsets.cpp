@@ -7,13 +7,13 @@ constexpr std::size_t kMostRemembered = 64;
 
 }  // namespace
 
-bool MovingOffsets::generalize(Record& record) {
-  const std::vector<Record::Site>& sites = record.sites();
-  std::vector<int64_t> key = record.key();
+bool MovingOffsets::generalize(Trace& trace) {
+  const std::vector<Trace::Site>& sites = trace.sites();
+  std::vector<int64_t> key = trace.key();
   std::vector<Operand> now;
   now.reserve(sites.size());
   for (const auto& [word, buffer] : sites) {
-    now.push_back({key[word], key[word] + record.entries()[buffer].origin});
+    now.push_back({key[word], key[word] + trace.entries()[buffer].origin});
     key[word] = 0;
   }
   const std::size_t hash = std::hash<std::string_view>()(bytes_of(key));
@@ -22,7 +22,7 @@ bool MovingOffsets::generalize(Record& record) {
   std::vector<Operand>& first = found->second;
   if (is_new || first.size() != now.size()) return false;
 
-  std::vector<bool> is_affected(record.entries().size());
+  std::vector<bool> is_affected(trace.entries().size());
   for (std::size_t site = 0; site < sites.size(); ++site) {
     if (first[site].moves || first[site].offset != now[site].offset) is_affected[sites[site].buffer] = true;
   }
@@ -31,7 +31,7 @@ bool MovingOffsets::generalize(Record& record) {
     first[site].moves |= is_affected[sites[site].buffer] && first[site].start != now[site].start;
     if (first[site].moves) moving.push_back(site);
   }
-  record.make_offsets_scalars(moving);
+  trace.make_offsets_scalars(moving);
   return !moving.empty();
 }
 

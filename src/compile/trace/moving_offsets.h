@@ -7,17 +7,17 @@
 
 namespace spool::graph {
 
-/// Finds records that differ only in where some views start, as those of a step that fills a cache do, and makes those
+/// Finds traces that differ only in where some views start, as those of a step that fills a cache do, and makes those
 /// offsets scalars, so that one plan serves them all.
 ///
 /// This is not needed where all views of a buffer move together, since a key counts their offsets from the first.
 class MovingOffsets {
  public:
-  /// For a sealed record that has no plan. Returns whether it has changed the record.
-  bool generalize(Record& record);
+  /// For a sealed trace that has no plan. Returns whether it has changed the trace.
+  bool generalize(Trace& trace);
 
  private:
-  /// One operand, in the first record that was seen with the others' offsets left out.
+  /// One operand, in the first trace that was seen with the others' offsets left out.
   struct Operand {
     int64_t offset;  ///< As in the key.
     int64_t start;   ///< Within the storage.

@@ -47,8 +47,8 @@ Device unpacked(std::array<std::uint8_t, 2> device) {
 
 }  // namespace
 
-void Record::append(const Call& call, std::span<const Tensor> outputs, bool is_checked) {
-  // Whatever can fail comes first, so that a failed op leaves the record as it was.
+void Trace::append(const Call& call, std::span<const Tensor> outputs, bool is_checked) {
+  // Whatever can fail comes first, so that a failed op leaves the trace as it was.
   const Device device = outputs.front().device();
   backend_of(device);
   for (const Tensor& input : call.inputs) {
@@ -84,7 +84,7 @@ void Record::append(const Call& call, std::span<const Tensor> outputs, bool is_c
   ++step_count_;
 }
 
-void Record::append_operand(const Tensor& tensor, bool is_output) {
+void Trace::append_operand(const Tensor& tensor, bool is_output) {
   using Kind = OperandHeader::Kind;
   const auto append_header = [&](const OperandHeader& header) { key_.push_back(std::bit_cast<int64_t>(header)); };
   if (!tensor.defined()) return append_header({});
@@ -103,7 +103,7 @@ void Record::append_operand(const Tensor& tensor, bool is_output) {
   for (const int64_t stride : impl.strides) key_.push_back(stride);
 }
 
-int Record::index_of(const TensorImpl& impl, bool is_output) {
+int Trace::index_of(const TensorImpl& impl, bool is_output) {
   Storage& storage = *impl.storage;
   if (storage.awaited_from == this) return storage.deferred_index;
   const int next = static_cast<int>(entries_.size());
@@ -121,7 +121,7 @@ int Record::index_of(const TensorImpl& impl, bool is_output) {
 
 // Equal numbers share a slot, if they are near each other. So an optimizer's rate is one input of a plan, not one for
 // each parameter, and two ops on the same number can be found equal.
-int Record::literal_slot(const Number& number) {
+int Trace::literal_slot(const Number& number) {
   constexpr int kMostCompared = 64;
   const int count = static_cast<int>(literals_.size());
   for (int slot = count - 1; slot >= std::max(count - kMostCompared, 0); --slot) {
@@ -131,7 +131,7 @@ int Record::literal_slot(const Number& number) {
   return count;
 }
 
-bool Record::is_settled(const Tensor& tensor) const {
+bool Trace::is_settled(const Tensor& tensor) const {
   if (!tensor.defined() || is_literal(tensor)) return true;
   const Storage& storage = *tensor.impl().storage;
   if (storage.awaited_from != nullptr) return false;
@@ -139,7 +139,7 @@ bool Record::is_settled(const Tensor& tensor) const {
   return found == outside_indices_.end() || entries_[found->second].writes == 0;
 }
 
-void Record::seal() {
+void Trace::seal() {
   for (const Entry& entry : entries_) {
     const Storage* storage = lasting_.emplace_back(entry.storage.lock()).get();
     const bool is_weight = storage != nullptr && storage->is_steady();
@@ -149,7 +149,7 @@ void Record::seal() {
   key_.push_back(static_cast<int>(tf32_mode()) << 1 | (is_deterministic() ? 1 : 0));
 }
 
-void Record::make_offsets_scalars(std::span<const int> moving) {
+void Trace::make_offsets_scalars(std::span<const int> moving) {
   std::vector<bool> is_affected(entries_.size());
   for (const int site : moving) is_affected[sites_[site].buffer] = true;
   for (const auto& [word, buffer] : sites_) key_[word] += is_affected[buffer] ? entries_[buffer].origin : 0;
@@ -164,8 +164,8 @@ void Record::make_offsets_scalars(std::span<const int> moving) {
   }
 }
 
-void Record::clear() {
-  // Never the address of a record.
+void Trace::clear() {
+  // Never the address of a trace.
   static constexpr char kAbandoned = 0;
   for (const Entry& entry : entries_) {
     const std::shared_ptr<Storage> storage = entry.outside ? nullptr : entry.storage.lock();
@@ -180,20 +180,20 @@ void Record::clear() {
   lasting_.clear();
 }
 
-std::byte* Record::address(int buffer) const {
+std::byte* Trace::address(int buffer) const {
   Storage& storage = *lasting_[buffer];
   const Entry& entry = entries_[buffer];
   if (storage.buffer.data() == nullptr) storage.buffer = Buffer(backend_of(entry.device).allocator(), storage.bytes);
   return storage.buffer.data() + entry.origin;
 }
 
-void Record::publish_results() const {
+void Trace::publish_results() const {
   for (const std::shared_ptr<Storage>& storage : lasting_) {
     if (storage && storage->awaited_from == this && storage->buffer.data() != nullptr) storage->awaited_from = nullptr;
   }
 }
 
-int Record::read_step(int start, Step& step) const {
+int Trace::read_step(int start, Step& step) const {
   const int64_t* word = &key_[start];
   const auto take = [&](std::size_t count) { return std::span(std::exchange(word, word + count), count); };
   StepHeader header{};
@@ -225,7 +225,7 @@ int Record::read_step(int start, Step& step) const {
   return static_cast<int>(word - key_.data());
 }
 
-void Record::for_each_step(const std::function<void(Step&)>& visit) const {
+void Trace::for_each_step(const std::function<void(Step&)>& visit) const {
   Step step;
   for (int index = 0, start = 0; index < step_count_; ++index) {
     start = read_step(start, step);
@@ -233,22 +233,22 @@ void Record::for_each_step(const std::function<void(Step&)>& visit) const {
   }
 }
 
-void run_op_by_op(const Record& record, int& step) {
-  const std::vector<Record::Entry>& entries = record.entries();
+void run_op_by_op(const Trace& trace, int& step) {
+  const std::vector<Trace::Entry>& entries = trace.entries();
   std::vector<Buffer> temporaries(entries.size());
   std::vector<int> used;
   std::vector<Storage*> unwritten;  // The held results of the current step.
-  const auto run = [&](Record::Step& each) {
+  const auto run = [&](Trace::Step& each) {
     for (View& view : each.operands) {
       if (!view.present()) continue;
       const int buffer = used.emplace_back(buffer_of(view));
-      Storage* lasting = record.lasting(buffer);
+      Storage* lasting = trace.lasting(buffer);
       Buffer& memory = temporaries[buffer];
       if (lasting != nullptr && lasting->buffer.data() == nullptr) unwritten.push_back(lasting);
       if (lasting == nullptr && memory.data() == nullptr) {
         memory = Buffer(backend_of(entries[buffer].device).allocator(), entries[buffer].bytes);
       }
-      view.data = (lasting != nullptr ? record.address(buffer) : memory.data()) + offset_of(view);
+      view.data = (lasting != nullptr ? trace.address(buffer) : memory.data()) + offset_of(view);
     }
     const OriginScope origin(each.origin);
     launch_kernel(*each.op, each.attributes, each.device, each.operands, each.input_count);
@@ -260,7 +260,7 @@ void run_op_by_op(const Record& record, int& step) {
     ++step;
   };
   try {
-    record.for_each_step(run);
+    trace.for_each_step(run);
   } catch (...) {
     for (Storage* storage : unwritten) storage->buffer = Buffer();
     throw;

@@ -31,11 +31,11 @@ inline std::string_view bytes_of(const std::vector<int64_t>& key) {
 
 /// The ops of a stretch of a compiled function. What a plan depends on goes into the key; what may change from call to
 /// call, which is the storages and the scalars, is kept beside it. Views leave no trace but their strides.
-class Record {
+class Trace {
  public:
   struct Entry {
     std::weak_ptr<Storage> storage;
-    std::shared_ptr<Storage> outside;  ///< Keeps alive a storage that was filled before the record began.
+    std::shared_ptr<Storage> outside;  ///< Keeps alive a storage that was filled before the trace began.
     int64_t origin;                    ///< The byte that offsets count from: that of the first view seen.
     std::size_t bytes;
     Device device;
@@ -64,7 +64,7 @@ class Record {
 
   void append(const Call& call, std::span<const Tensor> outputs, bool is_checked);
 
-  /// Ends the record: adds to the key which results are still held, and takes hold of them.
+  /// Ends the trace: adds to the key which results are still held, and takes hold of them.
   void seal();
 
   /// Forgets everything, and keeps the capacity. Results that were never computed stay unusable.
@@ -116,8 +116,8 @@ class Record {
   std::vector<std::shared_ptr<Storage>> lasting_;
 };
 
-/// Runs a sealed record as eager code would have, freeing each temporary after its last use. `step` counts
+/// Runs a sealed trace as eager code would have, freeing each temporary after its last use. `step` counts
 /// them, for a caller that catches an error.
-void run_op_by_op(const Record& record, int& step);
+void run_op_by_op(const Trace& trace, int& step);
 
 }  // namespace spool::graph
