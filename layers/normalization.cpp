@@ -33,7 +33,7 @@ Tensor BatchNorm<kRank>::operator()(const Tensor& x) {
   const bool tracks = options_.track_running_stats;
   const bool from_batch = !tracks || (is_training() && !is_frozen());
   Tensor result = batch_norm(x, running_mean, running_var, {weight, bias, from_batch, options_.momentum, options_.eps});
-  if (tracks && from_batch && !is_recomputing()) num_batches_tracked += 1;
+  if (tracks && from_batch && !dispatch_context().is_recomputing) num_batches_tracked += 1;
   return result;
 }
 

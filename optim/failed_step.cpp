@@ -13,8 +13,8 @@ bool lacks_values(const Tensor& tensor) { return tensor.defined() && tensor.impl
 // Inside `compile`, the counts move on when a step is recorded. If the kernels then stop short of it, eager code would
 // never have begun it.
 void Optimizer::prepare_for_failure() {
-  Deferral* deferral = Deferral::active();
-  if (deferral == nullptr) return;
+  LazyMode* lazy = LazyMode::active();
+  if (lazy == nullptr) return;
   struct Progress {
     std::int64_t updates;
     Tensor skipped;
@@ -24,8 +24,8 @@ void Optimizer::prepare_for_failure() {
   before.reserve(entries_.size());
   for (const Entry& entry : entries_) before.push_back({entry.updates, entry.skipped, entry.held_grad});
   if (lifetime_.token == nullptr) lifetime_.token = std::make_shared<char>();
-  deferral->on_failure([this, alive = std::weak_ptr(lifetime_.token), before = std::move(before), steps = steps_,
-                        held_batches = held_batches_, held_scale = held_scale_](bool was_reached) {
+  lazy->on_failure([this, alive = std::weak_ptr(lifetime_.token), before = std::move(before), steps = steps_,
+                    held_batches = held_batches_, held_scale = held_scale_](bool was_reached) {
     if (alive.expired()) return;
     for (std::size_t index = 0; index < std::min(before.size(), entries_.size()); ++index) {
       Entry& entry = entries_[index];

@@ -8,8 +8,8 @@ namespace spool::optim {
 
 inline void convert_state(Tensor& state, Device device, DType dtype) {
   if (state.device() == device && state.dtype() == dtype) return;
-  Deferral* deferral = Deferral::active();
-  const Deferral::Scope scope(deferral != nullptr && !deferral->is_settled(state) ? deferral : nullptr);
+  LazyMode* lazy = LazyMode::active();
+  const LazyMode::Scope scope(lazy != nullptr && !lazy->is_settled(state) ? lazy : nullptr);
   state = state.to(device).to(dtype);
 }
 

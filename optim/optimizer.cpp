@@ -211,7 +211,7 @@ void Optimizer::cancel_step() {
 }
 
 Optimizer::Entry* Optimizer::accept(const Tensor& param, const Tensor& grad) {
-  if (const Deferral* deferral = Deferral::active(); deferral != nullptr && !deferral->runs_kernels()) {
+  if (const LazyMode* lazy = LazyMode::active(); lazy != nullptr && !lazy->runs_kernels()) {
     fail(rule().name, "cannot take a step within infer_shapes");
   }
   const auto position = positions_.find(&param.impl());
@@ -279,7 +279,7 @@ void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, co
   const std::size_t state_count = rule.moments.size() + (is_narrow ? 1 : 0);
   if (entry.state.size() > state_count) entry.state.pop_back();
   while (entry.state.size() < state_count) {
-    const Deferral::Scope at_once(param.impl().storage->awaited_from != nullptr ? Deferral::active() : nullptr);
+    const LazyMode::Scope at_once(param.impl().storage->awaited_from != nullptr ? LazyMode::active() : nullptr);
     entry.state.push_back(zeros_like(param));
   }
   for (Tensor& state : entry.state) convert_state(state, param.device(), dtype);

@@ -4,14 +4,12 @@
 #include <mutex>
 #include <thread>
 
-#include "src/base/thread_scope.h"
+#include "src/base/override.h"
 
 namespace spool::optim {
 namespace {
 
-struct Reads {
-  std::vector<Memory>& found;
-};
+thread_local constinit std::vector<Memory>* noted_reads = nullptr;
 
 struct Listed {
   std::weak_ptr<std::vector<double>> memory;
@@ -42,13 +40,11 @@ bool has(const std::vector<Memory>& memories, const Memory& memory) { return std
 }  // namespace
 
 void note_read(const Memory& memory) {
-  const Reads* reads = ThreadScope<Reads>::current();
-  if (reads != nullptr && !has(reads->found, memory)) reads->found.push_back(memory);
+  if (noted_reads != nullptr && !has(*noted_reads, memory)) noted_reads->push_back(memory);
 }
 
 void find_reads(std::vector<Memory>& found, const std::function<void()>& evaluate) {
-  Reads reads{found};
-  const ThreadScope<Reads> scope(&reads);
+  const Override noting(noted_reads, &found);
   evaluate();
 }
 

@@ -53,7 +53,7 @@ inline Tensor recompute_in_backward(const std::function<Tensor(const Tensor&)>& 
   return recompute_in_backward(several, std::vector{input})[0];
 }
 
-class Observer;
+class DispatchMode;
 
 /// While it lives, the first op on this thread whose result holds a NaN throws an error with its name and its shapes,
 /// forward or backward. Each result is read on the host, so this is slow.
@@ -65,7 +65,7 @@ class DetectNan {
   DetectNan& operator=(const DetectNan&) = delete;
 
  private:
-  std::unique_ptr<Observer> observer_;
+  std::unique_ptr<DispatchMode> mode_;
 };
 
 }  // namespace spool

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -9,6 +10,8 @@
 
 #pragma GCC visibility push(default)
 namespace spool {
+
+class ProfileMode;
 
 /// Times every kernel that this thread runs while it lives, eager or compiled. It waits for the device after each, so
 /// on a GPU the sum is more than the same work takes otherwise.
@@ -37,11 +40,8 @@ class Profiler {
   void save_trace(const std::filesystem::path& path) const;
 
  private:
-  friend class ProfiledKernel;
-
-  Profiler* previous_;
-  double start_seconds_;
   std::vector<Event> events_;
+  std::unique_ptr<ProfileMode> mode_;
 };
 
 }  // namespace spool

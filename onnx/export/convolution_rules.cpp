@@ -15,7 +15,7 @@
 namespace spool::onnx {
 namespace {
 
-using Entry = Recorder::Entry;
+using Entry = ExportMode::Entry;
 
 template <class Get>
 Integers each_axis(const Windows& windows, Get get) {

@@ -8,7 +8,7 @@ namespace spool::onnx {
 
 /// Skips the kernels of one run of a model. Those that depend on no input, and are small, run after all if the model
 /// reads a value on the host, as in `exp(scale).item<float>()`.
-class DryRun final : public Deferral {
+class DryRun final : public LazyMode {
  public:
   DryRun() = default;
   ~DryRun() override;

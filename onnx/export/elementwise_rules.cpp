@@ -10,7 +10,7 @@
 namespace spool::onnx {
 namespace {
 
-using Entry = Recorder::Entry;
+using Entry = ExportMode::Entry;
 
 Names direct(Tracer& graph, const Entry& op, const char* type) { return {graph.node(type, graph.as_result_type(op))}; }
 

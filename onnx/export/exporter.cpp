@@ -12,7 +12,7 @@
 #include "spool/ops/elementwise.h"
 #include "spool/ops/indexing.h"
 
-// C++ code computes with sizes as plain integers, which no recorder can follow. So the model is traced at thousands of
+// C++ code computes with sizes as plain integers, which no exporter can follow. So the model is traced at thousands of
 // sizes, without running its kernels, and the runs are compared.
 
 namespace spool::onnx {
@@ -138,8 +138,8 @@ class Exporter {
     }
     Tracer tracer(context_, names, inputs, probe.seed);
     const Tensors outputs = [&] {
-      const Deferral::Scope skipping(skips_kernels_ ? &dry_run : nullptr);
-      const Recorder::Scope recording(&tracer);
+      const LazyMode::Scope skipping(skips_kernels_ ? &dry_run : nullptr);
+      const ExportMode::Scope recording(&tracer);
       return function_(inputs);
     }();
     return tracer.finish(outputs);

@@ -9,7 +9,7 @@
 namespace spool::onnx {
 namespace {
 
-using Entry = Recorder::Entry;
+using Entry = ExportMode::Entry;
 
 // ONNX Runtime leaves a batch of matrices unwritten if their inner size is 0.
 std::string matmul(Tracer& graph, const Tensor& left, const std::string& right) {

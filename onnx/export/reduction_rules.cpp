@@ -7,7 +7,7 @@
 namespace spool::onnx {
 namespace {
 
-using Entry = Recorder::Entry;
+using Entry = ExportMode::Entry;
 
 Rule reduction(const char* type) {
   return [type](Tracer& graph, const Entry& op) {

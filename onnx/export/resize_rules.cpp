@@ -16,7 +16,7 @@
 namespace spool::onnx {
 namespace {
 
-using Entry = Recorder::Entry;
+using Entry = ExportMode::Entry;
 
 /// Runtimes compute places in single precision, which cannot tell elements apart much beyond this.
 constexpr int64_t kLargestExactSize = 1 << 22;

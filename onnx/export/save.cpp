@@ -8,7 +8,6 @@
 #include "spool/grad_mode.h"
 #include "spool/onnx.h"
 #include "src/dispatch/lazy_mode.h"
-#include "src/dispatch/observer.h"
 
 namespace spool::onnx {
 namespace {
@@ -56,9 +55,9 @@ void remove_unused(Graph& graph) {
 void save(const std::filesystem::path& path, const Function& function, const Tensors& examples,
           const SaveOptions& options) {
   require_known_opset(options.opset);
-  Deferral::flush_active();
-  const Deferral::Scope eager(nullptr);
-  const ThreadScope<Observer> unobserved(nullptr);
+  LazyMode::flush_active();
+  const LazyMode::Scope eager(nullptr);
+  const Unobserved unobserved;
   const NoGrad inference;
   const EvalMode mode(options.module);
   Graph graph = trace_model(function, examples, options);

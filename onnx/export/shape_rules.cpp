@@ -9,7 +9,7 @@
 namespace spool::onnx {
 namespace {
 
-using Entry = Recorder::Entry;
+using Entry = ExportMode::Entry;
 
 Names reshape(Tracer& graph, const Tensor& x, const Shape& shape) {
   // Without this, ONNX reads a 0 as "the input's size".

@@ -49,9 +49,9 @@ Tracer::Tracer(TraceContext& context, const Names& input_names, std::span<const 
 }
 
 void Tracer::record(const Entry& entry) {
-  deferral_ = Deferral::active();
+  lazy_ = LazyMode::active();
   const Scope hidden(nullptr);
-  const Deferral::Scope eager(nullptr);
+  const LazyMode::Scope eager(nullptr);
   origin_ = entry.name;
   const auto rule = context_.rules.find(entry.name);
   if (rule == context_.rules.end()) refuse("the op {} cannot be exported", entry.name);

@@ -17,7 +17,7 @@ namespace spool::onnx {
 class Tracer;
 
 /// Translates one op, and returns the names of its outputs.
-using Rule = std::function<Names(Tracer& graph, const Recorder::Entry& op)>;
+using Rule = std::function<Names(Tracer& graph, const ExportMode::Entry& op)>;
 using Rules = std::unordered_map<std::string_view, Rule>;
 
 // By op family, each in a file of its own. An op that is made of others and has no rule is exported as those.
@@ -50,7 +50,7 @@ struct TraceContext {
 };
 
 /// Turns the ops of one run of a model into a graph as they happen.
-class Tracer final : public Recorder {
+class Tracer final : public ExportMode {
  public:
   /// `seed` is that of a Probe.
   Tracer(TraceContext& context, const Names& input_names, std::span<const Tensor> inputs, std::uint64_t seed);
@@ -71,7 +71,7 @@ class Tracer final : public Recorder {
 
   int opset() const { return context_.opset; }
 
-  /// Like the functions of these names in recorder.h, which see no recorder from within a rule.
+  /// Like the functions of these names in export_mode.h, which see no exporter from within a rule.
   bool at_every_size(bool condition, std::source_location place = std::source_location::current()) {
     return holds_always(condition, place);
   }
@@ -81,7 +81,7 @@ class Tracer final : public Recorder {
   template <class Function>
   auto traced(Function function) {
     const Scope recording(this);
-    const Deferral::Scope deferring(deferral_);
+    const LazyMode::Scope deferring(lazy_);
     return function();
   }
 
@@ -188,7 +188,7 @@ class Tracer final : public Recorder {
 
   TraceContext& context_;
   std::uint64_t seed_;
-  Deferral* deferral_ = nullptr;  ///< The model's. Rules run without it.
+  LazyMode* lazy_ = nullptr;  ///< The model's. Rules run without it.
   std::function<std::string(std::size_t)> make_output_;
   Graph graph_;
   std::unordered_map<const TensorImpl*, Known> known_;

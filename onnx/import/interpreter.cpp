@@ -35,7 +35,7 @@ std::vector<Datum> run_node(const Node& node, const Frame& frame) {
   const auto is_known = [](const Datum& input) { return input.on_host || !input.is_present(); };
   if (!node.follows_from_inputs || !std::ranges::all_of(call.inputs, is_known)) return node.importer->run(call);
 
-  const Deferral::Scope at_once(nullptr);
+  const LazyMode::Scope at_once(nullptr);
   call.device = Device::cpu();
   std::vector<Datum> results = node.importer->run(call);
   for (Datum& result : results) result.on_host = true;

@@ -112,7 +112,7 @@ std::shared_ptr<const EarlierLayout> earlier_layout(const std::vector<TakenWeigh
 /// Runs `body` on the file's model, and puts the file's name into any error.
 template <class Body>
 auto with_model(std::string_view op, const std::filesystem::path& path, Body body) {
-  const Deferral::Scope at_once(nullptr);
+  const LazyMode::Scope at_once(nullptr);
   auto definition = std::make_shared<Model::Definition>();
   parse_file(op, path, definition->model);
   try {

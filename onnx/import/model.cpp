@@ -37,7 +37,7 @@ Tensors Model::operator()(const Tensors& inputs) const {
   Tensors operands = inputs;
   for (const Tensor* weight : weights_) operands.push_back(*weight);
   const imported::Frame settings{common_device("onnx::Model", operands), is_training()};
-  const Origin caller = Origin::current();
+  const Origin caller = dispatch_context().origin;
 
   return composite("imported", operands, definition_.get(), [&] {
     const OriginScope own_names(caller);

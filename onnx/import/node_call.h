@@ -85,7 +85,7 @@ struct NodeCall {
   Values read(int input, Values (Tensor::*get)() const) const {
     const Tensor& tensor = where_it_is(input);
     // A value on the host has been computed, so what is deferred need not run.
-    const Deferral::Scope scope(inputs[input].on_host ? nullptr : Deferral::active());
+    const LazyMode::Scope scope(inputs[input].on_host ? nullptr : LazyMode::active());
     return (tensor.*get)();
   }
 

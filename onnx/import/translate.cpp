@@ -90,7 +90,7 @@ class Bodies {
 
  private:
   std::shared_ptr<const Graph> translate_for(std::span<const Datum> inputs, bool with_sizes) const {
-    const Deferral::Scope constants_at_once(nullptr);
+    const LazyMode::Scope constants_at_once(nullptr);
     std::optional<proto::FunctionProto> body =
         function_body(node_, scope_->opsets, scope_->library->functions, inputs, with_sizes);
     if (!body) return nullptr;

@@ -3,8 +3,8 @@
 
 #include "spool/extend.h"
 #include "spool/ops/creation.h"
+#include "src/dispatch/mode.h"
 #include "src/dispatch/node.h"
-#include "src/dispatch/observer.h"
 #include "src/ops/checks.h"
 
 namespace spool {
@@ -24,7 +24,7 @@ std::string_view lasting(const std::string& name) {
 Tensor own_copy(const Tensor& grad) { return is_exclusive(grad) ? grad : grad.clone(); }
 
 /// It grows if an input with history is written. Writing to a parameter only sets its value.
-std::uint64_t count_writes(const Tensors& inputs) {
+std::uint64_t version_sum(const Tensors& inputs) {
   std::uint64_t count = 0;
   for (const Tensor& input : inputs) {
     if (input.defined() && input.requires_grad() && !input.impl().storage->is_weight)
@@ -70,25 +70,25 @@ CustomOp::CustomOp(const std::string& name, Forward forward, Gradient gradient) 
 
 Tensors CustomOp::operator()(const Tensors& inputs) const {
   const OriginScope origin(definition_->name);
-  const std::uint64_t writes = count_writes(inputs);
+  const std::uint64_t writes = version_sum(inputs);
   Tensors outputs = [&] {
     const NoGrad unrecorded;
     return definition_->forward(inputs);
   }();
   if (!needs_history(inputs)) return outputs;
-  if (count_writes(inputs) != writes) {
+  if (version_sum(inputs) != writes) {
     fail(definition_->name, "the forward function changed an input in place, whose history no longer fits; clone() it");
   }
   for (Tensor& output : outputs) output = alias(output);
   const Attributes none;
-  const Call call{*definition_, inputs, none, common_device(definition_->name, inputs)};
+  const Call call{*definition_, inputs, none, common_device(definition_->name, inputs), /*has_run=*/true};
   attach_history(call, outputs);
   for (const Tensor& output : outputs) {
     if (!output.impl().node) continue;
     output.impl().node->payload = definition_;
     output.impl().node->may_read_anything = true;
   }
-  Observer::notify_all(call, outputs);
+  dispatch_from(Level{}, call, outputs);
   return outputs;
 }
 

@@ -6,9 +6,8 @@
 #include "spool/grad_mode.h"
 #include "spool/ops/elementwise.h"
 #include "spool/ops/reduction.h"
+#include "src/dispatch/context.h"
 #include "src/dispatch/export_mode.h"
-#include "src/dispatch/observer.h"
-#include "src/dispatch/origin.h"
 
 namespace spool {
 namespace {
@@ -17,11 +16,16 @@ bool holds_nan(const Tensor& x) {
   return x.defined() && !is_literal(x) && is_floating(x.dtype()) && any(isnan(x)).item<bool>();
 }
 
-class NanObserver final : public Observer {
-  void observe(const Call& call, std::span<const Tensor> outputs) override {
-    if (call.op.kernel == nullptr || Recorder::active() != nullptr) return;
+class NanCheckMode final : public ModeAt<NanCheckMode, Level::nan_check> {
+  Scope scope_{this};
+
+  void dispatch(const Call& call, Tensors& outputs) override {
+    redispatch(call, outputs);
+    if (call.op.kernel == nullptr || ExportMode::active() != nullptr) return;
+    const Unobserved unobserved;
     const NoGrad unrecorded;
-    const auto results = outputs.first(std::min<std::size_t>(outputs.size(), call.op.differentiable_outputs));
+    const auto results =
+        std::span(outputs).first(std::min<std::size_t>(outputs.size(), call.op.differentiable_outputs));
     if (std::ranges::none_of(results, holds_nan)) return;
     std::vector<std::string> shapes;
     bool was_given = false;
@@ -38,7 +42,7 @@ class NanObserver final : public Observer {
 
 }  // namespace
 
-DetectNan::DetectNan() : observer_(std::make_unique<NanObserver>()) {}
+DetectNan::DetectNan() : mode_(std::make_unique<NanCheckMode>()) {}
 DetectNan::~DetectNan() = default;
 
 }  // namespace spool

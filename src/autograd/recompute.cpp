@@ -5,7 +5,6 @@
 #include "spool/extend.h"
 #include "src/autograd/call_log.h"
 #include "src/dispatch/node.h"
-#include "src/dispatch/observer.h"
 #include "src/dispatch/recompute_mode.h"
 #include "src/ops/autocast.h"
 
@@ -43,15 +42,25 @@ std::shared_ptr<Node> unclaimed_node(const Call& call, std::span<const Tensor> o
   return node && &node->op == &call.op && !node->restorer ? node : nullptr;
 }
 
-class Run : public Observer, public Repetition {
+class Run : public RecomputeMode {
+ public:
+  // The innermost run sees an op first, and so gets to claim its node.
+  void dispatch(const Call& call, Tensors& outputs) final {
+    redispatch(call, outputs);
+    for (Run* run = this; run != nullptr; run = run->outer_) run->observe(call, outputs);
+  }
+
  protected:
   bool is_from_outside(const Tensor& tensor) const { return tensor.impl().storage->epoch < start_; }
 
   const std::uint64_t start_ = ++Storage::current_epoch;
-  Repetition* const enclosing_ = Repetition::active();
+  RecomputeMode* const enclosing_ = active();
 
  private:
-  Repetition::Scope scope_{this};
+  virtual void observe(const Call& call, std::span<const Tensor> outputs) = 0;
+
+  Run* const outer_ = static_cast<Run*>(enclosing_);
+  Scope scope_{this};
 };
 
 class FirstRun final : Run {
@@ -67,14 +76,8 @@ class FirstRun final : Run {
   void write(const Tensor& target, const std::function<void()>& perform) override {
     if (!is_from_outside(target)) return perform();
     const std::uint64_t epoch = target.impl().storage->epoch;
-    is_writing_outside_ = true;
-    try {
-      enclosing_ != nullptr ? enclosing_->write(target, perform) : perform();
-    } catch (...) {
-      is_writing_outside_ = false;
-      throw;
-    }
-    is_writing_outside_ = false;
+    const Override writing(is_writing_outside_, true);
+    enclosing_ != nullptr ? enclosing_->write(target, perform) : perform();
     target.impl().storage->epoch = epoch;  // A recorded write may have given the tensor new memory.
   }
 
@@ -185,7 +188,7 @@ class Recomputation final : public Restorer, public std::enable_shared_from_this
   void restore() override {
     if (is_restored_) return;
     if (!has_returned_) fail(kName, "the function's ops cannot be differentiated until it has returned");
-    const ThreadScope<Restorer> recomputing(this);
+    const Override recomputing(dispatch_context().is_recomputing, true);
     const GradMode recording(true);
     const LocalRandom random(random_state_);  // So that the process's generator does not move.
     const Autocast precision(dtype_);
@@ -203,7 +206,7 @@ class Recomputation final : public Restorer, public std::enable_shared_from_this
   Tensors inputs_;
   RandomState random_state_ = get_rng_state();
   DType dtype_ = autocast_dtype();
-  Origin origin_ = Origin::current();
+  Origin origin_ = dispatch_context().origin;
   Trace trace_;
   bool has_returned_ = false;
   bool is_restored_ = false;

@@ -19,11 +19,8 @@ using graph::Readiness;
 constexpr int kMostSteps = 50'000;
 constexpr std::size_t kMostBuffers = 200'000;
 
-/// Whether this thread is inside a compiled function, recorded or not.
-thread_local bool in_compiled_function = false;
-
-/// Records one call of a compiled function.
-class Tracing final : public Deferral {
+/// Traces one call of a compiled function.
+class Tracing final : public LazyMode {
  public:
   explicit Tracing(PlanCache& library) : library_(library) {}
 
@@ -39,7 +36,7 @@ class Tracing final : public Deferral {
     if (is_urgent || trace_.step_count() == kMostSteps || trace_.entries().size() > kMostBuffers) flush();
     if (is_urgent && keeps_devices()) return false;
     trace_.append(call, outputs, readiness == Readiness::checked);
-    has_placed_ops_ |= Origin::current().device.has_value();
+    has_placed_ops_ |= dispatch_context().origin.device.has_value();
     if (is_urgent) flush();
     return true;
   }
@@ -71,7 +68,7 @@ class Tracing final : public Deferral {
 
   bool is_settled(const Tensor& tensor) const override { return trace_.is_settled(tensor); }
   bool holds(const Storage& storage) const override { return trace_.holds(storage); }
-  bool keeps_devices() const override { return !library_.has_placement() && !Origin::current().device; }
+  bool keeps_devices() const override { return !library_.has_placement() && !dispatch_context().origin.device; }
 
  private:
   /// A thread has one tracing at a time, and they share the trace's capacity.
@@ -85,7 +82,7 @@ class Tracing final : public Deferral {
 };
 
 /// Drops every kernel, and marks its results as having no values.
-class ShapeInference final : public Deferral {
+class ShapeInference final : public LazyMode {
  public:
   ~ShapeInference() override {
     for (const auto& [storage, version] : versions_) storage->version = version;
@@ -120,14 +117,14 @@ Finally(Action) -> Finally<Action>;
 
 }  // namespace
 
-PlaceOn::PlaceOn(Device device) : previous_(Origin::current().device) {
-  if (!in_compiled_function)
+PlaceOn::PlaceOn(Device device) : previous_(dispatch_context().origin.device) {
+  if (!dispatch_context().is_compiling)
     fail("PlaceOn", "only a compiled function can place its ops; elsewhere, move tensors with to()");
   backend_of(device);
-  Origin::current().device = device;
+  dispatch_context().origin.device = device;
 }
 
-PlaceOn::~PlaceOn() { Origin::current().device = previous_; }
+PlaceOn::~PlaceOn() { dispatch_context().origin.device = previous_; }
 
 CompiledBase::CompiledBase(const CompileOptions& options) : library_(std::make_shared<PlanCache>(options)) {
   for (const auto& [op, device] : options.placement.ops) backend_of(device);
@@ -138,16 +135,16 @@ PlanReport CompiledBase::plan() const { return library_->last_plan(); }
 CompileStats CompiledBase::stats() const { return library_->stats(); }
 
 void CompiledBase::trace_and_run(const std::function<void()>& body) const {
-  if (in_compiled_function && library_->has_placement()) {
+  if (dispatch_context().is_compiling && library_->has_placement()) {
     fail("compile", "a function with a placement cannot be called from another compiled function; use PlaceOn");
   }
-  const Finally restore{
-      [was_inside = std::exchange(in_compiled_function, true)] { in_compiled_function = was_inside; }};
+  const Override compiling(dispatch_context().is_compiling, true);
+
   // Within another compiled function, or an export, the ops simply become part of that.
-  if (Deferral::active() != nullptr || Recorder::active() != nullptr || !library_->wants_trace()) return body();
+  if (LazyMode::active() != nullptr || ExportMode::active() != nullptr || !library_->wants_trace()) return body();
   Tracing tracing(*library_);
   try {
-    const Deferral::Scope scope(&tracing);
+    const LazyMode::Scope scope(&tracing);
     body();
   } catch (...) {
     tracing.flush();
@@ -158,10 +155,10 @@ void CompiledBase::trace_and_run(const std::function<void()>& body) const {
 
 std::vector<TensorSpec> infer_shapes(const std::function<Tensors(const Tensors&)>& function,
                                      const std::vector<TensorSpec>& inputs) {
-  Deferral::flush_active();
+  LazyMode::flush_active();
   const Finally restore{[state = get_rng_state()] { set_rng_state(state); }};
   ShapeInference inference;
-  const Deferral::Scope scope(&inference);
+  const LazyMode::Scope scope(&inference);
   Tensors arguments;
   for (const auto& [shape, dtype, device] : inputs) {
     arguments.push_back(without_values(blank("infer_shapes", shape, dtype, device)));

@@ -5,16 +5,12 @@
 #include <span>
 #include <string_view>
 
-#include "spool/tensor.h"
-#include "src/base/thread_scope.h"
 #include "src/dispatch/lazy_mode.h"
-#include "src/dispatch/op.h"
-#include "src/dispatch/origin.h"
 
 namespace spool {
 
 /// Watches the ops of one thread, which keeps no gradients meanwhile.
-class Recorder {
+class ExportMode : public ModeAt<ExportMode, Level::exporting> {
  public:
   struct Entry {
     std::string_view name;
@@ -23,10 +19,14 @@ class Recorder {
     std::span<const Tensor> outputs;
   };
 
-  using Scope = ThreadScope<Recorder>;
-
-  virtual ~Recorder() = default;
-  static Recorder* active() { return Scope::current(); }
+  void dispatch(const Call& call, Tensors& outputs) final {
+    if (call.op.decomposition != nullptr && !takes_whole(call.op.name)) {
+      outputs = call.op.decomposition(call);
+      return;
+    }
+    record({call.op.name, call.inputs, call.attributes, outputs});
+    redispatch(call, outputs);
+  }
 
   /// Whether it wants to see an op that is made of others as one entry. If not, it sees the parts.
   virtual bool takes_whole(std::string_view name) const = 0;
@@ -49,34 +49,24 @@ class Recorder {
 /// The condition for a shortcut that depends on sizes. An export needs the same ops at every size, so there it is true
 /// only if it holds at all of them. The other branch must therefore be right even where the condition holds.
 inline bool at_every_size(bool condition, std::source_location place = std::source_location::current()) {
-  Recorder* recorder = Recorder::active();
-  return recorder == nullptr ? condition : recorder->holds_always(condition, place);
+  ExportMode* exporter = ExportMode::active();
+  return exporter == nullptr ? condition : exporter->holds_always(condition, place);
 }
 
 /// False in an export in which this size follows a dynamic axis.
 inline bool is_fixed_size(int64_t size, std::source_location place = std::source_location::current()) {
-  Recorder* recorder = Recorder::active();
-  return recorder == nullptr || recorder->stays_fixed(size, place);
+  ExportMode* exporter = ExportMode::active();
+  return exporter == nullptr || exporter->stays_fixed(size, place);
 }
 
-/// Whether only shapes are wanted of this thread's ops, so that work on the host would be in vain.
-inline bool skips_kernels() { return Deferral::active() != nullptr && !Deferral::active()->runs_kernels(); }
-
-/// Marks a tensor that no kernel will fill, so that reading it throws.
-inline Tensor without_values(Tensor tensor) {
-  static constexpr char kNobody = 0;
-  tensor.impl().storage->awaited_from = &kNobody;
-  return tensor;
-}
-
-/// Runs `body`, a function made of other ops, so that a recorder can see one entry under `name` in their place. `body`
+/// Runs `body`, a function made of other ops, so that an exporter can see one entry under `name` in their place. `body`
 /// returns a tensor or a vector of them.
 template <class Inputs = std::initializer_list<Tensor>, class Body>
 auto composite(std::string_view name, const Inputs& inputs, const Attributes& attributes, Body body) {
   const OriginScope origin(name);
-  Recorder* recorder = Recorder::active();
-  if (recorder == nullptr || !recorder->takes_whole(name)) return body();
-  const Recorder::Scope hidden(nullptr);
+  ExportMode* exporter = ExportMode::active();
+  if (exporter == nullptr || !exporter->takes_whole(name)) return body();
+  const ExportMode::Scope hidden(nullptr);
   auto result = body();
   std::span<Tensor> outputs;
   if constexpr (std::is_same_v<decltype(result), Tensor>) {
@@ -84,11 +74,11 @@ auto composite(std::string_view name, const Inputs& inputs, const Attributes& at
   } else {
     outputs = result;
   }
-  // The body may have returned an input as it was, but to a recorder that would look like a write in place.
+  // The body may have returned an input as it was, but to an exporter that would look like a write in place.
   for (Tensor& output : outputs) {
     if (output.defined()) output = alias(output);
   }
-  recorder->record({name, inputs, attributes, outputs});
+  exporter->record({name, inputs, attributes, outputs});
   return result;
 }
 

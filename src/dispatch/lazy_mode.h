@@ -3,22 +3,22 @@
 #include <functional>
 #include <span>
 
-#include "src/base/thread_scope.h"
-#include "src/dispatch/op.h"
+#include "src/dispatch/mode.h"
 
 namespace spool {
 
-/// Takes over the kernels of one thread's ops, to run them later.
-class Deferral {
+/// Takes over the kernels of one thread's ops, to run them later or never.
+class LazyMode : public ModeAt<LazyMode, Level::lazy> {
  public:
-  using Scope = ThreadScope<Deferral>;
-
-  virtual ~Deferral() = default;
-  static Deferral* active() { return Scope::current(); }
+  void dispatch(const Call& call, Tensors& outputs) final {
+    if (call.op.kernel == nullptr) return;
+    if (has_elements(outputs) && !defer(call, outputs)) return redispatch(call, outputs);
+    count_writes(call, outputs);
+  }
 
   /// Runs what the thread has deferred, if anything.
   static void flush_active() {
-    if (Deferral* deferral = active()) deferral->flush();
+    if (LazyMode* lazy = active()) lazy->flush();
   }
 
   /// Called in place of the op's kernel. If it returns false, the kernel is to run now after all.
@@ -41,5 +41,15 @@ class Deferral {
   /// Whether it owns a reference to the storage.
   virtual bool holds(const Storage& storage) const = 0;
 };
+
+/// Whether only shapes are wanted of this thread's ops, so that work on the host would be in vain.
+inline bool skips_kernels() { return LazyMode::active() != nullptr && !LazyMode::active()->runs_kernels(); }
+
+/// Marks a tensor that no kernel will fill, so that reading it throws.
+inline Tensor without_values(Tensor tensor) {
+  static constexpr char kNobody = 0;
+  tensor.impl().storage->awaited_from = &kNobody;
+  return tensor;
+}
 
 }  // namespace spool

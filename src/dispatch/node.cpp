@@ -7,7 +7,6 @@
 namespace spool {
 namespace {
 
-thread_local bool grad_enabled = true;
 std::atomic<std::uint64_t> next_sequence = 0;
 
 bool has_bit(std::uint32_t mask, int position) { return ((mask >> std::min(position, 31)) & 1U) != 0; }
@@ -35,9 +34,9 @@ bool carries_gradient(const Op& op, int index, const Tensor& output) {
 
 }  // namespace
 
-bool is_grad_enabled() { return grad_enabled; }
-GradMode::GradMode(bool enabled) : previous_(std::exchange(grad_enabled, enabled)) {}
-GradMode::~GradMode() { grad_enabled = previous_; }
+bool is_grad_enabled() { return dispatch_context().is_grad_enabled; }
+GradMode::GradMode(bool enabled) : previous_(std::exchange(dispatch_context().is_grad_enabled, enabled)) {}
+GradMode::~GradMode() { dispatch_context().is_grad_enabled = previous_; }
 
 Node::Node(const Op& op, const Attributes& attributes)
     : op(op),
@@ -63,7 +62,7 @@ Node::~Node() {
 }
 
 bool needs_history(std::span<const Tensor> inputs) {
-  return grad_enabled &&
+  return dispatch_context().is_grad_enabled &&
          std::ranges::any_of(inputs, [](const Tensor& input) { return input.defined() && input.requires_grad(); });
 }
 
@@ -117,13 +116,14 @@ void for_each_input_in_history(std::span<const Tensor> tensors, const std::funct
 
 Tensor Saved::input(int index) const {
   const Port& port = node_->inputs()[index];
-  if (!grad_enabled || !port.saved.defined()) return port.saved;
+  if (!dispatch_context().is_grad_enabled || !port.saved.defined()) return port.saved;
   return port.parameter.defined() ? port.parameter : with_history(port.saved, port.producer, port.output_index);
 }
 
 Tensor Saved::output(int index) const {
   const Tensor& saved = node_->outputs()[index].saved;
-  return grad_enabled && carries_gradient(op(), index, saved) ? with_history(saved, node_, index) : saved;
+  return dispatch_context().is_grad_enabled && carries_gradient(op(), index, saved) ? with_history(saved, node_, index)
+                                                                                    : saved;
 }
 
 }  // namespace spool

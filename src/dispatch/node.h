@@ -9,9 +9,8 @@
 
 #include "spool/grad_mode.h"
 #include "src/base/recycling.h"
-#include "src/base/thread_scope.h"
+#include "src/dispatch/context.h"
 #include "src/dispatch/op.h"
-#include "src/dispatch/origin.h"
 
 namespace spool {
 
@@ -63,10 +62,6 @@ struct Node {
 
 /// Whether an op on these inputs goes on the tape.
 bool needs_history(std::span<const Tensor> inputs);
-
-/// Whether this thread is running a function for the second time, only to restore what it saved. State such as a
-/// running mean must then stay as it is.
-inline bool is_recomputing() { return ThreadScope<Restorer>::current() != nullptr; }
 
 /// Makes the call the history of its floating-point outputs.
 void attach_history(const Call& call, std::span<const Tensor> outputs);

@@ -25,7 +25,8 @@ struct Call {
   const Op& op;
   std::span<const Tensor> inputs;
   const Attributes& attributes;
-  Device device;  ///< The device of all its inputs.
+  Device device;         ///< The device of all its inputs.
+  bool has_run = false;  ///< Its results exist, so it goes only to the modes that look at those.
 
   /// Describes a result on the call's device.
   Tensor result(const Shape& shape, DType dtype) const;
@@ -77,7 +78,7 @@ struct Op {
   /// summed and converted to each input's shape and dtype afterwards. An op without a rule passes no gradient.
   Tensors (*gradient)(const Saved&) = nullptr;
 
-  /// A fused op in elementary ops, for second derivatives and for recorders that do not know it. The op must save its
+  /// A fused op in elementary ops, for second derivatives and for exporters that do not know it. The op must save its
   /// inputs.
   Tensors (*decomposition)(const Call&) = nullptr;
 
@@ -93,8 +94,8 @@ struct Op {
   bool (*checks_values)(const Call&) = nullptr;  ///< Only for a pointwise op with one result.
 };
 
-/// The one doorway for every op: applies the shape rule, runs the kernel, and records the call on the tape and with the
-/// thread's recorder.
+/// The one doorway for every op: applies the shape rule, records the call on the tape, and passes it through the
+/// thread's modes to its kernel.
 Tensors run_op(const Op& op, std::span<const Tensor> inputs, const Attributes& attributes = {});
 
 /// The same, for the first result alone.
@@ -102,9 +103,14 @@ inline Tensor apply(const Op& op, std::initializer_list<Tensor> inputs, const At
   return std::move(run_op(op, inputs, attributes).front());
 }
 
-/// Calls an op's kernel on its inputs and outputs, under the thread's profiler if it has one.
+/// Calls an op's kernel rule on its inputs and outputs, and runs what that emits.
 void launch_kernel(const Op& op, const Attributes& attributes, Device device, std::span<const View> operands,
                    std::size_t input_count);
+
+bool has_elements(std::span<const Tensor> outputs);
+
+/// Notes the writes in place of a call, which make saved tensors and packed weights stale.
+void count_writes(const Call& call, std::span<const Tensor> outputs);
 
 /// The device of the inputs. Throws in the name of `op` if they are on several.
 Device common_device(std::string_view op, std::span<const Tensor> inputs);

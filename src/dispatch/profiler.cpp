@@ -12,8 +12,6 @@
 namespace spool {
 namespace {
 
-thread_local Profiler* active_profiler = nullptr;
-
 double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
 double when_idle(Device device) {
@@ -25,9 +23,8 @@ double megabytes(std::size_t bytes) { return static_cast<double>(bytes) / 1e6; }
 
 }  // namespace
 
-Profiler::Profiler() : previous_(std::exchange(active_profiler, this)), start_seconds_(now()) {}
-
-Profiler::~Profiler() { active_profiler = previous_; }
+Profiler::Profiler() : mode_(std::make_unique<ProfileMode>(events_)) {}
+Profiler::~Profiler() = default;
 
 std::string Profiler::table() const {
   struct Row {
@@ -72,16 +69,21 @@ void Profiler::save_trace(const std::filesystem::path& path) const {
   file.commit();
 }
 
-bool ProfiledKernel::is_wanted() { return active_profiler != nullptr; }
+ProfileMode::ProfileMode(std::vector<Profiler::Event>& events) : events_(events), start_seconds_(now()) {}
 
-ProfiledKernel::ProfiledKernel(Device device) : device_(device), start_seconds_(when_idle(device)) {}
-
-void ProfiledKernel::finish(std::string name, std::span<const View> outputs) const {
-  const double seconds = when_idle(device_) - start_seconds_;
+void ProfileMode::dispatch(const Call& call, Tensors& outputs) {
+  if (call.op.kernel == nullptr || !has_elements(outputs)) return redispatch(call, outputs);
   std::size_t bytes = 0;
-  for (const View& output : outputs) bytes += output.present() ? output.dense_bytes() : 0;
-  active_profiler->events_.push_back({std::move(name), device_, start_seconds_ - active_profiler->start_seconds_,
-                                      seconds, bytes, memory_stats(device_).used_bytes});
+  for (const Tensor& output : outputs) bytes += output.defined() ? output.numel() * size_of(output.dtype()) : 0;
+  time(Origin::of(call.op.name).label(), outputs.front().device(), bytes, [&] { redispatch(call, outputs); });
+}
+
+void ProfileMode::time(std::string name, Device device, std::size_t output_bytes, const std::function<void()>& run) {
+  const double start = when_idle(device);
+  run();
+  const double seconds = when_idle(device) - start;
+  events_.push_back(
+      {std::move(name), device, start - start_seconds_, seconds, output_bytes, memory_stats(device).used_bytes});
 }
 
 }  // namespace spool

@@ -3,19 +3,14 @@
 #include <functional>
 
 #include "spool/ops/random.h"
-#include "src/base/thread_scope.h"
+#include "src/dispatch/mode.h"
 
 namespace spool {
 
 /// One of the two runs of a function that backward calls again. What an op does besides computing its result goes
 /// through the innermost one, so that it happens once.
-class Repetition {
+class RecomputeMode : public ModeAt<RecomputeMode, Level::recompute> {
  public:
-  using Scope = ThreadScope<Repetition>;
-
-  virtual ~Repetition() = default;
-  static Repetition* active() { return Scope::current(); }
-
   /// The state to draw random numbers from, where the thread's generator is at `next`.
   static RandomState state_for_draw(RandomState next) { return active() != nullptr ? active()->draw(next) : next; }
 

@@ -109,8 +109,8 @@ void agree_on(const std::string& action) {
 void fall_out_of_step() { is_out_of_step = true; }
 
 View memory_of(const Tensor& tensor) {
-  if (Recorder* recorder = Recorder::active()) recorder->before_read(tensor);
-  Deferral::flush_active();
+  if (ExportMode* exporter = ExportMode::active()) exporter->before_read(tensor);
+  LazyMode::flush_active();
   return view_of(tensor);
 }
 

@@ -50,7 +50,7 @@ constexpr ElementwiseOp kBiasedScores({
 });
 
 Tensor biased_softmax(const Tensor& scores, const Tensor& bias, const Operand& hidden) {
-  if (Recorder::active() != nullptr) return softmax(fuse(kAddBias, scores, bias, hidden), -1);
+  if (ExportMode::active() != nullptr) return softmax(fuse(kAddBias, scores, bias, hidden), -1);
   return softmax(apply(kBiasedScores, {scores, bias, hidden.tensor()}), -1);
 }
 

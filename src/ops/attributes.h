@@ -8,7 +8,7 @@
 #include "spool/shape.h"
 #include "src/ir/cell.h"
 
-// The attributes that recorders read too. Other ops have a plain value for theirs: a Shape, an axis.
+// The attributes that exporters read too. Other ops have a plain value for theirs: a Shape, an axis.
 
 namespace spool {
 

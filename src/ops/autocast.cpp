@@ -3,14 +3,13 @@
 #include <utility>
 
 #include "src/base/error.h"
+#include "src/dispatch/context.h"
 
 namespace spool {
 namespace {
 
-thread_local DType matmul_dtype = DType::f32;
-
 bool is_affected(const Tensor& x) {
-  return matmul_dtype != DType::f32 && x.defined() && is_floating(x.dtype()) && x.dtype() != DType::f64;
+  return dispatch_context().autocast != DType::f32 && x.defined() && is_floating(x.dtype()) && x.dtype() != DType::f64;
 }
 
 DType checked(DType dtype) {
@@ -20,13 +19,13 @@ DType checked(DType dtype) {
 
 }  // namespace
 
-Autocast::Autocast(DType dtype) : previous_(std::exchange(matmul_dtype, checked(dtype))) {}
-Autocast::~Autocast() { matmul_dtype = previous_; }
+Autocast::Autocast(DType dtype) : previous_(std::exchange(dispatch_context().autocast, checked(dtype))) {}
+Autocast::~Autocast() { dispatch_context().autocast = previous_; }
 
-DType autocast_dtype() { return matmul_dtype; }
-Tensor for_matmul(const Tensor& x) { return is_affected(x) ? x.to(matmul_dtype) : x; }
+DType autocast_dtype() { return dispatch_context().autocast; }
+Tensor for_matmul(const Tensor& x) { return is_affected(x) ? x.to(dispatch_context().autocast) : x; }
 Tensor for_statistics(const Tensor& x) { return is_affected(x) ? x.to(DType::f32) : x; }
-DType dtype_for_matmul(const Tensor& x) { return is_affected(x) ? matmul_dtype : x.dtype(); }
+DType dtype_for_matmul(const Tensor& x) { return is_affected(x) ? dispatch_context().autocast : x.dtype(); }
 DType dtype_for_statistics(const Tensor& x) { return is_affected(x) ? DType::f32 : x.dtype(); }
 
 }  // namespace spool

@@ -169,10 +169,11 @@ Tensor batch_norm(const Tensor& x, const Tensor& running_mean, const Tensor& run
   if (x.numel() == 0) return x * per_channel(weight, x.shape()) + per_channel(bias, x.shape());
   const std::array inputs{x, weight, bias};
   // Without running statistics it changes no state, so it can be exported.
-  if (Recorder::active() != nullptr && !running_mean.defined())
+  if (ExportMode::active() != nullptr && !running_mean.defined())
     return kTraining.decomposition({kTraining, inputs, options.eps, x.device()})[0];
   const Tensors results = run_op(kTraining, inputs, options.eps);
-  if (running_mean.defined() && !is_recomputing()) update_running(running_mean, running_var, results, options.momentum);
+  if (running_mean.defined() && !dispatch_context().is_recomputing)
+    update_running(running_mean, running_var, results, options.momentum);
   return results[0];
 }
 

@@ -97,9 +97,9 @@ void write_now(const Op& op, OutOfPlace out_of_place, const Tensor& target, cons
 }
 
 void write(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
-  Repetition* repetition = Repetition::active();
-  if (repetition == nullptr) return write_now(op, out_of_place, target, source);
-  repetition->write(target, [&] { write_now(op, out_of_place, target, source); });
+  RecomputeMode* recompute = RecomputeMode::active();
+  if (recompute == nullptr) return write_now(op, out_of_place, target, source);
+  recompute->write(target, [&] { write_now(op, out_of_place, target, source); });
 }
 
 void combine(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {

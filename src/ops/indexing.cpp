@@ -224,9 +224,9 @@ Tensor one_hot(const Tensor& indices, int64_t classes) {
 
 Tensor nonzero(const Tensor& x) {
   const Tensor flags = x != 0;
-  Recorder* recorder = Recorder::active();
+  ExportMode* exporter = ExportMode::active();
   return composite("nonzero", {flags}, {}, [&] {
-    const auto count = recorder != nullptr && skips_kernels() ? recorder->guess_count(flags) : std::nullopt;
+    const auto count = exporter != nullptr && skips_kernels() ? exporter->guess_count(flags) : std::nullopt;
     return count ? without_values(blank("nonzero", {*count, x.dim()}, DType::i64, x.device())) : set_positions(flags);
   });
 }

@@ -129,7 +129,7 @@ Tensor join(const Op& op, const Tensors& tensors, int axis, int new_axes) {
 Tensors parts_of(const Op& op, const Tensor& x, const Attributes& attributes) {
   constexpr std::size_t kSpareParts = 1024;
   Tensors parts = run_op(op, {&x, 1}, attributes);
-  if (Recorder::active() != nullptr) {
+  if (ExportMode::active() != nullptr) {
     parts.reserve(parts.size() + kSpareParts);
     std::memset(static_cast<void*>(parts.data() + parts.size()), 0, kSpareParts * sizeof(Tensor));
   }

@@ -77,7 +77,7 @@ Tensor fuse_to(std::optional<DType> dtype, Function function, const Operands&...
     // The kernel rounds only its result, and so must the ops.
     dtype = dtype.value_or(promoted_dtype(inputs));
     for (Tensor& input : inputs) input = at_least_f32(input);
-  } else if (Recorder::active() == nullptr) {
+  } else if (ExportMode::active() == nullptr) {
     const Program& program = program_of<sizeof...(Operands)>(function);
     return std::apply([&](const auto&... tensors) { return run_program(program, {tensors...}, dtype); }, inputs);
   }
@@ -87,7 +87,7 @@ Tensor fuse_to(std::optional<DType> dtype, Function function, const Operands&...
 }
 
 /// Calls a generic lambda without captures on tensors and numbers. It runs as one kernel, unless someone needs to see
-/// its ops: the tape, for a gradient, or a recorder.
+/// its ops: the tape, for a gradient, or an exporter.
 template <class Function, class... Operands>
 Tensor fuse(Function function, const Operands&... operands) {
   return fuse_to(std::nullopt, function, operands...);
@@ -113,8 +113,8 @@ class FunctionOp : public ElementwiseOp {
 
   template <class... Operands>
   Tensor operator()(const Operands&... operands) const {
-    const Recorder* recorder = Recorder::active();
-    if (recorder != nullptr && !recorder->takes_whole(name)) return fuse(Function(), operands...);
+    const ExportMode* exporter = ExportMode::active();
+    if (exporter != nullptr && !exporter->takes_whole(name)) return fuse(Function(), operands...);
     return apply(*this, {Operand(operands).tensor()...});
   }
 

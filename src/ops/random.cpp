@@ -16,12 +16,11 @@ namespace {
 
 std::mutex generator_mutex;
 RandomState shared_generator;
-thread_local RandomState* local_generator = nullptr;
 
 /// Calls `use` with the thread's generator, which nobody else uses meanwhile.
 template <class Use>
 auto with_generator(Use use) {
-  if (local_generator != nullptr) return use(*local_generator);
+  if (RandomState* own = dispatch_context().generator) return use(*own);
   const std::scoped_lock lock(generator_mutex);
   return use(shared_generator);
 }
@@ -40,7 +39,7 @@ constexpr Op kRandom{
 /// Uniform f32 or f64, or random i64 bits. The generator moves on only if the op succeeds.
 Tensor draw(const Shape& shape, DType dtype, Device device) {
   return with_generator([&](RandomState& generator) {
-    const auto [seed, offset] = Repetition::state_for_draw(generator);
+    const auto [seed, offset] = RecomputeMode::state_for_draw(generator);
     Tensor result = apply(kRandom, {Operand(seed).tensor(), Operand(offset).tensor()}, Creation{shape, dtype, device});
     generator.offset += ceil_div(result.numel() * size_of(dtype), sizeof(PhiloxBlock));
     return result;
@@ -87,8 +86,9 @@ void set_rng_state(RandomState state) {
   with_generator([&](RandomState& generator) { generator = state; });
 }
 
-LocalRandom::LocalRandom(RandomState state) : state_(state), previous_(std::exchange(local_generator, &state_)) {}
-LocalRandom::~LocalRandom() { local_generator = previous_; }
+LocalRandom::LocalRandom(RandomState state)
+    : state_(state), previous_(std::exchange(dispatch_context().generator, &state_)) {}
+LocalRandom::~LocalRandom() { dispatch_context().generator = previous_; }
 
 Tensor rand(const Shape& shape, const TensorOptions& options) {
   const DType dtype = floating_dtype("rand", options);

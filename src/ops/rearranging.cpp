@@ -70,7 +70,7 @@ Tensor flip(const Tensor& x, const Axes& axes) {
 Tensor roll(const Tensor& x, int64_t shift, int axis) {
   const int64_t size = x.size(resolve_axis("roll", axis, x.dim()));
   // Where the shift may wrap around, the place of the cut is no simple function of the size.
-  if (Recorder::active() != nullptr && !at_every_size(-size < shift && shift < size)) {
+  if (ExportMode::active() != nullptr && !at_every_size(-size < shift && shift < size)) {
     return index_select(x, axis, remainder(arange(size, {.device = x.device()}) - shift, size));
   }
   const int64_t cut = size == 0 ? 0 : -(shift % size);

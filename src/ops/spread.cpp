@@ -124,7 +124,7 @@ Tensor spread(const Tensor& x, const Spread& settings) {
 }
 
 Tensor with_room_for_powers(const Tensor& x) {
-  return Recorder::active() != nullptr ? at_least_f32(x) : x.to(DType::f64);
+  return ExportMode::active() != nullptr ? at_least_f32(x) : x.to(DType::f64);
 }
 
 Tensor root(const Tensor& x, double degree) { return where(x == 0, 0, pow(where(x == 0, 1, x), 1 / degree)); }

@@ -94,8 +94,8 @@ bool are_plain(std::span<const Tensor> inputs, const RnnSizes& sizes) {
 
 std::optional<Tensors> whole_layer(Cell kind, std::span<const Tensor> inputs) {
   // The reserve means nothing to another device.
-  const Deferral* deferral = Deferral::active();
-  if (inputs[kLengths].defined() || (deferral != nullptr && !deferral->keeps_devices())) return std::nullopt;
+  const LazyMode* lazy = LazyMode::active();
+  if (inputs[kLengths].defined() || (lazy != nullptr && !lazy->keeps_devices())) return std::nullopt;
   const Tensor& x = inputs[kSequence];
   const RnnSizes sizes{.kind = kind,
                        .dtype = x.dtype(),

@@ -12,7 +12,7 @@
 
 namespace spool {
 
-/// Windows over one to three spatial axes. It is the attributes of these ops, for recorders.
+/// Windows over one to three spatial axes. It is the attributes of these ops, for exporters.
 struct Windows {
   std::array<WindowAxis, 3> all_axes = {};
   int rank = 0;

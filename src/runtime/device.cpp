@@ -125,7 +125,7 @@ std::string describe(Device device) {
 }
 
 void synchronize(Device device) {
-  Deferral::flush_active();
+  LazyMode::flush_active();
   backend_of(device).synchronize();
 }
 
@@ -135,7 +135,7 @@ void empty_cache(Device device) { backend_of(device).allocator().empty_cache(); 
 Tf32Mode tf32_mode() { return settings.tf32; }
 
 void set_tf32_mode(Tf32Mode mode) {
-  Deferral::flush_active();
+  LazyMode::flush_active();
   settings.tf32 = mode;
 }
 
@@ -145,7 +145,7 @@ void set_allow_tf32(bool allow) { set_tf32_mode(allow ? Tf32Mode::all : Tf32Mode
 bool is_deterministic() { return settings.deterministic; }
 
 void set_deterministic(bool deterministic) {
-  Deferral::flush_active();
+  LazyMode::flush_active();
   settings.deterministic = deterministic;
 }
 

@@ -70,8 +70,8 @@ View view_of(const Tensor& tensor) {
 }
 
 View settled_view(const Tensor& tensor) {
-  if (Recorder* recorder = Recorder::active()) recorder->before_read(tensor);
-  Deferral::flush_active();
+  if (ExportMode* exporter = ExportMode::active()) exporter->before_read(tensor);
+  LazyMode::flush_active();
   backend_of(tensor.device()).synchronize();
   return view_of(tensor);
 }
@@ -87,7 +87,7 @@ bool shares_storage(const Tensor& tensor) {
   const std::shared_ptr<Storage>& storage = tensor.impl().storage;
   if (storage->is_shared_outside) return true;
   if (storage.use_count() != 2) return storage.use_count() > 2;
-  return Deferral::active() == nullptr || !Deferral::active()->holds(*storage);
+  return LazyMode::active() == nullptr || !LazyMode::active()->holds(*storage);
 }
 
 bool is_exclusive(const Tensor& tensor) {
@@ -118,8 +118,8 @@ void Tensor::throw_undefined() { fail("tensor", "an undefined tensor was used");
 
 void Tensor::read(void* destination, DType dtype, int64_t count) const {
   if (numel() != count) fail("item", "the tensor must have one element, but its shape is {}", shape());
-  if (Recorder* recorder = Recorder::active()) recorder->before_read(*this);
-  Deferral::flush_active();
+  if (ExportMode* exporter = ExportMode::active()) exporter->before_read(*this);
+  LazyMode::flush_active();
   if (count == 0) return;
   Backend& backend = backend_of(device());
   const Staged dense = Staged::input(backend, view_of(*this), dtype, all_axes(dim()));

@@ -70,7 +70,7 @@ Data loop(Call node) {
   bool goes_on = !node.has(1) || node.integer(1) != 0;
   for (int64_t count = 0; count < most && goes_on; ++count) {
     const Datum condition = iterations.step({known(count), known(true)}, {});
-    const Deferral::Scope scope(condition.on_host ? nullptr : Deferral::active());
+    const LazyMode::Scope scope(condition.on_host ? nullptr : LazyMode::active());
     goes_on = !node.has(1) || condition.tensor.item<bool>();
   }
   return iterations.finish();

@@ -76,7 +76,7 @@ Tensor is_infinite(Call node) {
 /// It reads only the dtype of its second input, so a constant stays on the host.
 Datum cast_like(Call node) {
   const bool on_host = node.inputs.at(0).on_host;
-  const Deferral::Scope scope(on_host ? nullptr : Deferral::active());
+  const LazyMode::Scope scope(on_host ? nullptr : LazyMode::active());
   return {.tensor = node.where_it_is(0).to(node.where_it_is(1).dtype()), .on_host = on_host};
 }
 

@@ -83,8 +83,8 @@ Tensors batch_normalization(Call node) {
   const double kept = node.real("momentum", 0.9);
   const Tensor running_mean = node[3] * kept + batch_mean * (1 - kept);
   const Tensor running_variance = node[4] * kept + unbiased * ((1 - kept) * (count - 1) / count);
-  if (model_trains && !is_recomputing() && !node.inputs[3].on_host && node[3].impl().storage->is_weight &&
-      node[4].impl().storage->is_weight) {
+  if (model_trains && !dispatch_context().is_recomputing && !node.inputs[3].on_host &&
+      node[3].impl().storage->is_weight && node[4].impl().storage->is_weight) {
     node[3].copy_(running_mean);
     node[4].copy_(running_variance);
   }

@@ -7,12 +7,13 @@
 namespace spool::graph {
 
 void run_all(std::span<const Instruction> instructions, const Bindings& bindings, int& done) {
-  const bool profiles = ProfiledKernel::is_wanted();
+  ProfileMode* profile = ProfileMode::active();
   for (const Instruction& instruction : instructions) {
     const std::span<const View> operands = bindings.resolve(instruction);
-    const auto profiled = profiles ? std::optional<ProfiledKernel>(instruction.device) : std::nullopt;
-    instruction.run(operands);
-    if (profiled) profiled->finish(instruction.name, operands.subspan(instruction.inputs.size()));
+    std::size_t bytes = 0;
+    for (const View& output : instruction.outputs) bytes += output.present() ? output.dense_bytes() : 0;
+    const auto run = [&] { instruction.run(operands); };
+    profile != nullptr ? profile->time(instruction.name, instruction.device, bytes, run) : run();
     ++done;
   }
 }

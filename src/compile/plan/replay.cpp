@@ -73,7 +73,7 @@ Replay::Replay(const Graph& graph, const std::vector<Usage>& usage, std::span<co
 }
 
 void Replay::run(const Bindings& given, int& done) {
-  if (!problem_.empty() || ProfiledKernel::is_wanted()) return run_all(instructions_, given, done);
+  if (!problem_.empty() || ProfileMode::active() != nullptr) return run_all(instructions_, given, done);
   adapt(given);
   copy_staged(given, true);
   write_scalars(given);

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <utility>
 
+#include "src/dispatch/profile_mode.h"
+
 namespace spool::graph {
 namespace {
 
@@ -43,6 +45,16 @@ std::array<std::uint8_t, 2> packed(Device device) {
 
 Device unpacked(std::array<std::uint8_t, 2> device) {
   return Device::Kind{device[0]} == Device::Kind::cpu ? Device::cpu(device[1]) : Device::cuda(device[1]);
+}
+
+void launch(const Trace::Step& step) {
+  const auto run = [&] { launch_kernel(*step.op, step.attributes, step.device, step.operands, step.input_count); };
+  ProfileMode* profile = ProfileMode::active();
+  if (profile == nullptr) return run();
+  std::size_t bytes = 0;
+  for (const View& output : std::span(step.operands).subspan(step.input_count))
+    bytes += output.present() ? output.dense_bytes() : 0;
+  profile->time(step.origin.label(), step.device, bytes, run);
 }
 
 }  // namespace
@@ -250,8 +262,7 @@ void run_op_by_op(const Trace& trace, int& step) {
       }
       view.data = (lasting != nullptr ? trace.address(buffer) : memory.data()) + offset_of(view);
     }
-    const OriginScope origin(each.origin);
-    launch_kernel(*each.op, each.attributes, each.device, each.operands, each.input_count);
+    launch(each);
     for (const int buffer : used) {
       if (entries[buffer].last_step == step) temporaries[buffer] = Buffer();
     }

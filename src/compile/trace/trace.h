@@ -9,8 +9,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "src/dispatch/context.h"
 #include "src/dispatch/op.h"
-#include "src/dispatch/origin.h"
 
 namespace spool::graph {
 
