@@ -6,7 +6,7 @@
 #include <fstream>
 
 #include "spool/ops/creation.h"
-#include "src/io/input_file.h"
+#include "src/state/input_file.h"
 #include "src/state/host_bytes.h"
 
 namespace spool::onnx {

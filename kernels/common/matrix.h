@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "src/runtime/staging.h"
+#include "src/ir/staging.h"
 
 namespace spool {
 

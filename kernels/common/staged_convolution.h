@@ -1,6 +1,6 @@
 #pragma once
 
-#include "src/runtime/staging.h"
+#include "src/ir/staging.h"
 
 namespace spool {
 

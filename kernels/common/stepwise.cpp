@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "src/runtime/staging.h"
+#include "src/ir/staging.h"
 
 namespace spool {
 namespace {

@@ -5,7 +5,7 @@
 #include "kernels/common/sort_key.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/threads.h"
-#include "src/runtime/staging.h"
+#include "src/ir/staging.h"
 
 // Kernels that depend on the order of elements along an axis: running sums, and sorting.
 

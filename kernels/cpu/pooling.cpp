@@ -3,7 +3,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/threads.h"
-#include "src/runtime/staging.h"
+#include "src/ir/staging.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/pooling.cpp"

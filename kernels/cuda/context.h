@@ -8,7 +8,7 @@
 
 #include "kernels/cuda/codegen/launch.h"
 #include "kernels/cuda/handle.h"
-#include "src/base/lru_cache.h"
+#include "src/runtime/lru_cache.h"
 
 namespace spool::cuda {
 

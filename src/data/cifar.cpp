@@ -1,7 +1,7 @@
 #include "spool/data/readers.h"
 #include "spool/ops/joining.h"
 #include "spool/ops/reduction.h"
-#include "src/io/input_file.h"
+#include "src/state/input_file.h"
 
 namespace spool::data {
 

@@ -6,7 +6,7 @@
 
 #include "spool/data/readers.h"
 #include "spool/ops/creation.h"
-#include "src/io/input_file.h"
+#include "src/state/input_file.h"
 
 namespace spool::data {
 namespace {

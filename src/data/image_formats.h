@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "src/io/input_file.h"
+#include "src/state/input_file.h"
 #include "src/tensor/tensor_impl.h"
 
 // Each decoder gives u8 [height, width, 3], and refuses in the name of the file.

@@ -11,7 +11,8 @@
 #include "spool/tensor.h"
 #include "src/base/error.h"
 #include "src/dispatch/attributes.h"
-#include "src/runtime/backend.h"
+#include "src/dispatch/host_access.h"
+#include "src/runtime/devices.h"
 #include "src/tensor/tensor_impl.h"
 
 namespace spool {

@@ -7,7 +7,7 @@
 #include "src/base/error.h"
 #include "src/base/pending_file.h"
 #include "src/dispatch/profile_mode.h"
-#include "src/runtime/backend.h"
+#include "src/runtime/devices.h"
 
 namespace spool {
 namespace {

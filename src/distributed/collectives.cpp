@@ -6,7 +6,7 @@
 #include "src/base/error.h"
 #include "src/distributed/membership.h"
 #include "src/ops/copy.h"
-#include "src/runtime/backend.h"
+#include "src/runtime/devices.h"
 #include "src/tensor/tensor_impl.h"
 
 namespace spool::distributed {

@@ -7,7 +7,7 @@
 
 #include "spool/grad_mode.h"
 #include "src/base/error.h"
-#include "src/runtime/backend.h"
+#include "src/runtime/devices.h"
 #include "src/tensor/tensor_impl.h"
 
 #ifndef DLPACK_MAJOR_VERSION

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
+#include "src/state/input_file.h"
 #include "src/base/pending_file.h"
-#include "src/io/input_file.h"
 #include "src/state/host_bytes.h"
 
 namespace spool {

@@ -1,8 +1,8 @@
 #include "src/ops/copy.h"
 
 #include "src/dispatch/node.h"
+#include "src/ir/staging.h"
 #include "src/ops/attributes.h"
-#include "src/runtime/staging.h"
 
 namespace spool {
 namespace {

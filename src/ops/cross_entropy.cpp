@@ -3,11 +3,11 @@
 #include "spool/ops/indexing.h"
 #include "spool/ops/normalization.h"
 #include "spool/ops/reduction.h"
+#include "src/ir/staging.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 #include "src/ops/loss.h"
 #include "src/ops/pointwise.h"
-#include "src/runtime/staging.h"
 
 namespace spool {
 namespace {

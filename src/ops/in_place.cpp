@@ -45,7 +45,7 @@ void write_with_history(const Op& op, OutOfPlace out_of_place, const Tensor& tar
   // If nothing else can see the old memory, a new tensor behind the old handles is as good as a write.
   if (!shares_storage(target)) {
     replace_contents(target, out_of_place(target, source).to(target.dtype()));
-    ++target.impl().recorded_writes;
+    count_recorded_write(target);
     return;
   }
   require_recordable_write(op.name, target);

@@ -5,9 +5,9 @@
 #include "spool/ops/reduction.h"
 #include "src/dispatch/export_mode.h"
 #include "src/dispatch/node.h"
+#include "src/ir/staging.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
-#include "src/runtime/staging.h"
 
 namespace spool {
 namespace {

@@ -5,9 +5,9 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/indexing.h"
 #include "spool/ops/rearranging.h"
+#include "src/ir/staging.h"
 #include "src/ops/attributes.h"
 #include "src/ops/pointwise.h"
-#include "src/runtime/staging.h"
 
 namespace spool {
 namespace {

@@ -78,6 +78,12 @@ Tensor with_part(const Tensor& whole, const Tensor& part, const Attributes& regi
 
 Tensor base_of(const Tensor& tensor) { return tensor.impl().base ? Tensor(tensor.impl().base) : tensor; }
 
+void refresh_view(const Tensor& view) {
+  const Tensor base = base_of(view);
+  view.impl().recorded_writes = base.impl().recorded_writes;
+  attach_history({kPart, std::array{base, alias(view)}, Region(view, base), base.device()}, {&view, 1});
+}
+
 }  // namespace
 
 void require_recordable_write(std::string_view op, const Tensor& target) {
@@ -94,13 +100,12 @@ void record_write(const Tensor& target, const Tensor& values) {
   if (!is_floating(target.dtype())) return;
   const Tensor base = base_of(target);
   attach_history({kWithPart, std::array{base, values}, Region(target, base), base.device()}, {&base, 1});
-  ++base.impl().recorded_writes;
+  count_recorded_write(base);
 }
 
-void refresh_history(const Tensor& view) {
-  const Tensor base = base_of(view);
-  view.impl().recorded_writes = base.impl().recorded_writes;
-  attach_history({kPart, std::array{base, alias(view)}, Region(view, base), base.device()}, {&view, 1});
+void count_recorded_write(const Tensor& base) {
+  ++base.impl().recorded_writes;
+  base.impl().refresh_view = refresh_view;
 }
 
 }  // namespace spool

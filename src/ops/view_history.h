@@ -15,4 +15,7 @@ void require_recordable_write(std::string_view op, const Tensor& target);
 /// Records that `values` have been copied into `target`.
 void record_write(const Tensor& target, const Tensor& values);
 
+/// Makes the history of a tensor's views stale, after it has been given a new one.
+void count_recorded_write(const Tensor& base);
+
 }  // namespace spool

@@ -234,10 +234,4 @@ class SingleThreaded {
 Backend& cpu_backend(int index = 0);
 inline constexpr int kLogicalCpus = 8;
 
-/// Throws if the device is unusable.
-Backend& backend_of(Device device);
-
-/// `Device::best()` for a process with this rank among those on its machine. The ranks take the GPUs in turn.
-Device best_device(int local_rank);
-
 }  // namespace spool

@@ -1,4 +1,5 @@
-#include "src/runtime/staging.h"
+#include "src/ir/staging.h"
+#include "src/runtime/devices.h"
 
 namespace spool {
 

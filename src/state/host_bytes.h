@@ -3,7 +3,7 @@
 #include <string_view>
 
 #include "spool/grad_mode.h"
-#include "src/tensor/tensor_impl.h"
+#include "src/dispatch/host_access.h"
 
 namespace spool {
 

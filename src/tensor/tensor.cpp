@@ -4,10 +4,7 @@
 
 #include "src/base/error.h"
 #include "src/base/recycling.h"
-#include "src/dispatch/export_mode.h"
-#include "src/dispatch/lazy_mode.h"
-#include "src/runtime/backend.h"
-#include "src/runtime/staging.h"
+#include "src/runtime/devices.h"
 #include "src/tensor/tensor_impl.h"
 
 namespace spool {
@@ -69,13 +66,6 @@ View view_of(const Tensor& tensor) {
   return {storage.buffer.data() + impl.offset * size_of(impl.dtype), impl.dtype, impl.shape, impl.strides};
 }
 
-View settled_view(const Tensor& tensor) {
-  if (ExportMode* exporter = ExportMode::active()) exporter->before_read(tensor);
-  LazyMode::flush_active();
-  backend_of(tensor.device()).synchronize();
-  return view_of(tensor);
-}
-
 void require_computed(const Storage& storage) {
   if (storage.awaited_from == nullptr) return;
   fail("tensor",
@@ -83,23 +73,12 @@ void require_computed(const Storage& storage) {
        "or is still running on another thread");
 }
 
-bool shares_storage(const Tensor& tensor) {
-  const std::shared_ptr<Storage>& storage = tensor.impl().storage;
-  if (storage->is_shared_outside) return true;
-  if (storage.use_count() != 2) return storage.use_count() > 2;
-  return LazyMode::active() == nullptr || !LazyMode::active()->holds(*storage);
-}
-
-bool is_exclusive(const Tensor& tensor) {
-  return tensor.handle().use_count() == 1 && !shares_storage(tensor) &&
-         !repeats_elements(tensor.shape(), tensor.strides());
-}
-
 void replace_contents(const Tensor& tensor, const Tensor& source) {
   TensorImpl contents = source.impl();
   contents.is_parameter = tensor.impl().is_parameter;
   contents.is_frozen = tensor.impl().is_frozen;
   contents.recorded_writes = tensor.impl().recorded_writes;
+  contents.refresh_view = tensor.impl().refresh_view;
   contents.base = nullptr;
   contents.is_untracked_view = false;
   contents.storage->is_weight = tensor.impl().storage->is_weight;
@@ -115,26 +94,6 @@ bool Tensor::is_contiguous() const { return same_addresses(shape(), strides(), d
 bool Tensor::requires_grad() const { return impl().requires_grad(); }
 
 void Tensor::throw_undefined() { fail("tensor", "an undefined tensor was used"); }
-
-void Tensor::read(void* destination, DType dtype, int64_t count) const {
-  if (numel() != count) fail("item", "the tensor must have one element, but its shape is {}", shape());
-  if (ExportMode* exporter = ExportMode::active()) exporter->before_read(*this);
-  LazyMode::flush_active();
-  if (count == 0) return;
-  Backend& backend = backend_of(device());
-  const Staged dense = Staged::input(backend, view_of(*this), dtype, all_axes(dim()));
-  backend.download(dense.view().data, destination, dense.view().dense_bytes());
-}
-
-void* Tensor::address(DType dtype, bool writes) const {
-  if (dtype != this->dtype()) fail("data", "the tensor holds {}, not {}", this->dtype(), dtype);
-  void* address = settled_view(*this).data;
-  Storage& storage = *impl().storage;
-  if (writes) ++storage.version;
-  if (writes) storage.has_raw_writer = true;
-  std::atomic_ref(storage.has_raw_reader) = true;  // Threads may share a tensor that they only read.
-  return address;
-}
 
 Operand::Operand(Number number) : tensor_(make_recycled<TensorImpl>()) {
   tensor_.impl().literal = number;

@@ -57,7 +57,8 @@ struct TensorImpl {
   std::shared_ptr<TensorImpl> base;   ///< For a view that was taken while recording: the tensor that is not one.
   std::uint64_t recorded_writes = 0;  ///< In a view: how many the base had when the view's history was made.
 
-  bool is_untracked_view = false;  ///< It shares the memory of a tensor that is not its base.
+  void (*refresh_view)(const Tensor&) = nullptr;  ///< In a base with such writes: gives a view its new history.
+  bool is_untracked_view = false;                 ///< It shares the memory of a tensor that is not its base.
 
   bool has_stale_history() const { return base && base->recorded_writes != recorded_writes; }
   bool requires_grad() const { return node != nullptr || (is_parameter && !is_frozen) || has_stale_history(); }
@@ -75,23 +76,14 @@ Tensor alias(const Tensor& base, const Shape& shape, const Strides& strides, int
 /// What a kernel needs of a tensor; allocates its storage if that has not happened. An undefined tensor is absent.
 View view_of(const Tensor& tensor);
 
-/// The same for code outside any kernel: once all work that was deferred or queued on the device is done.
-View settled_view(const Tensor& tensor);
-
 inline bool is_literal(const Tensor& tensor) { return tensor.impl().literal.has_value(); }
 inline Axes memory_order(const Tensor& tensor) { return memory_order(tensor.shape(), tensor.strides()); }
 
 /// Throws unless the storage has been filled.
 void require_computed(const Storage& storage);
 
-/// Whether another tensor, such as a view or one saved for backward, has the same storage.
-bool shares_storage(const Tensor& tensor);
-
-/// Whether this handle is the only way to reach the tensor's memory, and no element of it appears twice.
-bool is_exclusive(const Tensor& tensor);
-
 /// Brings a view's history up to date with the recorded writes to its base.
-void refresh_history(const Tensor& view);
+inline void refresh_history(const Tensor& view) { view.impl().base->refresh_view(view); }
 
 /// Gives `tensor` the data and history of `source`, as seen through every handle. A parameter stays one.
 void replace_contents(const Tensor& tensor, const Tensor& source);

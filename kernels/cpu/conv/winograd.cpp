@@ -8,7 +8,7 @@
 #include "kernels/cpu/conv/winograd_matrices.h"
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/threads.h"
-#include "src/runtime/staging.h"
+#include "src/ir/staging.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/conv/winograd.cpp"

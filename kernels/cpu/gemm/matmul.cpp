@@ -10,7 +10,7 @@
 #include "kernels/cpu/gemm/packed_matmul.h"
 #include "kernels/cpu/onednn/onednn.h"
 #include "kernels/cpu/threads.h"
-#include "src/base/lru_cache.h"
+#include "src/runtime/lru_cache.h"
 
 // Chooses who computes a product, a convolution or a recurrence. The rules depend only on shapes, dtypes and the number
 // of threads, so results repeat from run to run.

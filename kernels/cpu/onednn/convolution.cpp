@@ -3,7 +3,7 @@
 #include "kernels/cpu/onednn/onednn.h"
 #include "kernels/cpu/onednn/primitive.h"
 #include "kernels/cpu/threads.h"
-#include "src/base/lru_cache.h"
+#include "src/runtime/lru_cache.h"
 
 // Images stay channels-last. Only the weights are reordered, to or from the layout that the primitive chooses.
 

@@ -3,7 +3,7 @@
 #include "kernels/cpu/onednn/onednn.h"
 #include "kernels/cpu/onednn/primitive.h"
 #include "kernels/cpu/threads.h"
-#include "src/base/lru_cache.h"
+#include "src/runtime/lru_cache.h"
 
 namespace spool::cpu::onednn {
 namespace {

@@ -9,8 +9,8 @@
 
 #include "kernels/common/stepwise.h"
 #include "kernels/cuda/device/arguments.h"
-#include "src/base/lru_cache.h"
 #include "src/runtime/backend.h"
+#include "src/runtime/lru_cache.h"
 
 // Everything about a launch that can be worked out without a GPU: which kernel, its source, its grid and its arguments.
 

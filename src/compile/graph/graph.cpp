@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "src/runtime/staging.h"
+#include "src/ir/staging.h"
 
 namespace spool::graph {
 

@@ -3,8 +3,8 @@
 #include <map>
 #include <utility>
 
-#include "src/base/lru_cache.h"
 #include "src/compile/passes/passes.h"
+#include "src/runtime/lru_cache.h"
 
 namespace spool::graph {
 namespace {

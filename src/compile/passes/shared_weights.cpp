@@ -4,8 +4,8 @@
 #include <unordered_map>
 #include <utility>
 
-#include "src/base/lru_cache.h"
 #include "src/compile/passes/passes.h"
+#include "src/runtime/lru_cache.h"
 
 // Passes for weights that serve many products: in a loop, or from run to run.
 

@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "src/base/lru_cache.h"
 #include "src/compile/graph/program_editor.h"
 #include "src/compile/passes/passes.h"
+#include "src/runtime/lru_cache.h"
 
 namespace spool::graph {
 namespace {

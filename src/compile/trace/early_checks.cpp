@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "src/compile/graph/graph.h"
-#include "src/runtime/staging.h"
+#include "src/ir/staging.h"
 
 namespace spool::graph {
 namespace {

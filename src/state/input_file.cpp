@@ -1,4 +1,4 @@
-#include "src/io/input_file.h"
+#include "src/state/input_file.h"
 
 #include <algorithm>
 #include <cerrno>

@@ -11,21 +11,13 @@
 
 #include "src/base/error.h"
 #include "src/base/plugin.h"
-#include "src/dispatch/lazy_mode.h"
-#include "src/runtime/backend.h"
+#include "src/runtime/devices.h"
 
 namespace spool {
 namespace {
 
 constexpr int kMaxCudaDevices = 64;
 
-struct ProcessSettings final : Settings {
-  Tf32Mode tf32_mode() const override { return tf32; }
-  bool is_deterministic() const override { return deterministic; }
-
-  std::atomic<Tf32Mode> tf32 = Tf32Mode::convolutions_and_rnns;
-  std::atomic<bool> deterministic = false;
-};
 constinit ProcessSettings settings;
 
 struct Probe {
@@ -71,6 +63,8 @@ const Probe& probe_cuda(int index) {
 }
 
 }  // namespace
+
+ProcessSettings& process_settings() { return settings; }
 
 Backend& backend_of(Device device) {
   if (device.kind() == Device::Kind::cpu && is_available(device)) return cpu_backend(device.index());
@@ -124,29 +118,7 @@ std::string describe(Device device) {
   return "unusable: " + probe_cuda(device.index()).problem;
 }
 
-void synchronize(Device device) {
-  LazyMode::flush_active();
-  backend_of(device).synchronize();
-}
-
 MemoryStats memory_stats(Device device) { return backend_of(device).allocator().stats(); }
 void empty_cache(Device device) { backend_of(device).allocator().empty_cache(); }
-
-Tf32Mode tf32_mode() { return settings.tf32; }
-
-void set_tf32_mode(Tf32Mode mode) {
-  LazyMode::flush_active();
-  settings.tf32 = mode;
-}
-
-bool allow_tf32() { return tf32_mode() != Tf32Mode::none; }
-void set_allow_tf32(bool allow) { set_tf32_mode(allow ? Tf32Mode::all : Tf32Mode::none); }
-
-bool is_deterministic() { return settings.deterministic; }
-
-void set_deterministic(bool deterministic) {
-  LazyMode::flush_active();
-  settings.deterministic = deterministic;
-}
 
 }  // namespace spool
