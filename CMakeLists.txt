@@ -47,7 +47,7 @@ endfunction()
 
 # What every back end needs, and so is part of both libspool and libspool_cuda.
 spool_sources(base_sources src/base src/ir src/runtime kernels/common)
-list(FILTER base_sources EXCLUDE REGEX "src/runtime/(devices|transfer).cpp")
+list(FILTER base_sources EXCLUDE REGEX "src/runtime/devices.cpp")
 add_library(spool_base STATIC ${base_sources})
 target_include_directories(spool_base PUBLIC ${PROJECT_SOURCE_DIR} include)
 target_compile_options(spool_base PUBLIC -fno-semantic-interposition)

@@ -55,6 +55,7 @@ struct PlanReport {
   std::size_t arena_bytes = 0;  ///< The memory that all temporaries share.
   bool is_one_launch = false;   ///< On CUDA: whether its kernels there are launched as one graph.
   double build_seconds = 0;
+  std::size_t workspace_bytes = 0;  ///< What the arena has on top of that, for the scratch memory of kernels.
 };
 
 struct CompileStats {

@@ -61,7 +61,7 @@ LoopNest loop_nest(const Shape& shape, std::span<const View> operands, int leade
   return loops;
 }
 
-LoopNest reduction_loop_nest(const ProgramCall& call) {
+LoopNest reduction_loop_nest(const ir::Pointwise& call) {
   const auto inputs = call.inputs();
   const auto largest = std::ranges::max_element(inputs, {}, distinct_elements);
   return loop_nest(call.shape, call.operands, static_cast<int>(largest - inputs.begin()));

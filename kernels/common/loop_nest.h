@@ -3,7 +3,7 @@
 #include <array>
 #include <span>
 
-#include "src/runtime/backend.h"
+#include "src/ir/kernels/programs.h"
 
 namespace spool {
 
@@ -32,7 +32,7 @@ int64_t broadcast_stride(const View& view, const Shape& shape, int axis);
 LoopNest loop_nest(const Shape& shape, std::span<const View> operands, int leader);
 
 /// For a reduction: loops in the memory order of the input that has the most elements.
-LoopNest reduction_loop_nest(const ProgramCall& call);
+LoopNest reduction_loop_nest(const ir::Pointwise& call);
 
 /// The positions of the operands in the loops of a gather or a scatter.
 enum IndexedOperand : std::uint8_t { kIndexedValues, kIndexedIndex, kIndexedTable };

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <optional>
-
 #include "src/ir/staging.h"
 
 namespace spool {
@@ -10,10 +8,9 @@ namespace spool {
 /// Any other view, or one of another dtype, is copied.
 class Matrix {
  public:
-  Matrix(Backend& backend, const View& view, DType dtype) : view_(view) {
+  Matrix(KernelSink& sink, const View& view, DType dtype) : view_(view) {
     if (view.dtype == dtype && (adopt(false) || adopt(true))) return;
-    staged_ = Staged::input(backend, view, dtype, all_axes(view.shape.size()));
-    view_ = staged_->view();
+    view_ = staged_input(sink, view, dtype, all_axes(view.shape.size()));
     adopt(false);
   }
 
@@ -43,7 +40,6 @@ class Matrix {
 
   View view_;
   bool column_major_ = false;
-  std::optional<Staged> staged_;
 };
 
 }  // namespace spool

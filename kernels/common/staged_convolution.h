@@ -4,34 +4,20 @@
 
 namespace spool {
 
-/// A convolution whose tensors are all dense, in one dtype and one memory order.
-class StagedConvolution {
- public:
-  StagedConvolution(Backend& backend, const Convolution& original, DType dtype, const Axes& order)
-      : input_(stage(backend, original, original.input, dtype, order)),
-        weight_(stage(backend, original, original.weight, dtype, order)),
-        output_(stage(backend, original, original.output, dtype, order)),
-        bias_(Staged::input(backend, original.bias, dtype, {0})),
-        problem_{original.pass, original.window, input_.view(), weight_.view(), output_.view(), bias_.view()} {}
-
-  const Convolution& problem() const { return problem_; }
-
-  void write_back() const {
-    if (problem_.pass == ConvolutionPass::output) return output_.write_back();
-    (problem_.pass == ConvolutionPass::input ? input_ : weight_).write_back();
-  }
-
- private:
-  static Staged stage(Backend& backend, const Convolution& original, const View& view, DType dtype, const Axes& order) {
-    return &view == &original.result() ? Staged::output(backend, view, dtype, order)
-                                       : Staged::input(backend, view, dtype, order);
-  }
-
-  Staged input_;
-  Staged weight_;
-  Staged output_;
-  Staged bias_;
-  Convolution problem_;
-};
+/// Calls `body` with the same convolution on tensors that are all dense, in one dtype and one memory order. With
+/// `takes_any_weight`, a weight that is only read stays as it is, for a body that packs it anyway.
+template <class Body>
+void with_staged(KernelSink& sink, const ir::Convolution& original, DType dtype, const Axes& order,
+                 bool takes_any_weight, Body body) {
+  const auto stage = [&](const View& view) {
+    if (&view == &original.result()) return staged_output(sink, view, dtype, order);
+    return takes_any_weight && &view == &original.weight ? view : staged_input(sink, view, dtype, order);
+  };
+  const ir::Convolution staged{original.pass,          original.window,
+                               stage(original.input),  stage(original.weight),
+                               stage(original.output), staged_input(sink, original.bias, dtype, {0})};
+  body(staged);
+  write_back(sink, staged.result(), original.result());
+}
 
 }  // namespace spool

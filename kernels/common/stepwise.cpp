@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "src/ir/staging.h"
+#include "src/runtime/pack_cache.h"
 
 namespace spool {
 namespace {
@@ -36,21 +37,22 @@ class StepProgram {
     results_.push_back(value);
   }
 
-  void run(Backend& backend, int64_t time) {
-    if (!program_) finish();
+  void run(Runner& runner, int64_t time) {
+    if (!kernel_) finish();
+    Views& operands = kernel_->as<ir::Pointwise>()->operands;
     for (std::size_t index = 0; index < inputs_.size(); ++index) {
       const auto& [view, time_shift] = inputs_[index];
       if (is_sequence(view))
-        operands_[index].data = view.data + (time + time_shift) * view.strides[0] * size_of(view.dtype);
+        operands[index].data = view.data + (time + time_shift) * view.strides[0] * size_of(view.dtype);
     }
-    const View& out = operands_.back();
-    backend.pointwise({*program_, arithmetic_type(out.dtype), out.shape, operands_});
+    if (!executable_) executable_ = runner.backend().prepare(*kernel_, Runs::often);
+    runner.run(executable_, *kernel_);
   }
 
   /// `left` is read one step behind.
   StepLoop loop(const Times& times, const View& left, const View& right, const View& product) {
-    if (!program_) finish();
-    StepLoop loop{times.of(left, -times.direction), right, product, *program_, {}};
+    if (!kernel_) finish();
+    StepLoop loop{times.of(left, -times.direction), right, product, *kernel_->program()->program, {}};
     for (const auto& [view, time_shift] : inputs_)
       loop.operands.push_back(is_sequence(view) ? times.of(view, time_shift) : view);
     return loop;
@@ -65,37 +67,62 @@ class StepProgram {
   static bool is_sequence(const View& view) { return view.shape.size() == 3; }
 
   void finish() {
-    program_ = builder_.finish(results_);
     inputs_.insert(inputs_.end(), outputs_.begin(), outputs_.end());
-    for (const Binding& each : inputs_)
-      operands_.push_back(is_sequence(each.view) ? each.view.select(0, 0) : each.view);
+    Views operands;
+    for (const Binding& each : inputs_) operands.push_back(is_sequence(each.view) ? each.view.select(0, 0) : each.view);
+    kernel_ = ir::Pointwise::map(builder_.finish(results_), std::move(operands));
   }
 
   ProgramBuilder builder_;
   std::vector<Binding> inputs_;
   std::vector<Binding> outputs_;
   std::vector<Value> results_;
-  std::optional<Program> program_;
-  std::vector<View> operands_;
+  std::optional<ir::Kernel> kernel_;
+  Executable executable_;
+};
+
+/// The matmul of each step, for which the weight is packed once.
+class StepMatmul {
+ public:
+  /// `like` is one of the left-hand sides.
+  StepMatmul(Runner& runner, const View& like, const View& weight, const View& out)
+      : runner_(runner), own_packs_(weight.dense_bytes()), kernel_(ir::Matmul{like, weight, {}, out}) {
+    if (weight.packs == nullptr) kernel_.weight()->packs = &own_packs_;
+    executable_ = runner.backend().prepare(kernel_, Runs::often);
+  }
+
+  void operator()(const View& left) {
+    View& usual = kernel_.as<ir::Matmul>()->a;
+    if (left.strides != usual.strides)
+      return runner_.emit(ir::Matmul{left, *kernel_.weight(), {}, kernel_.as<ir::Matmul>()->out});
+    usual.data = left.data;
+    runner_.run(executable_, kernel_);
+  }
+
+ private:
+  Runner& runner_;
+  PackCache own_packs_;
+  ir::Kernel kernel_;
+  Executable executable_;
 };
 
 /// One gate's block of a view whose last axis holds several.
-View block(const Recurrence& recurrence, const View& view, int index) {
-  const int64_t size = recurrence.weight.shape[1];
+View block(const ir::RnnSteps& steps, const View& view, int index) {
+  const int64_t size = steps.weight.shape[1];
   return view.narrow(view.shape.size() - 1, index * size, size);
 }
 
-int64_t time_of(const Recurrence& recurrence, int64_t step) {
-  return recurrence.reverse ? recurrence.hidden.shape[0] - 1 - step : step;
+int64_t time_of(const ir::RnnSteps& steps, int64_t step) {
+  return steps.reverse ? steps.hidden.shape[0] - 1 - step : step;
 }
 
 /// Reads the state that a step starts from.
-Value read_previous(StepProgram& program, const Recurrence& recurrence, bool first_step, const View& initial,
+Value read_previous(StepProgram& program, const ir::RnnSteps& steps, bool first_step, const View& initial,
                     const View& sequence) {
-  return first_step ? program.read(initial) : program.read(sequence, recurrence.reverse ? 1 : -1);
+  return first_step ? program.read(initial) : program.read(sequence, steps.reverse ? 1 : -1);
 }
 
-void build_forward(StepProgram& program, const Recurrence& r, const View& from_state, bool first_step) {
+void build_forward(StepProgram& program, const ir::RnnSteps& r, const View& from_state, bool first_step) {
   Gates<Value> input_gates;
   Gates<Value> state_gates;
   for (int gate = 0; gate < gate_count(r.kind); ++gate) {
@@ -111,7 +138,7 @@ void build_forward(StepProgram& program, const Recurrence& r, const View& from_s
   const Value cell = has_cell ? read_previous(program, r, first_step, r.initial_cell, r.cell) : Value();
 
   const CellStep<Value> next = cell_step(r.kind, input_gates, state_gates, hidden, cell);
-  for (int index = 0; index < activation_count(r.kind); ++index) {
+  for (int index = 0; r.activations.present() && index < activation_count(r.kind); ++index) {
     program.write(block(r, r.activations, index), next.activations[index]);
   }
   if (has_cell) program.write(r.cell, masked ? where(active, next.cell, cell) : next.cell);
@@ -125,7 +152,7 @@ struct StepGradients {
   Value cell = {};
 };
 
-StepGradients differentiate_step(StepProgram& program, const Recurrence& r, bool first_step, Value hidden_grad,
+StepGradients differentiate_step(StepProgram& program, const ir::RnnSteps& r, bool first_step, Value hidden_grad,
                                  Value cell_grad) {
   Gates<Value> kept;
   for (int index = 0; index < activation_count(r.kind); ++index)
@@ -154,11 +181,11 @@ StepGradients differentiate_step(StepProgram& program, const Recurrence& r, bool
 }
 
 /// Whether some of the hidden state's gradient reaches the previous step without passing through the weights.
-bool has_bypass(const Recurrence& r) { return r.kind == Cell::gru || r.active.present(); }
+bool has_bypass(const ir::RnnSteps& r) { return r.kind == Cell::gru || r.active.present(); }
 
 // The running gradients for the state live in `g.initial_hidden` (the bypass), `through_weights` and `g.initial_cell`.
-void build_backward(StepProgram& program, const Recurrence& r, const RecurrenceGradients& g,
-                    const View& through_weights, bool first_step) {
+void build_backward(StepProgram& program, const ir::RnnStepsGrad& g, const View& through_weights, bool first_step) {
+  const ir::RnnSteps& r = g.steps;
   Value hidden_grad = program.read(through_weights);
   if (has_bypass(r)) hidden_grad = hidden_grad + program.read(g.initial_hidden);
   if (g.hidden.present()) hidden_grad = hidden_grad + program.read(g.hidden);
@@ -189,56 +216,58 @@ View or_zero(const View& view) { return view.present() ? view : View::of(0); }
 
 }  // namespace
 
-void recur_stepwise(Backend& backend, const Recurrence& r, const LoopKernel& at_once) {
-  const int64_t batch = r.hidden.shape[1];
-  const PreparedProduct product = backend.prepare_product(batch, r.weight.transposed(), false);
-  const Staged initial = Staged::input(backend, r.initial_hidden);
-  const Scratch from_state(backend, r.hidden.dtype, {batch, r.weight.shape[0]});
+void run_stepwise(const ir::RnnSteps& r, Runner& runner, const LoopKernel& at_once) {
+  const View initial = staged_input(runner, r.initial_hidden);
+  const View from_state = runner.scratch(r.hidden.dtype, {r.hidden.shape[1], r.weight.shape[0]});
+  StepMatmul multiply(runner, r.hidden.select(0, 0), r.weight.transposed(), from_state);
   StepProgram first;
   StepProgram later;
-  build_forward(first, r, from_state.view(), true);
-  build_forward(later, r, from_state.view(), false);
   const int64_t steps = r.hidden.shape[0];
+  build_forward(first, r, from_state, true);
+  if (steps > 1) build_forward(later, r, from_state, false);
+
   for (int64_t step = 0; step < steps; ++step) {
     if (step == 1 && at_once) {
       const Times rest{time_of(r, 1), r.reverse ? -1 : 1, steps - 1};
-      if (at_once(later.loop(rest, r.hidden, r.weight.transposed(), from_state.view()))) return;
+      if (at_once(later.loop(rest, r.hidden, r.weight.transposed(), from_state))) return;
     }
-    product(step == 0 ? initial.view() : r.hidden.select(0, time_of(r, step - 1)), {}, from_state.view());
-    (step == 0 ? first : later).run(backend, time_of(r, step));
+    multiply(step == 0 ? initial : r.hidden.select(0, time_of(r, step - 1)));
+    (step == 0 ? first : later).run(runner, time_of(r, step));
   }
 }
 
-void recur_backward_stepwise(Backend& backend, const Recurrence& r, const RecurrenceGradients& g,
-                             const LoopKernel& at_once) {
-  const PreparedProduct product = backend.prepare_product(r.hidden.shape[1], r.weight, false);
-  const Scratch through_weights(backend, r.hidden.dtype, g.initial_hidden.shape);
-  backend.copy(or_zero(g.last_hidden), through_weights.view());
-  backend.fill(g.initial_hidden, 0);
-  if (r.kind == Cell::lstm) backend.copy(or_zero(g.last_cell), g.initial_cell);
+void run_stepwise(const ir::RnnStepsGrad& g, Runner& runner, const LoopKernel& at_once) {
+  const ir::RnnSteps& r = g.steps;
+  const View through_weights = runner.scratch(r.hidden.dtype, g.initial_hidden.shape);
+  StepMatmul multiply(runner, g.state_share().select(0, 0), r.weight, through_weights);
+  runner.copy(or_zero(g.last_hidden), through_weights);
+  runner.fill(g.initial_hidden, 0);
+  if (r.kind == Cell::lstm) runner.copy(or_zero(g.last_cell), g.initial_cell);
   StepProgram first;
   StepProgram later;
-  build_backward(first, r, g, through_weights.view(), true);
-  build_backward(later, r, g, through_weights.view(), false);
+  build_backward(first, g, through_weights, true);
+  build_backward(later, g, through_weights, false);
+
   const int64_t last = r.hidden.shape[0] - 1;
   for (int64_t step = last; step >= 0; --step) {
-    (step == 0 ? first : later).run(backend, time_of(r, step));
+    (step == 0 ? first : later).run(runner, time_of(r, step));
     if (step == last && step > 1 && at_once) {
       const Times middle{time_of(r, last - 1), r.reverse ? 1 : -1, last - 1};
-      if (at_once(later.loop(middle, g.from_state, r.weight, through_weights.view()))) step = 1;
+      if (at_once(later.loop(middle, g.state_share(), r.weight, through_weights))) step = 1;
     }
-    product(g.from_state.select(0, time_of(r, step)), {}, through_weights.view());
+    multiply(g.state_share().select(0, time_of(r, step)));
   }
-  backend.map(Program::of(Formula::add), {g.initial_hidden, through_weights.view(), g.initial_hidden});
+  runner.map(Program::of(Formula::add), {g.initial_hidden, through_weights, g.initial_hidden});
 }
 
-Recurrence narrow_batch(Recurrence r, int64_t first, int64_t count) {
+ir::RnnSteps narrow_batch(ir::RnnSteps r, int64_t first, int64_t count) {
   narrow_each({&r.projected, &r.active, &r.initial_hidden, &r.initial_cell, &r.hidden, &r.cell, &r.activations}, first,
               count);
   return r;
 }
 
-RecurrenceGradients narrow_batch(RecurrenceGradients g, int64_t first, int64_t count) {
+ir::RnnStepsGrad narrow_batch(ir::RnnStepsGrad g, int64_t first, int64_t count) {
+  g.steps = narrow_batch(g.steps, first, count);
   narrow_each(
       {&g.hidden, &g.last_hidden, &g.last_cell, &g.from_input, &g.from_state, &g.initial_hidden, &g.initial_cell},
       first, count);

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "src/runtime/backend.h"
+#include "src/runtime/runner.h"
 
-// Recurrence for any back end: each step is one product and one pointwise program.
+// The steps of a recurrent layer on any back end: each is one matmul and one pointwise program.
 
 namespace spool {
 
@@ -13,19 +13,17 @@ struct StepLoop {
   View right;    ///< [depth, blocks * hidden].
   View product;  ///< [batch, blocks * hidden], dense. A hidden unit's program reads only that unit's columns.
   const Program& program;
-  std::vector<View> operands;  ///< They broadcast to [steps, batch, hidden].
+  Views operands;  ///< They broadcast to [steps, batch, hidden].
 };
 
 /// Runs a whole loop as one kernel, or returns false.
 using LoopKernel = std::function<bool(const StepLoop&)>;
 
-void recur_stepwise(Backend& backend, const Recurrence& recurrence, const LoopKernel& at_once = nullptr);
+void run_stepwise(const ir::RnnSteps& steps, Runner& runner, const LoopKernel& at_once = nullptr);
+void run_stepwise(const ir::RnnStepsGrad& gradients, Runner& runner, const LoopKernel& at_once = nullptr);
 
-void recur_backward_stepwise(Backend& backend, const Recurrence& recurrence, const RecurrenceGradients& gradients,
-                             const LoopKernel& at_once = nullptr);
-
-/// The same problem for `count` sequences of the batch.
-Recurrence narrow_batch(Recurrence recurrence, int64_t first, int64_t count);
-RecurrenceGradients narrow_batch(RecurrenceGradients gradients, int64_t first, int64_t count);
+/// The same kernel for `count` sequences of the batch.
+ir::RnnSteps narrow_batch(ir::RnnSteps steps, int64_t first, int64_t count);
+ir::RnnStepsGrad narrow_batch(ir::RnnStepsGrad gradients, int64_t first, int64_t count);
 
 }  // namespace spool

@@ -1,5 +1,3 @@
-#include "kernels/cpu/cpu_backend.h"
-
 #include <sys/mman.h>
 
 #include <algorithm>
@@ -9,8 +7,10 @@
 
 #include "kernels/common/fault.h"
 #include "kernels/cpu/gemm/blas.h"
+#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/onednn/onednn.h"
 #include "src/base/error.h"
+#include "src/runtime/transfers.h"
 
 namespace spool {
 namespace cpu {
@@ -25,28 +25,56 @@ void* allocate_from_system(std::size_t bytes) {
   return block;
 }
 
-}  // namespace
-
-CpuBackend::CpuBackend(int index)
-    : index_(index), allocator_({to_string(Device::cpu(index)), allocate_from_system, std::free}) {}
-
-std::string CpuBackend::description() const {
-  std::string tuned = "no oneDNN (the conda-forge build has it, and is faster)";
-  if constexpr (onednn::kIsBuilt) tuned = onednn::description();
-  return fmt::format("{} threads, {}, {}", get_num_threads(), blas::description(), tuned);
+/// Graphs gain nothing here, but the further logical CPUs stand in for GPUs in how their plans are made and run.
+Traits traits_of(int index) {
+  const bool acts_as_gpu = index > 0;
+  return {.is_host = true,
+          .captures_graphs = acts_as_gpu,
+          .has_costly_launches = acts_as_gpu,
+          .scatters_cheaply = !acts_as_gpu,
+          .packs_weights = !acts_as_gpu};
 }
 
-void CpuBackend::upload(const void* host, void* device, std::size_t bytes) { std::memcpy(device, host, bytes); }
-void CpuBackend::download(const void* device, void* host, std::size_t bytes) { std::memcpy(host, device, bytes); }
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(int index)
+      : Backend(traits_of(index)), allocator_({to_string(Device::cpu(index)), allocate_from_system, std::free}) {}
 
-// Each lane runs as far ahead as its waits allow, so that a wait that is missing shows in the tests.
-std::function<void()> CpuBackend::capture(std::vector<ReplayTask> tasks) {
+  Executable prepare(const ir::Kernel& kernel, Runs runs) override {
+    return kernel.visit([runs]<class Kind>(const Kind& like) {
+      if constexpr (requires(const Kind& each, Runner& runner) { run(each, runner); }) {
+        return executable<Kind>([](const Kind& each, Runner& runner) { run(each, runner); });
+      } else {
+        return cpu::prepare(like, runs);
+      }
+    });
+  }
+
+  std::function<void()> capture(std::vector<CapturedTask> tasks) override;
+
+  std::string description() const override {
+    std::string tuned = "no oneDNN (the conda-forge build has it, and is faster)";
+    if constexpr (onednn::kIsBuilt) tuned = onednn::description();
+    return fmt::format("{} threads, {}, {}", get_num_threads(), blas::description(), tuned);
+  }
+
+  Allocator& allocator() override { return allocator_; }
+  void upload(const void* host, void* device, std::size_t bytes) override { std::memcpy(device, host, bytes); }
+  void download(const void* device, void* host, std::size_t bytes) override { std::memcpy(host, device, bytes); }
+  void synchronize() override {}
+
+ private:
+  Allocator allocator_;
+};
+
+// Each stream runs as far ahead as its waits allow, so that a wait that is missing shows in the tests.
+std::function<void()> CpuBackend::capture(std::vector<CapturedTask> tasks) {
   std::vector<std::function<void()>> order;
   std::vector<bool> done(tasks.size());
-  for (int lane = ReplayTask::kLanes - 1; order.size() < tasks.size();
-       lane = (lane + ReplayTask::kLanes - 1) % ReplayTask::kLanes) {
+  for (int stream = CapturedTask::kStreams - 1; order.size() < tasks.size();
+       stream = (stream + CapturedTask::kStreams - 1) % CapturedTask::kStreams) {
     for (std::size_t index = 0; index < tasks.size(); ++index) {
-      if (done[index] || tasks[index].lane != lane) continue;
+      if (done[index] || tasks[index].stream != stream) continue;
       if (!std::ranges::all_of(tasks[index].waits_for, [&](int earlier) { return done[earlier]; })) break;
       order.push_back(std::move(tasks[index].run));
       done[index] = true;
@@ -57,6 +85,7 @@ std::function<void()> CpuBackend::capture(std::vector<ReplayTask> tasks) {
   };
 }
 
+}  // namespace
 }  // namespace cpu
 
 void report_fault(Fault fault, long long value, long long limit) { throw_fault(fault, value, limit); }

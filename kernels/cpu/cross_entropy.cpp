@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/threads.h"
 
@@ -20,7 +20,7 @@ namespace {
 constexpr int64_t kCostPerLogit = 4;
 
 template <class T>
-void forward_row(const CrossEntropy& problem, int64_t row, T& loss, T& counted) {
+void forward_row(const ir::ClassScores& problem, int64_t row, T& loss, T& counted) {
   using S = Simd<T>;
   const int64_t classes = problem.logits.shape[1];
   const int64_t target = problem.targets.as<int64_t>()[row];
@@ -47,7 +47,7 @@ void forward_row(const CrossEntropy& problem, int64_t row, T& loss, T& counted) 
 }
 
 template <class T>
-void backward_row(const CrossEntropy& problem, int64_t row, T loss_grad, T* out) {
+void backward_row(const ir::ClassScores& problem, int64_t row, T loss_grad, T* out) {
   using S = Simd<T>;
   const int64_t classes = problem.logits.shape[1];
   const int64_t target = problem.targets.as<int64_t>()[row];
@@ -64,14 +64,14 @@ void backward_row(const CrossEntropy& problem, int64_t row, T loss_grad, T* out)
 }
 
 template <class T>
-void forward_as(const CrossEntropy& problem, const View& losses, const View& counted) {
+void forward_as(const ir::ClassScores& problem, const View& losses, const View& counted) {
   parallel_for(losses.shape[0], kCostPerLogit * problem.logits.shape[1], [&](int64_t begin, int64_t end) HWY_ATTR {
     for (int64_t row = begin; row < end; ++row) forward_row(problem, row, losses.as<T>()[row], counted.as<T>()[row]);
   });
 }
 
 template <class T>
-void backward_as(const CrossEntropy& problem, const View& loss_grad, const View& logits_grad) {
+void backward_as(const ir::ClassScores& problem, const View& loss_grad, const View& logits_grad) {
   const int64_t classes = problem.logits.shape[1];
   parallel_for(loss_grad.shape[0], kCostPerLogit * classes, [&](int64_t begin, int64_t end) HWY_ATTR {
     for (int64_t row = begin; row < end; ++row) {
@@ -82,11 +82,11 @@ void backward_as(const CrossEntropy& problem, const View& loss_grad, const View&
 
 }  // namespace
 
-void forward_kernel(const CrossEntropy& problem, const View& losses, const View& counted) {
+void forward_kernel(const ir::ClassScores& problem, const View& losses, const View& counted) {
   (losses.dtype == DType::f32 ? forward_as<float> : forward_as<double>)(problem, losses, counted);
 }
 
-void backward_kernel(const CrossEntropy& problem, const View& loss_grad, const View& logits_grad) {
+void backward_kernel(const ir::ClassScores& problem, const View& loss_grad, const View& logits_grad) {
   (loss_grad.dtype == DType::f32 ? backward_as<float> : backward_as<double>)(problem, loss_grad, logits_grad);
 }
 
@@ -99,12 +99,12 @@ namespace spool::cpu {
 HWY_EXPORT(forward_kernel);
 HWY_EXPORT(backward_kernel);
 
-void CpuBackend::cross_entropy(const CrossEntropy& problem, const View& losses, const View& counted) {
-  HWY_DYNAMIC_DISPATCH(forward_kernel)(problem, losses, counted);
+void run(const ir::CrossEntropy& problem, Runner& /*runner*/) {
+  HWY_DYNAMIC_DISPATCH(forward_kernel)(problem, problem.losses, problem.counted);
 }
 
-void CpuBackend::cross_entropy_backward(const CrossEntropy& problem, const View& loss_grad, const View& logits_grad) {
-  HWY_DYNAMIC_DISPATCH(backward_kernel)(problem, loss_grad, logits_grad);
+void run(const ir::CrossEntropyGrad& problem, Runner& /*runner*/) {
+  HWY_DYNAMIC_DISPATCH(backward_kernel)(problem, problem.loss_grad, problem.logits_grad);
 }
 
 }  // namespace spool::cpu

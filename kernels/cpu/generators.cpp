@@ -1,6 +1,6 @@
 #include <numeric>
 
-#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/threads.h"
 #include "src/ir/philox.h"
@@ -48,12 +48,14 @@ namespace spool::cpu {
 
 HWY_EXPORT(random_kernel);
 
-void CpuBackend::random(const View& seed, const View& offset, const View& out) {
+void run(const ir::Random& random, Runner& /*runner*/) {
   const auto value = [](const View& view) { return view.literal ? view.literal->as<int64_t>() : *view.as<int64_t>(); };
-  HWY_DYNAMIC_DISPATCH(random_kernel)(value(seed), value(offset), out);
+  HWY_DYNAMIC_DISPATCH(random_kernel)(value(random.seed), value(random.offset), random.out);
 }
 
-void CpuBackend::iota(const View& out) { std::iota(out.as<int64_t>(), out.as<int64_t>() + out.shape[0], int64_t{0}); }
+void run(const ir::Iota& iota, Runner& /*runner*/) {
+  std::iota(iota.out.as<int64_t>(), iota.out.as<int64_t>() + iota.out.shape[0], int64_t{0});
+}
 
 }  // namespace spool::cpu
 #endif

@@ -2,7 +2,7 @@
 
 #include "kernels/common/fault.h"
 #include "kernels/common/loop_nest.h"
-#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/threads.h"
 
 namespace spool::cpu {
@@ -86,7 +86,8 @@ void scatter_as(const Indexed& problem, Reducer reducer) {
 
 }  // namespace
 
-void CpuBackend::gather(const View& table, int axis, const View& index, const View& values) {
+void run(const ir::Gather& gather, Runner& /*runner*/) {
+  const auto& [table, axis, index, values] = gather;
   const Indexed problem{table, axis, index, values};
   switch (size_of(table.dtype)) {
     case 1:
@@ -100,7 +101,8 @@ void CpuBackend::gather(const View& table, int axis, const View& index, const Vi
   }
 }
 
-void CpuBackend::scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer) {
+void run(const ir::Scatter& scatter, Runner& /*runner*/) {
+  const auto& [table, axis, index, values, reducer] = scatter;
   const Indexed problem{table, axis, index, values};
   if (table.dtype == DType::i64) return scatter_as<int64_t>(problem, reducer);
   (table.dtype == DType::f32 ? scatter_as<float> : scatter_as<double>)(problem, reducer);

@@ -3,9 +3,8 @@
 #include <vector>
 
 #include "kernels/common/sort_key.h"
-#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/threads.h"
-#include "src/ir/staging.h"
 
 // Kernels that depend on the order of elements along an axis: running sums, and sorting.
 
@@ -85,12 +84,14 @@ void sort_as(const View& keys, bool descending, const View& order) {
 
 }  // namespace
 
-void CpuBackend::cumsum(const View& input, const View& output) {
+void run(const ir::Scan& scan, Runner& /*runner*/) {
+  const auto& [input, output] = scan;
   if (input.dtype == DType::i64) return cumsum_as<int64_t>(input, output);
   (input.dtype == DType::f32 ? cumsum_as<float> : cumsum_as<double>)(input, output);
 }
 
-void CpuBackend::sort(const View& keys, bool descending, const View& order) {
+void run(const ir::Sort& sort, Runner& /*runner*/) {
+  const auto& [keys, descending, order] = sort;
   if (keys.dtype == DType::i64) return sort_as<int64_t>(keys, descending, order);
   (keys.dtype == DType::f32 ? sort_as<float> : sort_as<double>)(keys, descending, order);
 }

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/threads.h"
 #include "src/ir/staging.h"
@@ -128,29 +128,15 @@ HWY_EXPORT(max_pool_kernel);
 HWY_EXPORT(average_pool_kernel);
 HWY_EXPORT(average_pool_backward_kernel);
 
-namespace {
-
-template <class Kernel, class... Rest>
-void run_staged(Backend& backend, Kernel kernel, const Window& window, const View& from, const View& to,
-                const Rest&... rest) {
-  const Staged source = Staged::input(backend, from, arithmetic_type(from.dtype), channels_last());
-  const Staged destination = Staged::output(backend, to, arithmetic_type(to.dtype), channels_last());
-  kernel(window, source.view(), destination.view(), rest...);
-  destination.write_back();
-}
-
-}  // namespace
-
-void CpuBackend::max_pool(const Window& window, const View& input, const View& output, const View& positions) {
-  run_staged(*this, HWY_DYNAMIC_DISPATCH(max_pool_kernel), window, input, output, positions);
-}
-
-void CpuBackend::average_pool(const Window& window, const View& input, const View& output) {
-  run_staged(*this, HWY_DYNAMIC_DISPATCH(average_pool_kernel), window, input, output);
-}
-
-void CpuBackend::average_pool_backward(const Window& window, const View& output_grad, const View& input_grad) {
-  run_staged(*this, HWY_DYNAMIC_DISPATCH(average_pool_backward_kernel), window, output_grad, input_grad);
+void run(const ir::Pooling& pooling, Runner& runner) {
+  using enum ir::Pooling::Mode;
+  const DType dtype = arithmetic_type(pooling.from.dtype);
+  const View from = staged_input(runner, pooling.from, dtype, channels_last());
+  const View to = staged_output(runner, pooling.to, dtype, channels_last());
+  if (pooling.mode == max) HWY_DYNAMIC_DISPATCH(max_pool_kernel)(pooling.window, from, to, pooling.positions);
+  if (pooling.mode == average) HWY_DYNAMIC_DISPATCH(average_pool_kernel)(pooling.window, from, to);
+  if (pooling.mode == average_backward) HWY_DYNAMIC_DISPATCH(average_pool_backward_kernel)(pooling.window, from, to);
+  write_back(runner, to, pooling.to);
 }
 
 }  // namespace spool::cpu

@@ -12,10 +12,10 @@ using Graph = Handle<cudaGraph_t, cudaGraphDestroy>;
 /// An instantiated graph with everything that its launches point to.
 struct Captured {
   explicit Captured(Context& context) {
-    for (int index = 0; index < ReplayTask::kLanes; ++index) lanes.emplace_back(context, index);
+    for (int index = 0; index < CapturedTask::kStreams; ++index) streams.emplace_back(context, index);
   }
 
-  std::deque<Lane> lanes;
+  std::deque<GraphStream> streams;
   std::optional<Handle<cudaGraphExec_t, cudaGraphExecDestroy>> executable;
 };
 
@@ -25,34 +25,34 @@ Event mark(cudaStream_t stream) {
   return event;
 }
 
-// Within a capture, events become the graph's edges. Every lane forks from the first, and joins it again.
-void issue(std::deque<Lane>& lanes, const std::vector<ReplayTask>& tasks) {
-  const Event start = mark(lanes[0].stream.get());
-  for (int lane = 1; lane < ReplayTask::kLanes; ++lane)
-    check(cudaStreamWaitEvent(lanes[lane].stream.get(), start.get()));
+// Within a capture, events become the graph's edges. Every stream forks from the first, and joins it again.
+void issue(std::deque<GraphStream>& streams, const std::vector<CapturedTask>& tasks) {
+  const Event start = mark(streams[0].stream.get());
+  for (int stream = 1; stream < CapturedTask::kStreams; ++stream)
+    check(cudaStreamWaitEvent(streams[stream].stream.get(), start.get()));
   std::vector<Event> finished;
-  for (const ReplayTask& task : tasks) {
-    Lane& lane = lanes[task.lane];
-    for (const int earlier : task.waits_for) check(cudaStreamWaitEvent(lane.stream.get(), finished[earlier].get()));
-    const Lane::Scope current(lane);
+  for (const CapturedTask& task : tasks) {
+    GraphStream& own = streams[task.stream];
+    for (const int earlier : task.waits_for) check(cudaStreamWaitEvent(own.stream.get(), finished[earlier].get()));
+    const GraphStream::Scope current(own);
     task.run();
-    finished.push_back(mark(lane.stream.get()));
+    finished.push_back(mark(own.stream.get()));
   }
-  for (int lane = 1; lane < ReplayTask::kLanes; ++lane) {
-    check(cudaStreamWaitEvent(lanes[0].stream.get(), mark(lanes[lane].stream.get()).get()));
+  for (int stream = 1; stream < CapturedTask::kStreams; ++stream) {
+    check(cudaStreamWaitEvent(streams[0].stream.get(), mark(streams[stream].stream.get()).get()));
   }
 }
 
 }  // namespace
 
-std::function<void()> capture_graph(Context& context, const std::vector<ReplayTask>& tasks) {
+std::function<void()> capture_graph(Context& context, const std::vector<CapturedTask>& tasks) {
   const OnDevice current(context.device());
   const auto captured = std::make_shared<Captured>(context);
-  cudaStream_t origin = captured->lanes[0].stream.get();
-  // The relaxed mode lets kernels allocate their workspaces, and other threads carry on.
+  cudaStream_t origin = captured->streams[0].stream.get();
+  // The relaxed mode lets other threads carry on.
   check(cudaStreamBeginCapture(origin, cudaStreamCaptureModeRelaxed));
   try {
-    issue(captured->lanes, tasks);
+    issue(captured->streams, tasks);
   } catch (...) {
     const Graph abandoned([&](cudaGraph_t* graph) { cudaStreamEndCapture(origin, graph); });
     cudaGetLastError();

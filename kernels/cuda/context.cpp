@@ -10,7 +10,7 @@ namespace {
 
 constexpr std::size_t kCachedKernels = 4096;
 
-thread_local Lane* current_lane = nullptr;
+thread_local GraphStream* capturing = nullptr;
 
 Allocator::System device_memory(int device) {
   const auto allocate = [device](std::size_t bytes) -> void* {
@@ -34,18 +34,11 @@ Allocator::System device_memory(int device) {
 
 }  // namespace
 
-Lane::Scope::Scope(Lane& lane) { current_lane = &lane; }
-Lane::Scope::~Scope() { current_lane = nullptr; }
+GraphStream::Scope::Scope(GraphStream& stream) { capturing = &stream; }
+GraphStream::Scope::~Scope() { capturing = nullptr; }
 
-Lane::Lane(Context& context, int index)
-    : index(index),
-      stream(make_stream()),
-      counters(context.make_counters()),
-      allocator({"cuda",
-                 [this, &device = context.allocator()](std::size_t bytes) {
-                   return memory.emplace_back(device, bytes).data();
-                 },
-                 [](void*) {}}) {}
+GraphStream::GraphStream(Context& context, int index)
+    : index(index), stream(make_stream()), counters(context.make_counters()) {}
 
 Context::Context(int device)
     : device_(device),
@@ -66,20 +59,20 @@ ChipLimits Context::limits() const {
           properties_.clusterLaunch != 0 ? kPortableClusterBlocks : 1};
 }
 
-cudaStream_t Context::stream() const { return (is_capturing() ? current_lane->stream : stream_).get(); }
-Allocator& Context::allocator() { return is_capturing() ? current_lane->allocator : allocator_; }
-
+cudaStream_t Context::stream() const { return (is_capturing() ? capturing->stream : stream_).get(); }
 unsigned* Context::counters() const {
-  return reinterpret_cast<unsigned*>((is_capturing() ? current_lane->counters : counters_).data());
+  return reinterpret_cast<unsigned*>((is_capturing() ? capturing->counters : counters_).data());
 }
 
 void Context::keep(std::shared_ptr<const void> primitive) {
-  if (is_capturing()) current_lane->primitives.push_back(std::move(primitive));
+  if (is_capturing()) capturing->primitives.push_back(std::move(primitive));
 }
 
-bool Context::is_capturing() { return current_lane != nullptr; }
+bool Context::is_capturing() { return capturing != nullptr; }
 
-std::optional<int> Context::lane() { return is_capturing() ? std::optional(current_lane->index) : std::nullopt; }
+std::optional<int> Context::captured_stream() {
+  return is_capturing() ? std::optional(capturing->index) : std::nullopt;
+}
 
 Buffer Context::make_counters() {
   Buffer counters(allocator_, kReductionCounters * sizeof(unsigned));

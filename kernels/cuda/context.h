@@ -14,26 +14,24 @@ namespace spool::cuda {
 
 class Context;
 
-/// One branch of a graph. Branches run side by side, and long after they were captured, so each has scratch memory of
-/// its own, and keeps that and the primitives of its kernels for as long as it lives.
-struct Lane {
-  /// While it lives, this thread's launches go to the lane.
+/// One stream of a graph that is being captured. Streams run side by side, and long after the capture, so each has
+/// counters of its own, and keeps the primitives of its kernels for as long as it lives.
+struct GraphStream {
+  /// While it lives, this thread's launches go to the stream.
   class Scope {
    public:
-    explicit Scope(Lane& lane);
+    explicit Scope(GraphStream& stream);
     ~Scope();
     Scope(const Scope&) = delete;
     Scope& operator=(const Scope&) = delete;
   };
 
-  Lane(Context& context, int index);
+  GraphStream(Context& context, int index);
 
   int index;
   Stream stream;
   Buffer counters;
-  std::vector<Buffer> memory;
   std::vector<std::shared_ptr<const void>> primitives;
-  Allocator allocator;
 };
 
 /// One GPU: its memory, its kernels and the one stream that all work goes to. With a single stream, memory can be
@@ -46,18 +44,18 @@ class Context {
   const cudaDeviceProp& properties() const { return properties_; }
   ChipLimits limits() const;
 
-  // During a capture, these are the lane's.
+  Allocator& allocator() { return allocator_; }
 
+  // During a capture, these two are the graph stream's.
   cudaStream_t stream() const;
-  Allocator& allocator();
   /// The `kReductionCounters` zeros that split reductions count with.
   unsigned* counters() const;
 
   /// Keeps a primitive alive for a graph that is being captured.
   static void keep(std::shared_ptr<const void> primitive);
   static bool is_capturing();
-  /// The index of the lane that is being captured, if any.
-  static std::optional<int> lane();
+  /// The index of the stream that is being captured, if any.
+  static std::optional<int> captured_stream();
 
   /// Memory for `counters`.
   Buffer make_counters();

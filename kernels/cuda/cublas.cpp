@@ -79,7 +79,8 @@ Cublas::Cublas(Context& context)
 
 Cublas::~Cublas() = default;
 
-bool Cublas::multiply(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool accumulate, bool tf32) {
+bool Cublas::multiply(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool accumulate, bool tf32,
+                      KernelSink& scratch) {
   if (bias.present() && !suits_epilogue(b.view(), bias)) return false;
   const OnDevice current(context_.device());
   std::uint32_t alignment = 256;
@@ -91,7 +92,7 @@ bool Cublas::multiply(const Matrix& a, const Matrix& b, const View& bias, const 
     fail("matmul", "cuBLAS has no kernel for {} {} and {}", out.dtype, a.view().shape, b.view().shape);
   Context::keep(primitive);
   const std::size_t workspace_bytes = primitive->choice.workspaceSize;
-  const Buffer workspace = workspace_bytes > 0 ? Buffer(context_.allocator(), workspace_bytes) : Buffer();
+  void* workspace = workspace_bytes > 0 ? scratch.allocate(workspace_bytes) : nullptr;
   static constexpr std::array kFloats{0.0F, 1.0F};
   static constexpr std::array kDoubles{0.0, 1.0};
   const auto factor = [&](bool one) -> const void* {
@@ -105,7 +106,7 @@ bool Cublas::multiply(const Matrix& a, const Matrix& b, const View& bias, const 
   const cublasStatus_t status = cublasLtMatmul(
       handle_.get(), primitive->operation.get(), factor(true), b.view().data, primitive->first.get(), a.view().data,
       primitive->second.get(), factor(accumulate), out.data, primitive->out.get(), out.data, primitive->out.get(),
-      &primitive->choice.algo, workspace.data(), workspace_bytes, context_.stream());
+      &primitive->choice.algo, workspace, workspace_bytes, context_.stream());
   if (bias.present() && is_refusal(status)) return false;
   check(status);
   return true;

@@ -7,7 +7,7 @@
 
 namespace spool::cuda {
 
-/// Matrix products on cuBLASLt.
+/// Matmuls on cuBLASLt.
 class Cublas {
  public:
   explicit Cublas(Context& context);
@@ -15,7 +15,8 @@ class Cublas {
 
   /// `out = a · b + bias`, or with `accumulate`, `out += a · b`. `bias` is optional, and `bias` and `out` are dense.
   /// Returns false, having done nothing, if the library cannot add this bias itself.
-  bool multiply(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool accumulate, bool tf32);
+  bool multiply(const Matrix& a, const Matrix& b, const View& bias, const View& out, bool accumulate, bool tf32,
+                KernelSink& scratch);
 
  private:
   struct Primitive;

@@ -13,6 +13,7 @@
 #include "kernels/cuda/cudnn/convolutions.h"
 #include "kernels/cuda/cudnn/rnn.h"
 #include "kernels/cuda/uploads.h"
+#include "src/runtime/transfers.h"
 
 namespace spool::cuda {
 namespace {
@@ -20,13 +21,14 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int device, const Settings& settings)
-      : settings_(settings),
+      : Backend({.captures_graphs = true, .has_costly_launches = true}),
+        settings_(settings),
         context_(device),
         uploads_(context_),
         cublas_(context_),
         cudnn_(context_),
         convolutions_(*this, context_, cudnn_, settings),
-        layers_(*this, context_, cudnn_, settings) {}
+        rnn_(*this, context_, cudnn_, settings) {}
 
   std::string description() const override {
     const cudaDeviceProp& properties = context_.properties();
@@ -60,117 +62,106 @@ class CudaBackend final : public Backend {
     context_.synchronize();
   }
 
-  void pointwise(const ProgramCall& call) override {
-    if (call.shape.numel() > 0) context_.launch(pointwise_launch(call));
+  // What a launch depends on includes the alignment of its addresses, so nothing is worked out ahead. A plan pays for
+  // that only until it is captured.
+  Executable prepare(const ir::Kernel& kernel, Runs /*runs*/) override {
+    return kernel.visit([this]<class Kind>(const Kind& /*like*/) {
+      return executable<Kind>([this](const Kind& each, Runner& runner) { this->run(each, runner); });
+    });
   }
 
-  void pointwise_batch(std::span<const ProgramCall> calls) override {
-    for (const KernelLaunch& launch : pointwise_batch_launches(calls)) context_.launch(launch);
+  ir::RnnAlgorithm choose_rnn(const ir::RnnSizes& sizes) override {
+    return uses_step_loops_ || library_dtype(sizes.dtype) != sizes.dtype ? ir::RnnAlgorithm{sizes} : rnn_.choose(sizes);
   }
 
-  void reduce(const ProgramCall& call, Reducer reducer, double scale) override {
-    Buffer partials;
-    const auto make_scratch = [&](std::size_t bytes) { return (partials = Buffer(allocator(), bytes)).data(); };
-    const int multiprocessors = context_.properties().multiProcessorCount;
-    context_.launch(reduce_launch(call, reducer, scale, {multiprocessors, context_.counters(), make_scratch}));
-  }
-
-  void iota(const View& out) override { context_.launch(iota_launch(out)); }
-
-  void random(const View& seed, const View& offset, const View& out) override {
-    context_.launch(random_launch(seed, offset, out));
-  }
-
-  void gather(const View& table, int axis, const View& index, const View& values) override {
-    context_.launch(gather_launch(table, axis, index, values));
-  }
-
-  void scatter(const View& table, int axis, const View& index, const View& values, Reducer reducer) override {
-    context_.launch(scatter_launch(table, axis, index, values, reducer, settings_.is_deterministic()));
-  }
-
-  void cumsum(const View& input, const View& output) override { cumsum_by_doubling(*this, input, output); }
-
-  void sort(const View& keys, bool descending, const View& order) override {
-    const Scratch all(*this, DType::i64, keys.shape);
-    const Scratch spare(*this, DType::i64, keys.shape);
-    for (const KernelLaunch& launch : sort_launches(keys, descending, all.view(), spare.view()))
-      context_.launch(launch);
-    copy(all.view().narrow(1, 0, order.shape[1]), order);
-  }
-
-  void matmul(const View& a, const View& b, const View& bias, const View& out) override {
-    const DType dtype = library_dtype(out.dtype);
-    const Matrix left(*this, a, dtype);
-    const Matrix right(*this, b, dtype);
-    const Staged result = Staged::output(*this, out, dtype, all_axes(out.shape.size()));
-    const bool tf32 = settings_.tf32_mode() == Tf32Mode::all;
-    if (!cublas_.multiply(left, right, bias, result.view(), false, tf32)) {
-      copy(bias, result.view());
-      cublas_.multiply(left, right, {}, result.view(), true, tf32);
-    }
-    result.write_back();
-  }
-
-  PreparedProduct prepare_product(int64_t /*rows*/, const View& right, bool /*with_bias*/) override {
-    const auto ready = std::make_shared<Matrix>(*this, right, library_dtype(right.dtype));
-    return
-        [this, ready](const View& left, const View& bias, const View& out) { matmul(left, ready->view(), bias, out); };
-  }
-
-  void convolve(const Convolution& convolution) override {
-    // cuDNN's f64 engines are channels-first.
-    const DType dtype = library_dtype(convolution.input.dtype);
-    const StagedConvolution staged(*this, convolution, dtype, dtype == DType::f64 ? all_axes(4) : channels_last());
-    convolutions_.convolve(staged.problem());
-    staged.write_back();
-    if (convolution.bias.present()) {
-      map(Program::of(Formula::add),
-          {convolution.output, convolution.bias.unsqueeze(1).unsqueeze(2), convolution.output});
-    }
-  }
-
-  void max_pool(const Window& window, const View& input, const View& output, const View& positions) override {
-    pool("max", window, input, output, positions);
-  }
-
-  void average_pool(const Window& window, const View& input, const View& output) override {
-    pool("average", window, input, output, {});
-  }
-
-  void average_pool_backward(const Window& window, const View& output_grad, const View& input_grad) override {
-    pool("average_backward", window, output_grad, input_grad, {});
-  }
-
-  void cross_entropy(const CrossEntropy& problem, const View& losses, const View& counted) override {
-    context_.launch(cross_entropy_launch("forward", problem, losses, counted));
-  }
-
-  void cross_entropy_backward(const CrossEntropy& problem, const View& loss_grad, const View& logits_grad) override {
-    context_.launch(cross_entropy_launch("backward", problem, loss_grad, logits_grad));
-  }
-
-  void recur(const Recurrence& recurrence) override { recur_stepwise(*this, recurrence, loop_kernel()); }
-
-  void recur_backward(const Recurrence& recurrence, const RecurrenceGradients& gradients) override {
-    recur_backward_stepwise(*this, recurrence, gradients, loop_kernel());
-  }
-
-  std::optional<WholeLayer> offer_layer(const RnnSizes& sizes) override {
-    return uses_step_loops_ || library_dtype(sizes.dtype) != sizes.dtype ? std::nullopt : layers_.offer(sizes);
-  }
-
-  void run_layer(const WholeLayer& layer, const LayerCall& call) override { layers_.run(layer, call); }
-
-  bool prefers_replay() const override { return true; }
-
-  std::function<void()> capture(std::vector<ReplayTask> tasks) override {
+  std::function<void()> capture(std::vector<CapturedTask> tasks) override {
     const std::scoped_lock lock(capturing_);
     cudnn_.prepare_for_capture();
     return capture_graph(context_, tasks);
   }
 
  private:
+  void run(const ir::Pointwise& call, Runner& /*runner*/) {
+    if (call.shape.numel() > 0) context_.launch(pointwise_launch(call));
+  }
+
+  void run(const ir::PointwiseBatch& batch, Runner& /*runner*/) {
+    for (const KernelLaunch& launch : pointwise_batch_launches(batch.parts)) context_.launch(launch);
+  }
+
+  void run(const ir::Reduction& reduction, Runner& runner) {
+    const auto make_scratch = [&](std::size_t bytes) { return runner.allocate(bytes); };
+    const int multiprocessors = context_.properties().multiProcessorCount;
+    context_.launch(reduce_launch(reduction, {multiprocessors, context_.counters(), make_scratch}));
+  }
+
+  void run(const ir::Iota& iota, Runner& /*runner*/) { context_.launch(iota_launch(iota.out)); }
+
+  void run(const ir::Random& random, Runner& /*runner*/) {
+    context_.launch(random_launch(random.seed, random.offset, random.out));
+  }
+
+  void run(const ir::Gather& gather, Runner& /*runner*/) { context_.launch(gather_launch(gather)); }
+
+  void run(const ir::Scatter& scatter, Runner& /*runner*/) {
+    context_.launch(scatter_launch(scatter, settings_.is_deterministic()));
+  }
+
+  static void run(const ir::Scan& scan, Runner& runner) { cumsum_by_doubling(runner, scan.input, scan.output); }
+
+  void run(const ir::Sort& sort, Runner& runner) {
+    const View all = runner.scratch(DType::i64, sort.keys.shape);
+    const View spare = runner.scratch(DType::i64, sort.keys.shape);
+    for (const KernelLaunch& launch : sort_launches(sort.keys, sort.descending, all, spare)) context_.launch(launch);
+    runner.copy(all.narrow(1, 0, sort.order.shape[1]), sort.order);
+  }
+
+  void run(const ir::Matmul& matmul, Runner& runner) {
+    const auto& [a, b, bias, out] = matmul;
+    const DType dtype = library_dtype(out.dtype);
+    const Matrix left(runner, a, dtype);
+    const Matrix right(runner, b, dtype);
+    const View result = staged_output(runner, out, dtype, all_axes(out.shape.size()));
+    const bool tf32 = settings_.tf32_mode() == Tf32Mode::all;
+    if (!cublas_.multiply(left, right, bias, result, false, tf32, runner)) {
+      runner.copy(bias, result);
+      cublas_.multiply(left, right, {}, result, true, tf32, runner);
+    }
+    write_back(runner, result, out);
+  }
+
+  void run(const ir::Convolution& convolution, Runner& runner) {
+    // cuDNN's f64 engines are channels-first.
+    const DType dtype = library_dtype(convolution.input.dtype);
+    with_staged(runner, convolution, dtype, dtype == DType::f64 ? all_axes(4) : channels_last(), false,
+                [&](const ir::Convolution& staged) { convolutions_.convolve(staged, runner); });
+    if (convolution.bias.present()) {
+      runner.map(Program::of(Formula::add),
+                 {convolution.output, convolution.bias.unsqueeze(1).unsqueeze(2), convolution.output});
+    }
+  }
+
+  void run(ir::Pooling pooling, Runner& runner) {
+    pooling.from = staged_input(runner, pooling.from, pooling.from.dtype, channels_last());
+    context_.launch(pool_launch(pooling));
+  }
+
+  void run(const ir::CrossEntropy& problem, Runner& /*runner*/) {
+    context_.launch(cross_entropy_launch("forward", problem, problem.losses, problem.counted));
+  }
+
+  void run(const ir::CrossEntropyGrad& problem, Runner& /*runner*/) {
+    context_.launch(cross_entropy_launch("backward", problem, problem.loss_grad, problem.logits_grad));
+  }
+
+  void run(const ir::RnnSteps& steps, Runner& runner) { run_stepwise(steps, runner, loop_kernel()); }
+  void run(const ir::RnnStepsGrad& gradients, Runner& runner) { run_stepwise(gradients, runner, loop_kernel()); }
+  void run(const ir::RnnLayer& layer, Runner& runner) { rnn_.run(layer, runner); }
+
+  static void run(const ir::Transfer& transfer, Runner& runner) { spool::run(transfer, runner); }
+  static void run(const ir::DynamicSlice& slice, Runner& runner) { spool::run(slice, runner); }
+  static void run(const ir::Collective& collective, Runner& runner) { spool::run(collective, runner); }
+
   /// The dtype in which cuBLASLt and cuDNN are given tensors. They have no bf16 before Ampere.
   DType library_dtype(DType dtype) const {
     return dtype == DType::bf16 && context_.properties().major < 8 ? DType::f32 : dtype;
@@ -185,19 +176,14 @@ class CudaBackend final : public Backend {
     };
   }
 
-  void pool(std::string_view function, const Window& window, const View& from, const View& to, const View& positions) {
-    const Staged source = Staged::input(*this, from, from.dtype, channels_last());
-    context_.launch(pool_launch(function, window, source.view(), to, positions));
-  }
-
   const Settings& settings_;
   Context context_;
   Uploads uploads_;
   Cublas cublas_;
   CudnnLibrary cudnn_;
   CudnnConvolutions convolutions_;
-  CudnnRnn layers_;
-  std::mutex capturing_;  ///< Captures share the lanes' handles of cuDNN.
+  CudnnRnn rnn_;
+  std::mutex capturing_;  ///< Captures share the streams' handles of cuDNN.
   // Spool's own recurrent kernel has not run on a GPU, so it is used only on request.
   bool uses_step_loops_ = std::getenv("SPOOL_CUDA_STEP_LOOPS") != nullptr;
 };

@@ -3,23 +3,24 @@
 namespace spool::cuda {
 
 View Samples::blank(DType dtype, const Shape& shape, const Axes& order) {
-  return memory_.emplace_back(backend_, dtype, shape, order.empty() ? all_axes(shape.size()) : order).view();
+  return runner_.scratch(dtype, shape, order.empty() ? all_axes(shape.size()) : order);
 }
 
 View Samples::random(DType dtype, const Shape& shape, double bound, const Axes& order) {
   const View values = blank(dtype, shape, order);
-  const Scratch uniform(backend_, DType::f32, {shape.numel()});
-  backend_.random(View::of(std::ssize(memory_)), View::of(0), uniform.view());
-  backend_.map(program_of<2>([](Value each, Value most) { return (each * 2 - 1) * most; }),
-               {uniform.view(), View::of(bound), View::dense(values.data, dtype, {shape.numel()})});
+  Runner own(runner_.backend());
+  const View uniform = own.scratch(DType::f32, {shape.numel()});
+  own.emit(ir::Random{View::of(++seed_), View::of(0), uniform});
+  own.map(program_of<2>([](Value each, Value most) { return (each * 2 - 1) * most; }),
+          {uniform, View::of(bound), View::dense(values.data, dtype, {shape.numel()})});
   return values;
 }
 
 bool Samples::agree(const Context& context, const View& actual, const View& expected, bool is_exact_f32) {
   const View largest = blank(DType::f64, {2});
-  const std::array operands{actual, expected, largest.select(0, 0), largest.select(0, 1)};
+  const Views operands{actual, expected, largest.select(0, 0), largest.select(0, 1)};
   const Program& both = program_of<2>([](Value a, Value b) { return std::array{abs(a - b), abs(b)}; });
-  backend_.reduce({both, arithmetic_type(actual.dtype), actual.shape, operands}, Reducer::max, 1);
+  runner_.emit(ir::Reduction{{both, arithmetic_type(actual.dtype), actual.shape, operands}, Reducer::max});
   std::array<double, 2> values{};
   context.read(largest.data, values.data(), sizeof(values));
   const auto [difference, magnitude] = values;

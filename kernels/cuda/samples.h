@@ -1,7 +1,5 @@
 #pragma once
 
-#include <vector>
-
 #include "kernels/cuda/context.h"
 
 namespace spool::cuda {
@@ -10,7 +8,9 @@ namespace spool::cuda {
 /// user's generator.
 class Samples {
  public:
-  explicit Samples(Backend& backend) : backend_(backend) {}
+  explicit Samples(Backend& backend) : runner_(backend) {}
+
+  Runner& runner() { return runner_; }
 
   /// Dense, with the axes in this memory order; row-major by default.
   View blank(DType dtype, const Shape& shape, const Axes& order = {});
@@ -23,8 +23,8 @@ class Samples {
   bool agree(const Context& context, const View& actual, const View& expected, bool is_exact_f32 = false);
 
  private:
-  Backend& backend_;
-  std::vector<Scratch> memory_;
+  Runner runner_;
+  int64_t seed_ = 0;
 };
 
 }  // namespace spool::cuda

@@ -82,7 +82,8 @@ std::string recurrent_weights(Tracer& graph, const Entry& op, std::initializer_l
   const auto& layer = op.attributes.as<RecurrentLayer>();
   Tensors sources;
   for (int direction = 0; direction < layer.directions; ++direction) {
-    for (const int index : which) sources.push_back(op.inputs[kFirstWeight + kWeightsPerDirection * direction + index]);
+    for (const int index : which)
+      sources.push_back(op.inputs[ir::kFirstWeight + ir::kWeightsPerDirection * direction + index]);
   }
   if (!sources[0].defined()) return "";
   return graph.derived_initializer(sources, [&] {
@@ -94,7 +95,7 @@ std::string recurrent_weights(Tracer& graph, const Entry& op, std::initializer_l
 
 Names recurrent(Tracer& graph, const Entry& op) {
   const auto [kind, directions] = op.attributes.as<RecurrentLayer>();
-  std::vector<Attribute> attributes{{"hidden_size", op.inputs[kFirstWeight + 1].size(1)},
+  std::vector<Attribute> attributes{{"hidden_size", op.inputs[ir::kFirstWeight + 1].size(1)},
                                     {"direction", std::string(directions == 2 ? "bidirectional" : "forward")}};
   const char* type = "LSTM";
   if (kind == Cell::gru) {
@@ -104,14 +105,14 @@ Names recurrent(Tracer& graph, const Entry& op) {
     type = "RNN";
     attributes.push_back({"activations", Names(directions, kind == Cell::tanh ? "Tanh" : "Relu")});
   }
-  const Tensor& lengths = op.inputs[kLengths];
-  const Names inputs{graph.value(op.inputs[kSequence]),
+  const Tensor& lengths = op.inputs[ir::kLengths];
+  const Names inputs{graph.value(op.inputs[ir::kSequence]),
                      recurrent_weights(graph, op, {0}),
                      recurrent_weights(graph, op, {1}),
                      recurrent_weights(graph, op, {2, 3}),
                      lengths.defined() ? graph.value(lengths, DType::i32) : "",
-                     graph.value(op.inputs[kInitialHidden]),
-                     graph.value(op.inputs[kInitialCell])};
+                     graph.value(op.inputs[ir::kInitialHidden]),
+                     graph.value(op.inputs[ir::kInitialCell])};
   Names outputs = graph.node(type, inputs, attributes, kind == Cell::lstm ? 3 : 2);
   // ONNX gives [time, directions, batch, hidden].
   if (directions == 1) {

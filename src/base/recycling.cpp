@@ -10,7 +10,7 @@ constexpr std::size_t kMostKeptBytes = std::size_t{8} << 20;
 #ifdef __SANITIZE_ADDRESS__
 constexpr std::size_t kClasses = 0;  // The sanitizer must see each block freed.
 #else
-constexpr std::size_t kClasses = 16;
+constexpr std::size_t kClasses = 64;
 #endif
 
 struct FreeBlock {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "spool/ops/random.h"
+#include "src/base/finally.h"
 #include "src/base/per_thread.h"
 #include "src/compile/plan_cache.h"
 #include "src/compile/trace/early_checks.h"
@@ -105,15 +106,6 @@ class ShapeInference final : public LazyMode {
  private:
   std::unordered_map<std::shared_ptr<Storage>, std::uint64_t> versions_;  ///< Of what was not really written.
 };
-
-/// Runs an action when it goes out of scope.
-template <class Action>
-struct Finally {
-  ~Finally() { action(); }
-  Action action;
-};
-template <class Action>
-Finally(Action) -> Finally<Action>;
 
 }  // namespace
 

@@ -16,13 +16,14 @@ using graph::bytes_of;
 }  // namespace
 
 void PlanCache::run(graph::Trace& trace, bool has_placed_ops, int& failed_step) {
-  std::unique_lock lock(mutex_);
-  has_placed_ops_ |= has_placed_ops;
   try {
-    run_locked(trace, lock, failed_step);
+    bool is_due = false;
+    SharedPlan plan = look_up(trace, has_placed_ops, is_due);
+    if (is_due) plan = build(trace, true);
+    plan ? run_plan(std::move(plan), trace, failed_step) : graph::run_op_by_op(trace, failed_step);
   } catch (const OutOfMemory&) {
     // The plans' arenas would stand in the way of a smaller batch.
-    if (!lock) lock.lock();
+    const std::scoped_lock lock(mutex_);
     index_.clear();
     entries_.clear();
     stats_.cached_bytes = 0;
@@ -30,22 +31,50 @@ void PlanCache::run(graph::Trace& trace, bool has_placed_ops, int& failed_step) 
   }
 }
 
-void PlanCache::run_locked(graph::Trace& trace, std::unique_lock<std::mutex>& lock, int& failed_step) {
-  // Only a plan can place ops.
-  if (!find_or_build(trace, places_ops() || options_.plan_at_once)) {
-    ++stats_.unplanned_runs;
-    if (++misses_in_a_row_ > kPatience) calls_to_skip_ = std::min(misses_in_a_row_ - kPatience, kMostCallsSkipped);
-    lock.unlock();
-    return graph::run_op_by_op(trace, failed_step);
+auto PlanCache::look_up(graph::Trace& trace, bool has_placed_ops, bool& is_due) -> SharedPlan {
+  const std::scoped_lock lock(mutex_);
+  has_placed_ops_ |= has_placed_ops;
+  bool is_found = move_to_front(trace);
+  if (!is_found) {
+    const bool is_like_another = moving_offsets_.generalize(trace);
+    is_found = is_like_another && move_to_front(trace);
+    // Only a plan can place ops.
+    is_due = !is_found && (is_like_another || places_ops() || options_.plan_at_once);
   }
-  misses_in_a_row_ = 0;
-  ++stats_.planned_runs;
-  std::unique_ptr<graph::Plan>& plan = entries_.front().plan;
+  if (!is_found) {
+    if (seen_once_.size() == kMostRemembered) seen_once_.clear();
+    // A plan that is evicted has to earn its place again.
+    const std::size_t hash = std::hash<std::string_view>()(bytes_of(trace.key()));
+    is_due |= seen_once_.erase(hash) > 0;
+    if (!is_due) seen_once_.insert(hash);
+  }
+
+  const bool is_planned = is_found || is_due;
+  ++(is_planned ? stats_.planned_runs : stats_.unplanned_runs);
+  misses_in_a_row_ = is_planned ? 0 : misses_in_a_row_ + 1;
+  if (misses_in_a_row_ > kPatience) calls_to_skip_ = std::min(misses_in_a_row_ - kPatience, kMostCallsSkipped);
+  return is_found ? entries_.front().plan : nullptr;
+}
+
+void PlanCache::run_plan(SharedPlan plan, const graph::Trace& trace, int& failed_step) {
   // Weights that are trained outside this function are better fused into it than folded.
   // That rounds differently, so it is not done where every call must round alike.
-  if (!options_.plan_at_once && plan->folds_in_vain()) plan = build(trace, false);
+  if (!options_.plan_at_once && plan->keeps_in_vain()) plan = build(trace, false);
   while (!plan->run(trace, failed_step)) plan = build(trace, false);
-  evict();
+
+  const std::scoped_lock lock(mutex_);
+  if ((!entries_.empty() && entries_.front().plan == plan) || move_to_front(trace)) count_and_evict();
+}
+
+auto PlanCache::build(const graph::Trace& trace, bool has_steady_weights) -> SharedPlan {
+  auto plan = std::make_shared<graph::Plan>(trace, options_.placement, has_steady_weights, constants_);
+  const std::scoped_lock lock(mutex_);
+  ++stats_.plans_built;
+  if (!move_to_front(trace)) {
+    entries_.push_front({trace.key(), nullptr});
+    index_.emplace(bytes_of(entries_.front().key), entries_.begin());
+  }
+  return entries_.front().plan = plan;
 }
 
 bool PlanCache::wants_trace() {
@@ -66,38 +95,14 @@ CompileStats PlanCache::stats() const {
   return stats_;
 }
 
-bool PlanCache::find(const graph::Trace& trace) {
+bool PlanCache::move_to_front(const graph::Trace& trace) {
   if (!entries_.empty() && entries_.front().key == trace.key()) return true;
   const auto found = index_.find(bytes_of(trace.key()));
   if (found != index_.end()) entries_.splice(entries_.begin(), entries_, found->second);
   return found != index_.end();
 }
 
-bool PlanCache::find_or_build(graph::Trace& trace, bool must_plan) {
-  if (find(trace)) return true;
-  if (moving_offsets_.generalize(trace)) {
-    if (find(trace)) return true;
-    must_plan = true;  // One like it has been seen.
-  }
-  if (seen_once_.size() == kMostRemembered) seen_once_.clear();
-  const std::size_t hash = std::hash<std::string_view>()(bytes_of(trace.key()));
-  // A plan that is evicted has to earn its place again.
-  if (seen_once_.erase(hash) == 0 && !must_plan) {
-    seen_once_.insert(hash);
-    return false;
-  }
-  entries_.push_front({trace.key(), build(trace, true)});
-  index_.emplace(bytes_of(entries_.front().key), entries_.begin());
-
-  return true;
-}
-
-std::unique_ptr<graph::Plan> PlanCache::build(const graph::Trace& trace, bool folds_constants) {
-  ++stats_.plans_built;
-  return std::make_unique<graph::Plan>(trace, options_.placement, folds_constants);
-}
-
-void PlanCache::evict() {
+void PlanCache::count_and_evict() {
   Entry& latest = entries_.front();
   stats_.cached_bytes -= latest.counted_bytes;
   latest.counted_bytes = latest.plan->kept_bytes() + bytes_of(latest.key).size();

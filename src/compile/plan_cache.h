@@ -11,7 +11,8 @@
 
 namespace spool {
 
-/// The plans of one compiled function, by the keys of their traces. Threads take turns.
+/// The plans of one compiled function, by the keys of their traces. Threads hold its lock only to look a plan up,
+/// so they build and run plans side by side.
 class PlanCache {
  public:
   explicit PlanCache(CompileOptions options) : options_(std::move(options)) {}
@@ -28,18 +29,22 @@ class PlanCache {
   CompileStats stats() const;
 
  private:
+  using SharedPlan = std::shared_ptr<graph::Plan>;
+
   struct Entry {
     std::vector<std::int64_t> key;
-    std::unique_ptr<graph::Plan> plan;
+    SharedPlan plan;
     std::size_t counted_bytes = 0;
   };
 
-  void run_locked(graph::Trace& trace, std::unique_lock<std::mutex>& lock, int& failed_step);
-  // These two leave the plan, if there is one, at the front.
-  bool find(const graph::Trace& trace);
-  bool find_or_build(graph::Trace& trace, bool must_plan);
-  std::unique_ptr<graph::Plan> build(const graph::Trace& trace, bool folds_constants);
-  void evict();
+  /// The plan for a trace, or null if it is to run op by op. `is_due` tells that one must be built first.
+  SharedPlan look_up(graph::Trace& trace, bool has_placed_ops, bool& is_due);
+  void run_plan(SharedPlan plan, const graph::Trace& trace, int& failed_step);
+  SharedPlan build(const graph::Trace& trace, bool has_steady_weights);
+
+  // These need the lock.
+  bool move_to_front(const graph::Trace& trace);
+  void count_and_evict();
   bool places_ops() const { return has_placed_ops_ || has_placement(); }
 
   CompileOptions options_;
@@ -47,6 +52,7 @@ class PlanCache {
   std::list<Entry> entries_;  ///< The most recently used first.
   std::unordered_map<std::string_view, std::list<Entry>::iterator> index_;
   std::unordered_set<std::size_t> seen_once_;  ///< Hashes of keys.
+  graph::ConstantPool constants_;
   graph::MovingOffsets moving_offsets_;
   CompileStats stats_;
   bool has_placed_ops_ = false;

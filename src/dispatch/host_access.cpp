@@ -2,7 +2,7 @@
 
 #include "src/dispatch/export_mode.h"
 #include "src/ir/staging.h"
-#include "src/runtime/devices.h"
+#include "src/runtime/runner.h"
 
 namespace spool {
 
@@ -30,16 +30,16 @@ void Tensor::read(void* destination, DType dtype, int64_t count) const {
   if (ExportMode* exporter = ExportMode::active()) exporter->before_read(*this);
   LazyMode::flush_active();
   if (count == 0) return;
-  Backend& backend = backend_of(device());
-  const Staged dense = Staged::input(backend, view_of(*this), dtype, all_axes(dim()));
-  backend.download(dense.view().data, destination, dense.view().dense_bytes());
+  Runner runner(backend_of(device()));
+  const View dense = staged_input(runner, view_of(*this), dtype, all_axes(dim()));
+  runner.backend().download(dense.data, destination, dense.dense_bytes());
 }
 
 void* Tensor::address(DType dtype, bool writes) const {
   if (dtype != this->dtype()) fail("data", "the tensor holds {}, not {}", this->dtype(), dtype);
   void* address = settled_view(*this).data;
   Storage& storage = *impl().storage;
-  if (writes) ++storage.version;
+  if (writes) storage.count_write();
   if (writes) storage.has_raw_writer = true;
   std::atomic_ref(storage.has_raw_reader) = true;  // Threads may share a tensor that they only read.
   return address;

@@ -5,15 +5,22 @@
 
 #include "src/dispatch/mode.h"
 #include "src/dispatch/node.h"
+#include "src/runtime/runner.h"
 
 namespace spool {
 namespace {
 
+bool is_inference() { return !dispatch_context().is_grad_enabled && !dispatch_context().origin.backward; }
+
 void execute(const Call& call, std::span<const Tensor> outputs) {
-  std::vector<View> views;
+  Views views;
   views.reserve(call.inputs.size() + outputs.size());
   for (const Tensor& input : call.inputs) views.push_back(view_of(input));
   for (const Tensor& output : outputs) views.push_back(view_of(output));
+  if (const int packed = call.op.packed_input; packed >= 0 && is_inference()) {
+    Storage& storage = *call.inputs[packed].impl().storage;
+    if (storage.is_steady()) views[packed].packs = &storage.packs.get(storage.bytes);
+  }
   if (has_elements(outputs))
     launch_kernel(call.op, call.attributes, outputs.front().device(), views, call.inputs.size());
   count_writes(call, outputs);
@@ -51,7 +58,8 @@ void dispatch_from(Level level, const Call& call, Tensors& outputs) {
 
 void launch_kernel(const Op& op, const Attributes& attributes, Device device, std::span<const View> operands,
                    std::size_t input_count) {
-  op.kernel({op, backend_of(device), attributes, operands, operands.first(input_count), operands.subspan(input_count)});
+  Runner runner(backend_of(device));
+  op.kernel({op, runner, attributes, operands, operands.first(input_count), operands.subspan(input_count)});
 }
 
 bool has_elements(std::span<const Tensor> outputs) {
@@ -61,7 +69,7 @@ bool has_elements(std::span<const Tensor> outputs) {
 void count_writes(const Call& call, std::span<const Tensor> outputs) {
   for (const Tensor& output : outputs) {
     const auto is_output = [&](const Tensor& input) { return input.is(output); };
-    if (output.defined() && std::ranges::any_of(call.inputs, is_output)) ++output.impl().storage->version;
+    if (output.defined() && std::ranges::any_of(call.inputs, is_output)) output.impl().storage->count_write();
   }
 }
 

@@ -12,6 +12,7 @@
 #include "src/base/error.h"
 #include "src/dispatch/attributes.h"
 #include "src/dispatch/host_access.h"
+#include "src/ir/kernel_sink.h"
 #include "src/runtime/devices.h"
 #include "src/tensor/tensor_impl.h"
 
@@ -34,14 +35,19 @@ struct Call {
   Tensor result(const Shape& shape, DType dtype, const Axes& order) const;
 };
 
-/// A call as its kernel sees it.
+/// A call as its kernel rule sees it.
 struct Launch {
   const Op& op;
-  Backend& backend;
+  KernelSink& sink;
   const Attributes& attributes;
   std::span<const View> operands;  ///< The inputs, then the outputs.
   std::span<const View> inputs;
   std::span<const View> outputs;
+
+  void emit(ir::Kernel&& kernel) const { sink.emit(std::move(kernel)); }
+
+  /// A copy of the operands, for a kernel that takes them all.
+  Views all_operands() const { return {operands.begin(), operands.end()}; }
 };
 
 /// The tensors that a gradient rule reads, as bit masks by position. The last bit stands for all later ones too.
@@ -70,7 +76,7 @@ struct Op {
   /// themselves. It does not touch any element.
   Tensors (*shape)(const Call&) = nullptr;
 
-  /// Computes the results. Views have no kernel. It is not called if every result is empty.
+  /// Emits the kernels that compute the results. Views have none. It is not called if every result is empty.
   void (*kernel)(const Launch&) = nullptr;
 
   Saves saves = {};
@@ -89,6 +95,9 @@ struct Op {
   /// Whether the result is a view of a part of the input. Its gradient is then added into that part of the input's, so
   /// that taking a sequence apart step by step does not cost the whole sequence for each step.
   bool views_a_part = false;
+
+  /// The position of an input that its kernel packs in any case, so that eager inference may as well keep the copy.
+  int packed_input = -1;
 
   // For an op whose kernel may find an error in its data, so that `compile` can find it at the op.
   IndexInput (*index_input)(const Call&) = nullptr;

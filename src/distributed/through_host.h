@@ -12,23 +12,23 @@ class ThroughHost final : public Collectives {
 
   void all_reduce(const View& values, Reducer reducer) override {
     const Copy copy = download(values);
-    job_.all_reduce(copy.on_host.view(), reducer);
+    job_.all_reduce(copy.on_host, reducer);
     upload(copy);
   }
 
   void broadcast(const View& values, int root) override {
     const Copy copy = download(values);
-    job_.broadcast(copy.on_host.view(), root);
+    job_.broadcast(copy.on_host, root);
     upload(copy);
   }
 
   void all_gather(const View& own, const View& all) override {
-    const Copy gathered{all, {cpu_backend(), all.dtype, all.shape}};
-    job_.all_gather(download(own).on_host.view(), gathered.on_host.view());
+    const Copy gathered(all);
+    job_.all_gather(download(own).on_host, gathered.on_host);
     upload(gathered);
   }
 
-  void start_sum(const View& values) override { job_.start_sum(sums_.emplace_back(download(values)).on_host.view()); }
+  void start_sum(const View& values) override { job_.start_sum(sums_.emplace_back(download(values)).on_host); }
   void advance_sums() override { job_.advance_sums(); }
 
   void finish_sums() override {
@@ -38,19 +38,23 @@ class ThroughHost final : public Collectives {
 
  private:
   struct Copy {
+    explicit Copy(const View& values)
+        : on_gpu(values),
+          memory(cpu_backend().allocator(), values.dense_bytes()),
+          on_host(View::dense(memory.data(), values.dtype, values.shape)) {}
+
     View on_gpu;
-    Scratch on_host;
+    Buffer memory;
+    View on_host;
   };
 
   Copy download(const View& values) const {
-    Copy copy{values, {cpu_backend(), values.dtype, values.shape}};
-    gpu_.download(values.data, copy.on_host.view().data, values.dense_bytes());
+    Copy copy(values);
+    gpu_.download(values.data, copy.on_host.data, values.dense_bytes());
     return copy;
   }
 
-  void upload(const Copy& copy) const {
-    gpu_.upload(copy.on_host.view().data, copy.on_gpu.data, copy.on_gpu.dense_bytes());
-  }
+  void upload(const Copy& copy) const { gpu_.upload(copy.on_host.data, copy.on_gpu.data, copy.on_gpu.dense_bytes()); }
 
   Job& job_;
   Backend& gpu_;

@@ -122,10 +122,11 @@ Tensor from_blob(void* data, const Shape& shape, const BlobOptions& options) {
            shape);
     }
   }
-  *impl.storage = {.bytes = static_cast<std::size_t>(bytes),
-                   .buffer = Buffer(data),
-                   .lender = std::make_shared<Borrowing>(backend_of(options.device), options.owner),
-                   .is_shared_outside = true};
+  Storage& storage = *impl.storage;
+  storage.bytes = static_cast<std::size_t>(bytes);
+  storage.buffer = Buffer(data);
+  storage.lender = std::make_shared<Borrowing>(backend_of(options.device), options.owner);
+  storage.is_shared_outside = true;
   return result;
 }
 

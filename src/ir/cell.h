@@ -3,10 +3,8 @@
 #include <array>
 #include <cstdint>
 
-#include "src/ir/view.h"
-
 // The recurrent cells. Their arithmetic is generic over T, which is a program's Value in kernels and a Tensor where
-// the recurrence is spelled out in elementary ops.
+// the recurrence is decomposed into elementary ops.
 
 namespace spool {
 
@@ -52,33 +50,5 @@ CellStep<T> cell_step(Cell kind, const Gates<T>& from_input, const Gates<T>& fro
   }
   return {kind == Cell::tanh ? tanh(gate(0)) : relu(gate(0))};
 }
-
-/// One layer in one direction, whose inputs are already projected onto the gates. G is the gate count.
-struct Recurrence {
-  Cell kind = Cell::tanh;
-  bool reverse = false;
-  View projected = {};       ///< [time, batch, G * hidden], with every bias but a GRU's recurrent one.
-  View weight = {};          ///< [G * hidden, hidden].
-  View bias = {};            ///< [G * hidden]: a GRU's recurrent bias. Optional.
-  View active = {};          ///< [time, batch, 1] booleans: where false, the state passes through. Optional.
-  View initial_hidden = {};  ///< [batch, hidden].
-  View initial_cell = {};    ///< [batch, hidden]; LSTM only.
-
-  // Written by the forward pass and read by the backward pass.
-  View hidden = {};       ///< [time, batch, hidden].
-  View cell = {};         ///< [time, batch, hidden]; LSTM only.
-  View activations = {};  ///< [time, batch, activation_count * hidden].
-};
-
-struct RecurrenceGradients {
-  View hidden = {};       ///< Given: [time, batch, hidden]. Optional.
-  View last_hidden = {};  ///< Given: [batch, hidden]. Optional.
-  View last_cell = {};    ///< Given: [batch, hidden]. Optional.
-
-  View from_input = {};  ///< [time, batch, G * hidden]: for the input's share of the gates.
-  View from_state = {};  ///< The same for the state's share. It is `from_input` itself except in a GRU.
-  View initial_hidden = {};
-  View initial_cell = {};
-};
 
 }  // namespace spool

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <tuple>
 #include <vector>
@@ -56,6 +57,19 @@ struct Program {
   static const Program& identity(int count = 1);
   /// An equal program that lives for ever, as one that an op refers to must.
   static const Program& intern(const Program& program);
+};
+
+/// Refers to a program that outlives it, or owns one that was made for it.
+class ProgramRef {
+ public:
+  ProgramRef(const Program& lasting) : program_(std::shared_ptr<void>(), &lasting) {}
+  ProgramRef(Program&& own) : program_(std::make_shared<Program>(std::move(own))) {}
+
+  const Program& operator*() const { return *program_; }
+  const Program* operator->() const { return program_.get(); }
+
+ private:
+  std::shared_ptr<const Program> program_;
 };
 
 class ProgramBuilder;

@@ -2,7 +2,10 @@
 
 #include <limits>
 
-#include "src/runtime/backend.h"
+#include "spool/dtype.h"
+#include "src/base/layout.h"
+#include "src/ir/formulas.h"
+#include "src/ir/reducer.h"
 
 namespace spool {
 

@@ -1,52 +1,40 @@
 #pragma once
 
-#include "src/runtime/backend.h"
+#include "src/ir/kernel_sink.h"
+
+// Bringing operands into the dtype and the dense memory order that a kernel needs. An operand that already has them is
+// used where it lies, and an absent one stays absent.
 
 namespace spool {
 
-/// A view in the dtype and dense memory order that a kernel needs: the view itself if it already is, else scratch.
-class Staged {
- public:
-  /// Copies the elements in if it has to. An absent view stays absent.
-  static Staged input(Backend& backend, const View& view, DType dtype, const Axes& order) {
-    Staged staged(backend, view, dtype, order);
-    if (staged.is_scratch()) backend.copy(view, staged.view());
-    return staged;
-  }
-  static Staged input(Backend& backend, const View& view) {
-    return input(backend, view, view.dtype, all_axes(view.shape.size()));
-  }
+/// Where a kernel is to write a result that belongs in `view`. Call `write_back` afterwards.
+inline View staged_output(KernelSink& sink, const View& view, DType dtype, const Axes& order) {
+  if (!view.present()) return view;
+  View dense = view;
+  dense.strides = dense_strides(view.shape, order);
+  const bool is_ready = view.dtype == dtype && same_addresses(view.shape, view.strides, dense.strides);
+  return is_ready ? dense : sink.scratch(dtype, view.shape, order);
+}
 
-  /// The kernel writes to `view()`, then calls `write_back()`.
-  static Staged output(Backend& backend, const View& view, DType dtype, const Axes& order) {
-    return {backend, view, dtype, order};
-  }
+inline void write_back(KernelSink& sink, const View& staged, const View& view) {
+  if (staged.data != view.data) sink.copy(staged, view);
+}
 
-  const View& view() const { return view_; }
+/// The elements of `view`, copied if they have to be.
+inline View staged_input(KernelSink& sink, const View& view, DType dtype, const Axes& order) {
+  const View staged = staged_output(sink, view, dtype, order);
+  if (staged.data != view.data) sink.copy(view, staged);
+  return staged;
+}
 
-  void write_back() const {
-    if (is_scratch()) backend_->copy(view_, original_);
-  }
+/// The same in its own dtype, and row-major.
+inline View staged_input(KernelSink& sink, const View& view) {
+  return staged_input(sink, view, view.dtype, all_axes(view.shape.size()));
+}
 
- private:
-  Staged(Backend& backend, const View& view, DType dtype, const Axes& order)
-      : backend_(&backend), original_(view), view_(view) {
-    if (!view.present()) return;
-    view_.strides = dense_strides(view.shape, order);
-    if (view.dtype == dtype && same_addresses(view.shape, view.strides, view_.strides)) return;
-    scratch_ = Scratch(backend, dtype, view.shape, order);
-    view_ = scratch_.view();
-  }
-
-  bool is_scratch() const { return view_.data != original_.data; }
-
-  Backend* backend_;
-  View original_;
-  View view_;
-  Scratch scratch_;
-};
-
-/// Copies between devices. The destination is dense.
-void transfer(Device from, const View& source, Device to, const View& destination);
+/// The elements of `view` in another shape, copied if strides cannot express that.
+inline View reshaped_input(KernelSink& sink, const View& view, const Shape& shape) {
+  return (reshaped_strides(view.shape, view.strides, shape) ? view : staged_input(sink, view)).reshape(shape);
+}
 
 }  // namespace spool

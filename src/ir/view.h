@@ -2,12 +2,16 @@
 
 #include <cstddef>
 #include <optional>
+#include <vector>
 
 #include "spool/dtype.h"
 #include "spool/shape.h"
 #include "src/base/layout.h"
+#include "src/base/recycling.h"
 
 namespace spool {
+
+class PackCache;
 
 /// What a kernel sees of a tensor: strided memory on its device, without ownership or history. An input of a pointwise
 /// program may instead be a literal, which travels with the launch.
@@ -17,7 +21,8 @@ struct View {
   Shape shape = {};
   Strides strides = {};
   std::optional<Number> literal = std::nullopt;
-  int literal_slot = -1;  ///< While a plan is built: which of its scalar inputs the literal stands for, if any.
+  int literal_slot = -1;       ///< While a plan is built: which of its scalar inputs the literal stands for, if any.
+  PackCache* packs = nullptr;  ///< For a weight that will serve again unchanged: where its packed copies are kept.
 
   static View of(Number number) { return {.dtype = number.dtype(), .literal = number}; }
   static View dense(void* data, DType dtype, const Shape& shape) {
@@ -65,8 +70,22 @@ struct View {
 
   /// The caller must know that strides can express the new shape.
   View reshape(const Shape& target) const {
-    return {data, dtype, target, reshaped_strides(shape, strides, target).value()};
+    return {data, dtype, target, reshaped_strides(shape, strides, target).value(), std::nullopt, -1, packs};
   }
 };
+
+using Views = std::vector<View, RecyclingAllocator<View>>;
+
+/// The bytes from a view's first element to the end of its last.
+int64_t span_bytes(const View& view);
+
+/// The view with one element along each axis that repeats it.
+View without_repeats(View view);
+
+/// Whether both name the same elements at the same indices, or the same literal.
+bool is_same(const View& a, const View& b);
+
+/// False only if no element is in both.
+bool may_overlap(const View& a, const View& b);
 
 }  // namespace spool

@@ -40,51 +40,51 @@ Tensor with_statistics(const Tensor& x, const Tensor& mean, const Tensor& varian
 
 // Inputs: x, weight, bias. Outputs: the result, the mean, the biased variance.
 void forward_kernel(const Launch& launch) {
-  Backend& backend = launch.backend;
+  KernelSink& sink = launch.sink;
   const View& x = launch.inputs[0];
   const auto channel = [&](const View& vector) { return per_channel(vector, x.shape); };
   const View mean = channel(launch.outputs[1]);
   const View variance = channel(launch.outputs[2]);
-  const Scratch scale(backend, mean.dtype, mean.shape);
+  const View scale = sink.scratch(mean.dtype, mean.shape);
   const double share = 1 / values_per_channel(x.shape);
 
   // Two passes: the one-pass formula for the variance cancels badly when the mean is large.
   const Program& deviation = program_of<2>([](Value value, Value center) { return square(value - center); });
-  backend.reduce({Program::identity(), mean.dtype, x.shape, std::array{x, mean}}, Reducer::sum, share);
-  backend.reduce({deviation, mean.dtype, x.shape, std::array{x, mean, variance}}, Reducer::sum, share);
-  backend.map(program_of<3>([](Value weight, Value spread, Value eps) { return weight / sqrt(spread + eps); }),
-              {channel(launch.inputs[1]), variance, View::of(launch.attributes.as<double>()), scale.view()});
-  backend.map(program_of<4>(kNormalize), {x, mean, scale.view(), channel(launch.inputs[2]), launch.outputs[0]});
+  sink.emit(ir::Reduction{{Program::identity(), mean.dtype, x.shape, {x, mean}}, Reducer::sum, share});
+  sink.emit(ir::Reduction{{deviation, mean.dtype, x.shape, {x, mean, variance}}, Reducer::sum, share});
+  sink.map(program_of<3>([](Value weight, Value spread, Value eps) { return weight / sqrt(spread + eps); }),
+           {channel(launch.inputs[1]), variance, View::of(launch.attributes.as<double>()), scale});
+  sink.map(program_of<4>(kNormalize), {x, mean, scale, channel(launch.inputs[2]), launch.outputs[0]});
 }
 
 // Inputs: the result's gradient, x, weight, the mean, the variance. Outputs: the gradients for x, weight and bias.
 void backward_kernel(const Launch& launch) {
-  Backend& backend = launch.backend;
+  KernelSink& sink = launch.sink;
   const View& grad = launch.inputs[0];
   const View& x = launch.inputs[1];
   const auto channel = [&](const View& vector) { return per_channel(vector, x.shape); };
   const View mean = channel(launch.inputs[3]);
   const View weight_grad = channel(launch.outputs[1]);
   const View bias_grad = channel(launch.outputs[2]);
-  const Scratch factors(backend, mean.dtype, {3, x.shape[1]});
-  const auto factor = [&](int index) { return channel(factors.view().select(0, index)); };
+  const View factors = sink.scratch(mean.dtype, {3, x.shape[1]});
+  const auto factor = [&](int index) { return channel(factors.select(0, index)); };
 
   const auto sums = [](Value value, Value g, Value center) { return std::array{g * (value - center), g}; };
-  backend.reduce({program_of<3>(sums), mean.dtype, x.shape, std::array{x, grad, mean, weight_grad, bias_grad}},
-                 Reducer::sum, 1);
+  sink.emit(
+      ir::Reduction{{program_of<3>(sums), mean.dtype, x.shape, {x, grad, mean, weight_grad, bias_grad}}, Reducer::sum});
   const auto coefficients = [](Value overlap, Value total, Value weight, Value variance, Value eps, Value count) {
     const Value inverse_deviation = 1 / sqrt(variance + eps);
     return std::array{weight * inverse_deviation, total / count, overlap / count / (variance + eps),
                       overlap * inverse_deviation};
   };
-  backend.map(program_of<6>(coefficients),
-              {weight_grad, bias_grad, channel(launch.inputs[2]), channel(launch.inputs[4]),
-               View::of(launch.attributes.as<double>()), View::of(values_per_channel(x.shape)), factor(0), factor(1),
-               factor(2), weight_grad});
+  sink.map(program_of<6>(coefficients),
+           {weight_grad, bias_grad, channel(launch.inputs[2]), channel(launch.inputs[4]),
+            View::of(launch.attributes.as<double>()), View::of(values_per_channel(x.shape)), factor(0), factor(1),
+            factor(2), weight_grad});
   const auto input_grad = [](Value g, Value value, Value center, Value scale, Value mean_grad, Value slope) {
     return (g - mean_grad - (value - center) * slope) * scale;
   };
-  backend.map(program_of<6>(input_grad), {grad, x, mean, factor(0), factor(1), factor(2), launch.outputs[0]});
+  sink.map(program_of<6>(input_grad), {grad, x, mean, factor(0), factor(1), factor(2), launch.outputs[0]});
 }
 
 /// A result like `x`, and two with an element for each channel.

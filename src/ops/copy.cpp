@@ -1,7 +1,6 @@
 #include "src/ops/copy.h"
 
 #include "src/dispatch/node.h"
-#include "src/ir/staging.h"
 #include "src/ops/attributes.h"
 
 namespace spool {
@@ -18,7 +17,7 @@ constexpr Op kCopy{
       const auto& [dtype, order] = call.attributes.as<Copy>();
       return {call.result(call.inputs[0].shape(), dtype, order)};
     },
-    .kernel = [](const Launch& launch) { launch.backend.copy(launch.inputs[0], launch.outputs[0]); },
+    .kernel = [](const Launch& launch) { launch.sink.copy(launch.inputs[0], launch.outputs[0]); },
     .gradient = [](const Saved& saved) -> Tensors { return {saved.grad()}; },
 };
 
@@ -30,8 +29,8 @@ constexpr Op kTransfer{
     },
     .kernel =
         [](const Launch& launch) {
-          const auto [from, to] = launch.attributes.as<Transfer>();
-          transfer(from, launch.inputs[0], to, launch.outputs[0]);
+          launch.emit(
+              ir::Transfer{&backend_of(launch.attributes.as<Transfer>().from), launch.inputs[0], launch.outputs[0]});
         },
     .gradient = [](const Saved& saved) -> Tensors { return {saved.grad().to(saved.input_device())}; },
 };

@@ -18,7 +18,7 @@ Tensors created(const Call& call) {
 constexpr Op kFull{
     .name = "full",
     .shape = created,
-    .kernel = [](const Launch& launch) { launch.backend.copy(launch.inputs[0], launch.outputs[0]); },
+    .kernel = [](const Launch& launch) { launch.sink.copy(launch.inputs[0], launch.outputs[0]); },
 };
 
 constexpr Op kFullLike{
@@ -33,7 +33,7 @@ constexpr Op kFullLike{
 constexpr Op kArange{
     .name = "arange",
     .shape = created,
-    .kernel = [](const Launch& launch) { launch.backend.iota(launch.outputs[0]); },
+    .kernel = [](const Launch& launch) { launch.emit(ir::Iota{launch.outputs[0]}); },
 };
 
 /// In unsigned arithmetic, which holds the distance between any two integers.

@@ -18,33 +18,29 @@ struct Settings {
   double label_smoothing;
 };
 
-/// Stages the logits and targets, which are a launch's first two inputs, for `use`.
-template <class Use>
-void with_problem(const Launch& launch, const View& statistics, Use use) {
+/// From the logits and the targets, which are a launch's first two inputs.
+ir::ClassScores scores_of(const Launch& launch, const View& statistics) {
   const auto& options = launch.attributes.as<Settings>();
-  const Staged logits = Staged::input(launch.backend, launch.inputs[0]);
-  const Staged targets = Staged::input(launch.backend, launch.inputs[1], DType::i64, {0});
-  use(CrossEntropy{logits.view(), targets.view(), statistics, options.ignore_index, options.label_smoothing});
+  return {staged_input(launch.sink, launch.inputs[0]), staged_input(launch.sink, launch.inputs[1], DType::i64, {0}),
+          statistics, options.ignore_index, options.label_smoothing};
 }
 
 // Outputs: the loss, the rows' statistics, and the number of rows that count.
 void forward_kernel(const Launch& launch) {
-  Backend& backend = launch.backend;
+  KernelSink& sink = launch.sink;
   const Reduction reduction = launch.attributes.as<Settings>().reduction;
   const View& loss = launch.outputs[0];
   const View& count = launch.outputs[2];
   const Shape& rows = launch.inputs[1].shape;
-  if (rows[0] == 0)
-    return backend.fill(loss, reduction == Reduction::mean ? std::numeric_limits<double>::quiet_NaN() : 0);
+  if (rows[0] == 0) return sink.fill(loss, reduction == Reduction::mean ? std::numeric_limits<double>::quiet_NaN() : 0);
 
-  const Scratch per_row(backend, loss.dtype, {2, rows[0]});
-  const View losses = reduction == Reduction::none ? loss : per_row.view().select(0, 0);
-  const View counted = per_row.view().select(0, 1);
-  with_problem(launch, launch.outputs[1],
-               [&](const CrossEntropy& problem) { backend.cross_entropy(problem, losses, counted); });
+  const View per_row = sink.scratch(loss.dtype, {2, rows[0]});
+  const View losses = reduction == Reduction::none ? loss : per_row.select(0, 0);
+  const View counted = per_row.select(0, 1);
+  sink.emit(ir::CrossEntropy{scores_of(launch, launch.outputs[1]), losses, counted});
   if (reduction == Reduction::none) return;
-  backend.reduce({Program::identity(2), loss.dtype, rows, std::array{losses, counted, loss, count}}, Reducer::sum, 1);
-  if (reduction == Reduction::mean) backend.map(Program::of(Formula::divide), {loss, count, loss});
+  sink.emit(ir::Reduction{{Program::identity(2), loss.dtype, rows, {losses, counted, loss, count}}, Reducer::sum});
+  if (reduction == Reduction::mean) sink.map(Program::of(Formula::divide), {loss, count, loss});
 }
 
 /// Inputs: logits, targets, statistics, and the gradient for each row's loss.
@@ -53,13 +49,11 @@ constexpr Op kBackward{
     .shape = [](const Call& call) -> Tensors { return {call.result(call.inputs[0].shape(), call.inputs[0].dtype())}; },
     .kernel =
         [](const Launch& launch) {
-          with_problem(launch, launch.inputs[2], [&](const CrossEntropy& problem) {
-            launch.backend.cross_entropy_backward(problem, launch.inputs[3], launch.outputs[0]);
-          });
+          launch.emit(ir::CrossEntropyGrad{scores_of(launch, launch.inputs[2]), launch.inputs[3], launch.outputs[0]});
         },
 };
 
-/// From elementary ops, for log_probabilities of probabilities [rows, classes] and class indices [rows].
+/// From elementary ops, for log-probabilities [rows, classes] and class indices [rows].
 Tensor from_log_probabilities(const Tensor& log_probabilities, const Tensor& targets, const Tensor& weight,
                               const Settings& settings) {
   const auto [ignore_index, reduction, smoothing] = settings;

@@ -24,13 +24,13 @@ template <Formula kFormula>
 void combine_kernel(const Launch& launch) {
   const View& out = launch.outputs[0];
   const DType wider = launch.inputs[1].literal ? out.dtype : promote_types(out.dtype, launch.inputs[1].dtype);
-  launch.backend.pointwise({Program::of(kFormula), arithmetic_type(wider), out.shape, launch.operands});
+  launch.emit(ir::Pointwise{Program::of(kFormula), arithmetic_type(wider), out.shape, launch.all_operands()});
 }
 
 constexpr Op kAssign{
     .name = "copy_",
     .shape = write_shape,
-    .kernel = [](const Launch& launch) { launch.backend.copy(launch.inputs[1], launch.outputs[0]); },
+    .kernel = [](const Launch& launch) { launch.sink.copy(launch.inputs[1], launch.outputs[0]); },
 };
 constexpr Op kAdd{.name = "add_", .shape = write_shape, .kernel = combine_kernel<Formula::add>};
 constexpr Op kSubtract{.name = "subtract_", .shape = write_shape, .kernel = combine_kernel<Formula::subtract>};
@@ -78,7 +78,7 @@ void check_write_through_view(const Op& op, const TensorImpl& parameter, const T
 }
 
 /// Borrowed memory can be lent twice, and then lies under two storages.
-bool may_overlap(const Tensor& target, const Tensor& source) {
+bool may_share_memory(const Tensor& target, const Tensor& source) {
   const Storage* written = target.impl().storage.get();
   const Storage* read = source.impl().storage.get();
   if (written == read) return !source.is(target);
@@ -93,7 +93,7 @@ void write_now(const Op& op, OutOfPlace out_of_place, const Tensor& target, cons
     return write_with_history(op, out_of_place, target, source);
   }
   const NoGrad unrecorded;
-  apply(op, {target, may_overlap(target, source) ? source.clone() : source});
+  apply(op, {target, may_share_memory(target, source) ? source.clone() : source});
 }
 
 void write(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {

@@ -25,7 +25,7 @@ constexpr Op kGather{
     },
     .kernel =
         [](const Launch& launch) {
-          launch.backend.gather(launch.inputs[0], launch.attributes.as<int>(), launch.inputs[1], launch.outputs[0]);
+          launch.emit(ir::Gather{launch.inputs[0], launch.attributes.as<int>(), launch.inputs[1], launch.outputs[0]});
         },
     .saves = {.inputs = 0b10},
     .gradient = [](const Saved& saved) -> Tensors {
@@ -54,9 +54,9 @@ constexpr Op kScatter{
         [](const Launch& launch) {
           const View& values = launch.inputs[0];
           const auto [axis, size, reducer] = launch.attributes.as<Scatter>();
-          launch.backend.fill(launch.outputs[0], reduction_identity(reducer, values.dtype));
+          launch.sink.fill(launch.outputs[0], reduction_identity(reducer, values.dtype));
           if (values.shape.numel() > 0)
-            launch.backend.scatter(launch.outputs[0], axis, launch.inputs[1], values, reducer);
+            launch.emit(ir::Scatter{launch.outputs[0], axis, launch.inputs[1], values, reducer});
         },
     .saves = {.inputs = 0b10},
     .gradient = [](const Saved& saved) -> Tensors {

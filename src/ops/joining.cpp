@@ -39,7 +39,7 @@ constexpr Op kCat{
         [](const Launch& launch) {
           const int axis = launch.attributes.as<int>();
           for (int64_t start = 0; const View& part : launch.inputs) {
-            launch.backend.copy(part, launch.outputs[0].narrow(axis, start, part.shape[axis]));
+            launch.sink.copy(part, launch.outputs[0].narrow(axis, start, part.shape[axis]));
             start += part.shape[axis];
           }
         },
@@ -65,7 +65,7 @@ constexpr Op kStack{
     .kernel =
         [](const Launch& launch) {
           for (int64_t index = 0; const View& part : launch.inputs) {
-            launch.backend.copy(part, launch.outputs[0].select(launch.attributes.as<int>(), index++));
+            launch.sink.copy(part, launch.outputs[0].select(launch.attributes.as<int>(), index++));
           }
         },
     .gradient = [](const Saved& saved) { return unbind(saved.grad(), saved.attributes().as<int>()); },

@@ -29,52 +29,52 @@ double share_of_one(const View& x, const View& statistic) {
 
 // Inputs: x, weight, bias. Outputs: the result, the mean, the inverse of the deviation.
 void forward_kernel(const Launch& launch) {
-  Backend& backend = launch.backend;
+  KernelSink& sink = launch.sink;
   const auto& settings = launch.attributes.as<Normalization>();
   const View& x = launch.inputs[0];
   const View& mean = launch.outputs[1];
   const View& scale = launch.outputs[2];
   const double share = share_of_one(x, mean);
   if (settings.centers) {
-    backend.reduce({Program::identity(), mean.dtype, x.shape, std::array{x, mean}}, Reducer::sum, share);
+    sink.emit(ir::Reduction{{Program::identity(), mean.dtype, x.shape, {x, mean}}, Reducer::sum, share});
   } else {
-    backend.fill(mean, 0);
+    sink.fill(mean, 0);
   }
-  const Scratch variance(backend, mean.dtype, mean.shape);
+  const View variance = sink.scratch(mean.dtype, mean.shape);
   const Program& deviation = program_of<2>([](Value value, Value center) { return square(value - center); });
-  backend.reduce({deviation, mean.dtype, x.shape, std::array{x, mean, variance.view()}}, Reducer::sum, share);
-  backend.map(program_of<2>([](Value spread, Value eps) { return 1 / sqrt(spread + eps); }),
-              {variance.view(), View::of(settings.eps), scale});
-  backend.map(program_of<5>(kNormalize), {x, mean, scale, launch.inputs[1], launch.inputs[2], launch.outputs[0]});
+  sink.emit(ir::Reduction{{deviation, mean.dtype, x.shape, {x, mean, variance}}, Reducer::sum, share});
+  sink.map(program_of<2>([](Value spread, Value eps) { return 1 / sqrt(spread + eps); }),
+           {variance, View::of(settings.eps), scale});
+  sink.map(program_of<5>(kNormalize), {x, mean, scale, launch.inputs[1], launch.inputs[2], launch.outputs[0]});
 }
 
 // Inputs: the result's gradient, x, weight, the mean, the scale. Outputs: the gradients for x, weight and bias.
 void backward_kernel(const Launch& launch) {
-  Backend& backend = launch.backend;
+  KernelSink& sink = launch.sink;
   const auto& [grad, x, weight, mean, scale] =
       std::tie(launch.inputs[0], launch.inputs[1], launch.inputs[2], launch.inputs[3], launch.inputs[4]);
   const auto sums = [](Value value, Value g, Value center, Value inverse, Value factor) {
     return std::array{g * factor * ((value - center) * inverse), g * factor};
   };
   const auto sum_into = [&](const View& factor, const View& first, const View& second, double share) {
-    backend.reduce({program_of<5>(sums), mean.dtype, x.shape, std::array{x, grad, mean, scale, factor, first, second}},
-                   Reducer::sum, share);
+    sink.emit(ir::Reduction{{program_of<5>(sums), mean.dtype, x.shape, {x, grad, mean, scale, factor, first, second}},
+                            Reducer::sum,
+                            share});
   };
   if (launch.outputs[1].present()) {
     if (x.shape.numel() == 0)
-      return backend.map(Program::identity(2), {View::of(0), View::of(0), launch.outputs[1], launch.outputs[2]});
+      return sink.map(Program::identity(2), {View::of(0), View::of(0), launch.outputs[1], launch.outputs[2]});
     sum_into(View::of(1), launch.outputs[1], launch.outputs[2], 1);
   }
-  const Scratch overlap(backend, mean.dtype, mean.shape);
-  const Scratch drift(backend, mean.dtype, mean.shape);
-  sum_into(weight, overlap.view(), drift.view(), share_of_one(x, mean));
+  const View overlap = sink.scratch(mean.dtype, mean.shape);
+  const View drift = sink.scratch(mean.dtype, mean.shape);
+  sum_into(weight, overlap, drift, share_of_one(x, mean));
   const auto input_grad = [](Value g, Value value, Value center, Value inverse, Value factor, Value slope,
                              Value shift) {
     return (g * factor - shift - (value - center) * inverse * slope) * inverse;
   };
-  if (!launch.attributes.as<Normalization>().centers) backend.fill(drift.view(), 0);
-  backend.map(program_of<7>(input_grad),
-              {grad, x, mean, scale, weight, overlap.view(), drift.view(), launch.outputs[0]});
+  if (!launch.attributes.as<Normalization>().centers) sink.fill(drift, 0);
+  sink.map(program_of<7>(input_grad), {grad, x, mean, scale, weight, overlap, drift, launch.outputs[0]});
 }
 
 /// A last input, if there is one, has the shape of the parameters' gradients.

@@ -1,7 +1,5 @@
 #include "spool/ops/matmul.h"
 
-#include <optional>
-
 #include "spool/ops/reduction.h"
 #include "src/dispatch/export_mode.h"
 #include "src/dispatch/node.h"
@@ -12,15 +10,15 @@
 namespace spool {
 namespace {
 
-void multiply(Backend& backend, const View& a, const View& b, const View& bias, const View& out) {
-  if (a.shape.back() > 0) return backend.matmul(a, b, bias, out);
-  backend.copy(bias.present() ? bias : View::of(0), out);
+void multiply(KernelSink& sink, const View& a, const View& b, const View& bias, const View& out) {
+  if (a.shape.back() > 0) return sink.emit(ir::Matmul{a, b, bias, out});
+  sink.copy(bias.present() ? bias : View::of(0), out);
 }
 
-Tensor product(const Tensor& a, const Tensor& b);
+Tensor plain_matmul(const Tensor& a, const Tensor& b);
 
 /// Of two matrices, or two equal batches of them.
-constexpr Op kProduct{
+constexpr Op kMatmul{
     .name = "matmul",
     .shape = [](const Call& call) -> Tensors {
       Shape shape = call.inputs[0].shape();
@@ -28,17 +26,15 @@ constexpr Op kProduct{
       return {call.result(shape, call.inputs[0].dtype())};
     },
     .kernel =
-        [](const Launch& launch) {
-          multiply(launch.backend, launch.inputs[0], launch.inputs[1], {}, launch.outputs[0]);
-        },
+        [](const Launch& launch) { multiply(launch.sink, launch.inputs[0], launch.inputs[1], {}, launch.outputs[0]); },
     .saves = kSavesOtherFactor,
     .gradient = [](const Saved& saved) -> Tensors {
-      return {saved.wants(0) ? product(saved.grad(), saved.input(1).transpose(-2, -1)) : Tensor(),
-              saved.wants(1) ? product(saved.input(0).transpose(-2, -1), saved.grad()) : Tensor()};
+      return {saved.wants(0) ? plain_matmul(saved.grad(), saved.input(1).transpose(-2, -1)) : Tensor(),
+              saved.wants(1) ? plain_matmul(saved.input(0).transpose(-2, -1), saved.grad()) : Tensor()};
     },
 };
 
-Tensor product(const Tensor& a, const Tensor& b) { return apply(kProduct, {a, b}); }
+Tensor plain_matmul(const Tensor& a, const Tensor& b) { return apply(kMatmul, {a, b}); }
 
 /// The shape of a tensor seen as a matrix whose rows are its last axis.
 Shape as_rows(const Shape& shape) {
@@ -67,11 +63,8 @@ Tensors linear_shape(const Call& call) {
 void linear_kernel(const Launch& launch) {
   const View& x = launch.inputs[0];
   const View& out = launch.outputs[0];
-  const Shape rows = as_rows(x.shape);
-  std::optional<Staged> dense;
-  if (!reshaped_strides(x.shape, x.strides, rows)) dense = Staged::input(launch.backend, x);
-  multiply(launch.backend, (dense ? dense->view() : x).reshape(rows), launch.inputs[1].transposed(), launch.inputs[2],
-           out.reshape(as_rows(out.shape)));
+  multiply(launch.sink, reshaped_input(launch.sink, x, as_rows(x.shape)), launch.inputs[1].transposed(),
+           launch.inputs[2], out.reshape(as_rows(out.shape)));
 }
 
 constexpr Op kLinear{
@@ -81,8 +74,8 @@ constexpr Op kLinear{
     .saves = kSavesOtherFactor,
     .gradient = [](const Saved& saved) -> Tensors {
       const Tensor grad = as_rows(saved.grad());
-      return {saved.wants(0) ? product(grad, saved.input(1)).reshape(saved.input_shape(0)) : Tensor(),
-              saved.wants(1) ? product(grad.transpose(0, 1), as_rows(saved.input(0))) : Tensor(),
+      return {saved.wants(0) ? plain_matmul(grad, saved.input(1)).reshape(saved.input_shape(0)) : Tensor(),
+              saved.wants(1) ? plain_matmul(grad.transpose(0, 1), as_rows(saved.input(0))) : Tensor(),
               saved.wants(2) ? sum(grad, 0) : Tensor()};
     },
 };
@@ -100,11 +93,11 @@ Tensor broadcast_matmul(const Tensor& a, const Tensor& b) {
   if (b.dim() == 1) return broadcast_matmul(a, b.unsqueeze(1)).squeeze(-1);
   const Shape batch = broadcast_shapes("matmul", batch_of(a), batch_of(b));
   const Shape shape = with_matrix(batch, a.size(-2), b.size(-1));
-  if (b.dim() == 2) return product(as_rows(a), b).reshape(shape);
+  if (b.dim() == 2) return plain_matmul(as_rows(a), b).reshape(shape);
   const auto batched = [&](const Tensor& x) {
     return x.expand(with_matrix(batch, x.size(-2), x.size(-1))).reshape({batch.numel(), x.size(-2), x.size(-1)});
   };
-  return product(batched(a), batched(b)).reshape(shape);
+  return plain_matmul(batched(a), batched(b)).reshape(shape);
 }
 
 }  // namespace

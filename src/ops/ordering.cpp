@@ -27,10 +27,10 @@ constexpr Op kCumsum{
           const int64_t inner = out.strides[axis];
           const Shape lines{out.shape.numel() / out.shape[axis] / inner, out.shape[axis], inner};
           const DType dtype = arithmetic_type(out.dtype);
-          const Staged from = Staged::input(launch.backend, launch.inputs[0], dtype, all_axes(out.shape.size()));
-          const Staged to = Staged::output(launch.backend, out, dtype, all_axes(out.shape.size()));
-          launch.backend.cumsum(from.view().reshape(lines), to.view().reshape(lines));
-          to.write_back();
+          const View from = staged_input(launch.sink, launch.inputs[0], dtype, all_axes(out.shape.size()));
+          const View to = staged_output(launch.sink, out, dtype, all_axes(out.shape.size()));
+          launch.emit(ir::Scan{from.reshape(lines), to.reshape(lines)});
+          write_back(launch.sink, to, out);
         },
     .gradient = [](const Saved& saved) -> Tensors {
       const int axis = saved.attributes().as<int>();
@@ -51,9 +51,9 @@ constexpr Op kFirstPositions{
           const View& x = launch.inputs[0];
           const View& out = launch.outputs[0];
           const int64_t rows = x.shape.numel() / x.shape.back();
-          const Staged keys = Staged::input(launch.backend, x, arithmetic_type(x.dtype), all_axes(x.shape.size()));
-          launch.backend.sort(keys.view().reshape({rows, x.shape.back()}), launch.attributes.as<Ranking>().descending,
-                              out.reshape({rows, out.shape.back()}));
+          const View keys = staged_input(launch.sink, x, arithmetic_type(x.dtype), all_axes(x.shape.size()));
+          launch.emit(ir::Sort{keys.reshape({rows, x.shape.back()}), launch.attributes.as<Ranking>().descending,
+                               out.reshape({rows, out.shape.back()})});
         },
 };
 

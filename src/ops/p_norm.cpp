@@ -19,19 +19,19 @@ constexpr auto kUnit = [](auto peak) {
 };
 
 void p_norm_kernel(const Launch& launch) {
-  Backend& backend = launch.backend;
+  KernelSink& sink = launch.sink;
   const auto& [reduced, p] = launch.attributes.as<PNorm>();
   const View& x = launch.inputs[0];
   const View out = launch.outputs[0].reshape(reduced_shape(x.shape, reduced.axes, true));
-  const Scratch unit(backend, out.dtype, out.shape);
-  const Scratch total(backend, out.dtype, out.shape);
-  backend.reduce({Program::of(Formula::abs), out.dtype, x.shape, std::array{x, unit.view()}}, Reducer::max, 1);
-  backend.map(program_of<1>(kUnit), {unit.view(), unit.view()});
+  const View unit = sink.scratch(out.dtype, out.shape);
+  const View total = sink.scratch(out.dtype, out.shape);
+  sink.emit(ir::Reduction{{Program::of(Formula::abs), out.dtype, x.shape, {x, unit}}, Reducer::max});
+  sink.map(program_of<1>(kUnit), {unit, unit});
   const Program& power =
       program_of<3>([](Value value, Value size, Value degree) { return pow(abs(value) / size, degree); });
-  backend.reduce({power, out.dtype, x.shape, std::array{x, unit.view(), View::of(p), total.view()}}, Reducer::sum, 1);
+  sink.emit(ir::Reduction{{power, out.dtype, x.shape, {x, unit, View::of(p), total}}, Reducer::sum});
   const Program& finish = program_of<3>([](Value sum, Value size, Value degree) { return pow(sum, degree) * size; });
-  backend.pointwise({finish, DType::f64, out.shape, std::array{total.view(), unit.view(), View::of(1 / p), out}});
+  sink.emit(ir::Pointwise{finish, DType::f64, out.shape, {total, unit, View::of(1 / p), out}});
 }
 
 constexpr Op kPNorm{

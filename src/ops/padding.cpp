@@ -26,11 +26,11 @@ constexpr Op kFrame{
           View inside = launch.outputs[0];
           for (int axis = 0; axis < x.shape.size(); ++axis) {
             const int64_t before = margins.before[axis];
-            launch.backend.copy(launch.inputs[1], inside.narrow(axis, 0, before));
-            launch.backend.copy(launch.inputs[1], inside.narrow(axis, before + x.shape[axis], margins.after[axis]));
+            launch.sink.copy(launch.inputs[1], inside.narrow(axis, 0, before));
+            launch.sink.copy(launch.inputs[1], inside.narrow(axis, before + x.shape[axis], margins.after[axis]));
             inside = inside.narrow(axis, before, x.shape[axis]);
           }
-          launch.backend.copy(x, inside);
+          launch.sink.copy(x, inside);
         },
     .gradient = [](const Saved& saved) -> Tensors {
       Margins cut = saved.attributes().as<Margins>();

@@ -28,8 +28,8 @@ constexpr Op kOutput{
         },
     .kernel =
         [](const Launch& launch) {
-          launch.backend.convolve({ConvolutionPass::output, launch.attributes.as<Window>(), launch.inputs[0],
-                                   launch.inputs[1], launch.outputs[0], launch.inputs[2]});
+          launch.emit(ir::Convolution{ir::ConvolutionPass::output, launch.attributes.as<Window>(), launch.inputs[0],
+                                      launch.inputs[1], launch.outputs[0], launch.inputs[2]});
         },
     .saves = kSavesOtherFactor,
     .gradient = [](const Saved& saved) -> Tensors {
@@ -38,6 +38,7 @@ constexpr Op kOutput{
               saved.wants(1) ? weight_of(saved.input(0), saved.grad(), window) : Tensor(),
               saved.wants(2) ? sum(saved.grad(), {0, 2, 3}) : Tensor()};
     },
+    .packed_input = 1,
 };
 
 constexpr Op kInput{
@@ -50,8 +51,8 @@ constexpr Op kInput{
         },
     .kernel =
         [](const Launch& launch) {
-          launch.backend.convolve({ConvolutionPass::input, launch.attributes.as<Window>(), launch.outputs[0],
-                                   launch.inputs[1], launch.inputs[0]});
+          launch.emit(ir::Convolution{ir::ConvolutionPass::input, launch.attributes.as<Window>(), launch.outputs[0],
+                                      launch.inputs[1], launch.inputs[0]});
         },
     .saves = kSavesOtherFactor,
     .gradient = [](const Saved& saved) -> Tensors {
@@ -59,6 +60,7 @@ constexpr Op kInput{
       return {saved.wants(0) ? output_of(saved.grad(), saved.input(1), window) : Tensor(),
               saved.wants(1) ? weight_of(saved.grad(), saved.input(0), window) : Tensor()};
     },
+    .packed_input = 1,
 };
 
 constexpr Op kWeight{
@@ -71,9 +73,9 @@ constexpr Op kWeight{
         },
     .kernel =
         [](const Launch& launch) {
-          if (launch.inputs[0].shape[0] == 0) return launch.backend.fill(launch.outputs[0], 0);
-          launch.backend.convolve({ConvolutionPass::weight, launch.attributes.as<Window>(), launch.inputs[0],
-                                   launch.outputs[0], launch.inputs[1]});
+          if (launch.inputs[0].shape[0] == 0) return launch.sink.fill(launch.outputs[0], 0);
+          launch.emit(ir::Convolution{ir::ConvolutionPass::weight, launch.attributes.as<Window>(), launch.inputs[0],
+                                      launch.outputs[0], launch.inputs[1]});
         },
     .saves = kSavesOtherFactor,
     .gradient = [](const Saved& saved) -> Tensors {

@@ -24,7 +24,8 @@ constexpr Op kMaxPool{
     },
     .kernel =
         [](const Launch& launch) {
-          launch.backend.max_pool(window_of(launch.attributes), launch.inputs[0], launch.outputs[0], launch.outputs[1]);
+          launch.emit(ir::Pooling{ir::Pooling::Mode::max, window_of(launch.attributes), launch.inputs[0],
+                                  launch.outputs[0], launch.outputs[1]});
         },
     .saves = {.outputs = 0b10},
     .gradient = [](const Saved& saved) -> Tensors {
@@ -40,7 +41,8 @@ constexpr Op kAveragePool{
     .shape = [](const Call& call) -> Tensors { return {pooled_images(call, call.inputs[0].dtype())}; },
     .kernel =
         [](const Launch& launch) {
-          launch.backend.average_pool(window_of(launch.attributes), launch.inputs[0], launch.outputs[0]);
+          launch.emit(ir::Pooling{ir::Pooling::Mode::average, window_of(launch.attributes), launch.inputs[0],
+                                  launch.outputs[0]});
         },
     .gradient = spread_over_windows,
 };
@@ -53,7 +55,8 @@ constexpr Op kAveragePoolBackward{
     },
     .kernel =
         [](const Launch& launch) {
-          launch.backend.average_pool_backward(window_of(launch.attributes), launch.inputs[0], launch.outputs[0]);
+          launch.emit(ir::Pooling{ir::Pooling::Mode::average_backward, window_of(launch.attributes), launch.inputs[0],
+                                  launch.outputs[0]});
         },
     .gradient = [](const Saved& saved) -> Tensors { return {apply(kAveragePool, {saved.grad()}, saved.attributes())}; },
 };

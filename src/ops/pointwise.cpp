@@ -44,7 +44,7 @@ Tensors broadcast_result(const Call& call, DType dtype) {
 }
 
 void launch_program(const Launch& launch, const Program& program, DType dtype) {
-  launch.backend.pointwise({program, arithmetic_type(dtype), launch.outputs[0].shape, launch.operands});
+  launch.emit(ir::Pointwise{program, arithmetic_type(dtype), launch.outputs[0].shape, launch.all_operands()});
 }
 
 struct Fused {

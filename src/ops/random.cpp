@@ -33,7 +33,7 @@ constexpr Op kRandom{
       return {blank(call.op.name, shape, dtype, device)};
     },
     .kernel =
-        [](const Launch& launch) { launch.backend.random(launch.inputs[0], launch.inputs[1], launch.outputs[0]); },
+        [](const Launch& launch) { launch.emit(ir::Random{launch.inputs[0], launch.inputs[1], launch.outputs[0]}); },
 };
 
 /// Uniform f32 or f64, or random i64 bits. The generator moves on only if the op succeeds.

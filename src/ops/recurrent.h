@@ -1,6 +1,5 @@
 #pragma once
 
-#include <optional>
 #include <span>
 
 #include "src/dispatch/op.h"
@@ -24,11 +23,5 @@ CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& fr
 /// [time, batch, directions * hidden], the last hidden state and, for an LSTM, the last cell state.
 Tensors recurrent_layer(Cell kind, const Tensor& x, std::span<const RecurrentWeights> directions,
                         const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths);
-
-/// The same from inputs by RnnInput, as a product and a scan for each direction.
-Tensors scanned_layer(Cell kind, std::span<const Tensor> inputs);
-
-/// The same as one kernel, if the device offers that.
-std::optional<Tensors> whole_layer(Cell kind, std::span<const Tensor> inputs);
 
 }  // namespace spool

@@ -1,7 +1,7 @@
 #include "src/ops/reduction.h"
 
 #include <algorithm>
-#include <vector>
+#include <utility>
 
 #include "src/ops/attributes.h"
 #include "src/ops/checks.h"
@@ -18,10 +18,10 @@ Tensors reduced_result(const Call& call, DType dtype) {
 void launch_reduction(const Launch& launch, const Program& program, Reducer reducer, double scale = 1) {
   const View& x = launch.inputs[0];
   const View& out = launch.outputs[0];
-  if (x.shape.numel() == 0) return launch.backend.fill(out, reducer == Reducer::product ? 1 : 0 * scale);
-  std::vector operands(launch.operands.begin(), launch.operands.end());
+  if (x.shape.numel() == 0) return launch.sink.fill(out, reducer == Reducer::product ? 1 : 0 * scale);
+  Views operands = launch.all_operands();
   operands.back() = out.reshape(reduced_shape(x.shape, launch.attributes.as<ReducedAxes>().axes, true));
-  launch.backend.reduce({program, arithmetic_type(out.dtype), x.shape, operands}, reducer, scale);
+  launch.emit(ir::Reduction{{program, arithmetic_type(out.dtype), x.shape, std::move(operands)}, reducer, scale});
 }
 
 /// Gives a result, or its gradient, the axes that were reduced, with size 1.

@@ -15,32 +15,31 @@ Tensors softmax_shape(const Call& call) {
 
 template <bool kLogarithm>
 void softmax_kernel(const Launch& launch) {
-  Backend& backend = launch.backend;
+  KernelSink& sink = launch.sink;
   const View& x = launch.inputs[0];
   const DType arithmetic = arithmetic_type(x.dtype);
   Shape reduced = x.shape;
   reduced[launch.attributes.as<int>()] = 1;
-  const Scratch peaks(backend, arithmetic, reduced, memory_order(x.shape, x.strides));
-  const Scratch totals(backend, arithmetic, reduced, memory_order(x.shape, x.strides));
+  const View peaks = sink.scratch(arithmetic, reduced, memory_order(x.shape, x.strides));
+  const View totals = sink.scratch(arithmetic, reduced, memory_order(x.shape, x.strides));
 
   const Program& exponential = program_of<2>([](Value value, Value peak) { return exp(value - peak); });
-  backend.reduce({Program::identity(), arithmetic, x.shape, std::array{x, peaks.view()}}, Reducer::max, 1);
+  sink.emit(ir::Reduction{{Program::identity(), arithmetic, x.shape, {x, peaks}}, Reducer::max});
   if (const View& out = launch.outputs[0]; !kLogarithm && out.dtype == arithmetic) {
     // The result can hold the exponentials meanwhile, which spares computing them again.
     const auto twice = [](Value value, Value peak) {
       const Value power = exp(value - peak);
       return std::array{power, power};
     };
-    backend.reduce({program_of<2>(twice), arithmetic, x.shape, std::array{x, peaks.view(), out, totals.view()}, 1},
-                   Reducer::sum, 1);
-    return backend.map(Program::of(Formula::divide), {out, totals.view(), out});
+    sink.emit(ir::Reduction{{program_of<2>(twice), arithmetic, x.shape, {x, peaks, out, totals}}, Reducer::sum, 1, 1});
+    return sink.map(Program::of(Formula::divide), {out, totals, out});
   }
-  backend.reduce({exponential, arithmetic, x.shape, std::array{x, peaks.view(), totals.view()}}, Reducer::sum, 1);
-  if (kLogarithm) backend.map(Program::of(Formula::log), {totals.view(), totals.view()});
+  sink.emit(ir::Reduction{{exponential, arithmetic, x.shape, {x, peaks, totals}}, Reducer::sum});
+  if (kLogarithm) sink.map(Program::of(Formula::log), {totals, totals});
   const auto normalize = [](Value value, Value peak, Value total) {
     return kLogarithm ? value - peak - total : exp(value - peak) / total;
   };
-  backend.map(program_of<3>(normalize), {x, peaks.view(), totals.view(), launch.outputs[0]});
+  sink.map(program_of<3>(normalize), {x, peaks, totals, launch.outputs[0]});
 }
 
 constexpr Op kSoftmax{

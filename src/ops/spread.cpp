@@ -46,28 +46,27 @@ const Program& finishing_program() {
 
 // Outputs: the result and, if it centers, the mean.
 void spread_kernel(const Launch& launch) {
-  Backend& backend = launch.backend;
+  KernelSink& sink = launch.sink;
   const auto& [reduced, centers, takes_root, divisor] = launch.attributes.as<Spread>();
   const View& x = launch.inputs[0];
   const View out = launch.outputs[0].reshape(reduced_shape(x.shape, reduced.axes, true));
   const View center = centers ? launch.outputs[1] : View::of(0);
   if (centers) {
     // In f64 the sum does not overflow, and equal values have exactly their own value as their mean.
-    backend.reduce({Program::identity(), DType::f64, x.shape, std::array{x, center}}, Reducer::sum,
-                   1 / static_cast<double>(reduced_count(x.shape, reduced.axes)));
+    sink.emit(ir::Reduction{{Program::identity(), DType::f64, x.shape, {x, center}},
+                            Reducer::sum,
+                            1 / static_cast<double>(reduced_count(x.shape, reduced.axes))});
   }
   const auto [factor, least_exact] = scaling_for(out.dtype);
-  const Scratch plain(backend, out.dtype, out.shape);
-  const Scratch magnified(backend, out.dtype, out.shape);
-  const Scratch shrunk(backend, out.dtype, out.shape);
-  const std::array summed{
-      x, center, View::of(factor), View::of(1 / factor), plain.view(), magnified.view(), shrunk.view()};
-  backend.reduce({centers ? squaring_program<true>() : squaring_program<false>(), out.dtype, x.shape, summed},
-                 Reducer::sum, 1);
-  const std::array finished{
-      plain.view(), magnified.view(), shrunk.view(), View::of(factor), View::of(least_exact), View::of(divisor), out};
-  backend.pointwise(
-      {takes_root ? finishing_program<true>() : finishing_program<false>(), DType::f64, out.shape, finished});
+  const View plain = sink.scratch(out.dtype, out.shape);
+  const View magnified = sink.scratch(out.dtype, out.shape);
+  const View shrunk = sink.scratch(out.dtype, out.shape);
+  const Views summed{x, center, View::of(factor), View::of(1 / factor), plain, magnified, shrunk};
+  sink.emit(ir::Reduction{{centers ? squaring_program<true>() : squaring_program<false>(), out.dtype, x.shape, summed},
+                          Reducer::sum});
+  const Views finished{plain, magnified, shrunk, View::of(factor), View::of(least_exact), View::of(divisor), out};
+  sink.emit(ir::Pointwise{takes_root ? finishing_program<true>() : finishing_program<false>(), DType::f64, out.shape,
+                          finished});
 }
 
 template <bool kCenters>

@@ -58,9 +58,9 @@ constexpr Op kWithPart{
         [](const Launch& launch) {
           const auto& region = launch.attributes.as<Region>();
           const View& out = launch.outputs[0];
-          launch.backend.copy(launch.inputs[0], out);
-          launch.backend.copy(launch.inputs[1], {out.data + region.offset * size_of(out.dtype), out.dtype,
-                                                 launch.inputs[1].shape, region.strides});
+          launch.sink.copy(launch.inputs[0], out);
+          launch.sink.copy(launch.inputs[1], {out.data + region.offset * size_of(out.dtype), out.dtype,
+                                              launch.inputs[1].shape, region.strides});
         },
     .gradient = [](const Saved& saved) -> Tensors {
       const Tensor& grad = saved.grad();

@@ -141,8 +141,8 @@ constexpr Op kUnslice{
           const Positions positions(range, size);
           View part = launch.outputs[0].narrow(range.axis, positions.first, positions.count);
           part.strides[range.axis] *= positions.step;
-          launch.backend.fill(launch.outputs[0], 0);
-          launch.backend.copy(launch.inputs[0], part);
+          launch.sink.fill(launch.outputs[0], 0);
+          launch.sink.copy(launch.inputs[0], part);
         },
     .gradient = [](const Saved& saved) -> Tensors {
       const auto [axis, start, end, step] = saved.attributes().as<Unslice>().range;

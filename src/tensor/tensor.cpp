@@ -23,6 +23,13 @@ void check_shape(std::string_view op, const Shape& shape, DType dtype) {
 
 }  // namespace
 
+PackCache& LazyPackCache::get(std::size_t block_bytes) {
+  PackCache* cache = cache_.load(std::memory_order_acquire);
+  if (cache != nullptr) return *cache;
+  auto made = std::make_unique<PackCache>(block_bytes);
+  return cache_.compare_exchange_strong(cache, made.get()) ? *made.release() : *cache;
+}
+
 Tensor blank(std::string_view op, const Shape& shape, DType dtype, Device device) {
   return blank(op, shape, dtype, device, all_axes(shape.size()));
 }

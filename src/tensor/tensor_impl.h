@@ -9,10 +9,29 @@
 #include "spool/tensor.h"
 #include "src/ir/view.h"
 #include "src/runtime/allocator.h"
+#include "src/runtime/pack_cache.h"
 
 namespace spool {
 
 struct Node;
+
+/// A PackCache that is made at its first use, by whichever thread comes first.
+class LazyPackCache {
+ public:
+  LazyPackCache() = default;
+  ~LazyPackCache() { delete cache_.load(std::memory_order_relaxed); }
+  LazyPackCache(const LazyPackCache&) = delete;
+  LazyPackCache& operator=(const LazyPackCache&) = delete;
+
+  PackCache& get(std::size_t block_bytes);
+
+  void clear() {
+    if (PackCache* cache = cache_.load(std::memory_order_acquire)) cache->clear();
+  }
+
+ private:
+  std::atomic<PackCache*> cache_ = nullptr;
+};
 
 /// The memory that a tensor and its views share. It is allocated when a kernel first needs it, so that an op's results
 /// can be described without running the op.
@@ -34,6 +53,13 @@ struct Storage {
   // Each run of a recomputed function starts an epoch, which tells the memory that it makes from what was there.
   static inline std::atomic<std::uint64_t> current_epoch = 0;
   std::uint64_t epoch = current_epoch.load(std::memory_order_relaxed);
+
+  LazyPackCache packs = {};  ///< Used only while the storage is steady.
+
+  void count_write() {
+    ++version;
+    packs.clear();
+  }
 
   bool is_volatile() const { return is_shared_outside || has_raw_writer; }
   bool is_steady() const { return is_weight && !is_volatile(); }

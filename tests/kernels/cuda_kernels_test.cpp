@@ -22,7 +22,7 @@ TEST(CudaKernels, EveryFormulaAndDTypeCompiles) {
     };
     ProgramBuilder builder;
     std::vector<Value> values;
-    std::vector<View> operands;
+    Views operands;
     for (int dtype = 0; dtype <= static_cast<int>(DType::f64); ++dtype) {
       values.push_back(builder.add_input());
       operands.push_back(described(static_cast<DType>(dtype), {8}));
@@ -45,9 +45,9 @@ TEST(CudaKernels, ReductionsOfEveryKindCompile) {
                                        {DType::u8, Reducer::min},
                                        {DType::f32, Reducer::product}}) {
     for (const Shape& kept : {Shape{64}, Shape{4096, 1}, Shape{}}) {
-      const std::array operands{described(dtype, shape), described(dtype, kept)};
+      const Views operands{described(dtype, shape), described(dtype, kept)};
       expect_compiles(
-          reduce_launch({Program::identity(), arithmetic_type(dtype), shape, operands}, reducer, 1, resources));
+          reduce_launch({{Program::identity(), arithmetic_type(dtype), shape, operands}, reducer}, resources));
     }
   }
 }
@@ -67,9 +67,9 @@ TEST(CudaKernels, ReductionsMatchTheCpu) {
       Host<float> input(x);
       Host<float> stored(zeros_like(x));
       Host<float> totals(zeros_like(expected));
-      const std::array operands{input.view(), stored.view(), totals.view()};
-      run_on_host(
-          reduce_launch({both, DType::f32, shape, operands, 1}, Reducer::sum, 0.5, {4, counters.data(), make_scratch}));
+      const Views operands{input.view(), stored.view(), totals.view()};
+      run_on_host(reduce_launch({{both, DType::f32, shape, operands}, Reducer::sum, 0.5, 1},
+                                {4, counters.data(), make_scratch}));
       EXPECT_EQ(stored.distance_from(relu(x)), 0) << shape << axes;
       EXPECT_EQ(totals.distance_from(expected), 0) << shape << axes;
       EXPECT_EQ(std::ranges::max(counters), 0U);
@@ -89,7 +89,7 @@ TEST(CudaKernels, CrossEntropyMatchesTheCpu) {
     Host<double> losses(zeros({11}));
     Host<double> counted(zeros({11}));
     Host<double> grad(zeros_like(logits));
-    const CrossEntropy problem{input.view(), classes_wanted.view(), statistics.view(), -100, 0.25};
+    const ir::ClassScores problem{input.view(), classes_wanted.view(), statistics.view(), -100, 0.25};
     run_on_host(cross_entropy_launch("forward", problem, losses.view(), counted.view()));
     run_on_host(cross_entropy_launch("backward", problem, losses.view(), grad.view()));
     EXPECT_LT(losses.distance_from(expected), 1e-12);
@@ -109,8 +109,8 @@ TEST(CudaKernels, PointwiseProgramsMatchTheCpu) {
     Host<std::uint8_t> host_row(row);
     Host<float> host_column(column);
     Host<float> out(zeros_like(x));
-    const std::array operands{transposed ? host_x.view().transposed() : host_x.view(), host_row.view(),
-                              host_column.view(), View::of(3), out.view()};
+    const Views operands{transposed ? host_x.view().transposed() : host_x.view(), host_row.view(), host_column.view(),
+                         View::of(3), out.view()};
     run_on_host(pointwise_launch({program_of<4>(formula), DType::f32, x.shape(), operands}));
     EXPECT_EQ(out.values, formula(transposed ? x.transpose(0, 1) : x, row, column, 3).to_vector<float>());
   }
@@ -118,12 +118,10 @@ TEST(CudaKernels, PointwiseProgramsMatchTheCpu) {
 
 TEST(CudaKernels, ManySmallUpdatesShareALaunch) {
   std::deque<Host<float>> tensors;
-  std::deque<std::array<View, 3>> operands;
-  std::vector<ProgramCall> calls;
+  std::vector<ir::Pointwise> calls;
   for (const int64_t size : {4, 2000, 64}) {
     const View view = tensors.emplace_back(arange(size)).view();
-    calls.push_back({Program::of(Formula::add), DType::f32, tensors.back().shape,
-                     operands.emplace_back(std::array{view, View::of(size), view})});
+    calls.push_back({Program::of(Formula::add), DType::f32, tensors.back().shape, {view, View::of(size), view}});
   }
   const std::vector<KernelLaunch> launches = pointwise_batch_launches(calls);
   ASSERT_EQ(launches.size(), 1U);
@@ -149,11 +147,11 @@ TEST(CudaKernels, IndexingMatchesTheCpu) {
   Host<float> host_table(table);
   Host<int64_t> host_index(index);
   Host<float> values(zeros_like(picked));
-  run_on_host(gather_launch(host_table.view(), 1, host_index.view(), values.view()));
+  run_on_host(gather_launch({host_table.view(), 1, host_index.view(), values.view()}));
   EXPECT_EQ(values.values, picked.to_vector<float>());
   for (const bool in_order : {false, true}) {
     Host<float> totals(zeros_like(table));
-    run_on_host(scatter_launch(totals.view(), 1, host_index.view(), values.view(), Reducer::sum, in_order));
+    run_on_host(scatter_launch({totals.view(), 1, host_index.view(), values.view(), Reducer::sum}, in_order));
     EXPECT_EQ(totals.values,
               gradients({picked}, {table}, {.seeds = {picked}, .retain_graph = true})[0].to_vector<float>());
   }
@@ -164,10 +162,10 @@ TEST(CudaKernels, ScatterFoldsWithAnyReducer) {
   Host<float> reals(tensor<float>({3, -1, 5, -2}));
   for (const bool in_order : {false, true}) {
     Host<float> largest(full({3}, -9.0));
-    run_on_host(scatter_launch(largest.view(), 0, index.view(), reals.view(), Reducer::max, in_order));
+    run_on_host(scatter_launch({largest.view(), 0, index.view(), reals.view(), Reducer::max}, in_order));
     EXPECT_EQ(largest.values, (std::vector<float>{5, -9, -1}));
     Host<int64_t> totals(ones({3}));
-    run_on_host(scatter_launch(totals.view(), 0, index.view(), index.view(), Reducer::sum, in_order));
+    run_on_host(scatter_launch({totals.view(), 0, index.view(), index.view(), Reducer::sum}, in_order));
     EXPECT_EQ(totals.values, (std::vector<int64_t>{1, 1, 5}));
   }
 }
@@ -189,16 +187,16 @@ TEST(CudaKernels, PoolingMatchesTheCpu) {
   const Tensor x = parameter(randint(99, {2, 3, 7, 7}).to(DType::f32));
   const Tensor averages = avg_pool2d(x, 2, {.padding = 1});
   const auto stored = [](const Tensor& images) { return images.permute({0, 2, 3, 1}); };
-  const auto expect_pooled = [&](const char* function, const Tensor& from, const Tensor& expected) {
+  const auto expect_pooled = [&](ir::Pooling::Mode mode, const Tensor& from, const Tensor& expected) {
     Host<float> source(stored(from));
     Host<float> out(zeros(expected.shape()));
     Host<int> positions(zeros(expected.shape()));
-    run_on_host(pool_launch(function, {axis, axis, 1, 1}, source.view(), out.view(), positions.view()));
-    EXPECT_EQ(out.values, stored(expected).to_vector<float>()) << function;
+    run_on_host(pool_launch({mode, {axis, axis, 1, 1}, source.view(), out.view(), positions.view()}));
+    EXPECT_EQ(out.values, stored(expected).to_vector<float>()) << static_cast<int>(mode);
   };
-  expect_pooled("max", x, max_pool2d(x, 2, {.padding = 1}));
-  expect_pooled("average", x, averages);
-  expect_pooled("average_backward", averages, gradients({averages}, {x}, {.seeds = {averages}})[0]);
+  expect_pooled(ir::Pooling::Mode::max, x, max_pool2d(x, 2, {.padding = 1}));
+  expect_pooled(ir::Pooling::Mode::average, x, averages);
+  expect_pooled(ir::Pooling::Mode::average_backward, averages, gradients({averages}, {x}, {.seeds = {averages}})[0]);
 }
 
 }  // namespace

@@ -1,5 +1,3 @@
-#include <deque>
-
 #include "tests/kernels/on_host.h"
 
 namespace spool::cuda {
@@ -18,11 +16,9 @@ struct Case {
 /// Both passes of a recurrence on seeded data, with its loops left to `at_once`. Gives every result, end to end.
 Tensor run_both_passes(const Case& each, const LoopKernel& at_once) {
   constexpr int64_t kSteps = 5;
-  Backend& cpu = cpu_backend();
-  std::deque<Scratch> memory;
+  Runner cpu(cpu_backend());
   const auto filled = [&](const Tensor& values) {
-    const View view =
-        memory.emplace_back(cpu, values.dtype() == DType::boolean ? DType::boolean : each.dtype, values.shape()).view();
+    const View view = cpu.scratch(values.dtype() == DType::boolean ? DType::boolean : each.dtype, values.shape());
     cpu.copy(Host<double>(values).view(), view);
     return view;
   };
@@ -33,22 +29,28 @@ Tensor run_both_passes(const Case& each, const LoopKernel& at_once) {
   const auto sequence = [&](int64_t width) { return width > 0 ? random({kSteps, each.batch, width}) : View(); };
 
   manual_seed(3);
-  const Recurrence r{each.kind,
-                     each.reverse,
-                     sequence(gates),
-                     filled(randn({gates, each.hidden}) / 8),
-                     each.kind == Cell::gru ? random({gates}) : View(),
-                     each.masked ? filled(rand({kSteps, each.batch, 1}) < 0.7) : View(),
-                     random(state),
-                     has_cell ? random(state) : View(),
+  const ir::RnnSteps r{each.kind,
+                       each.reverse,
+                       sequence(gates),
+                       filled(randn({gates, each.hidden}) / 8),
+                       each.kind == Cell::gru ? random({gates}) : View(),
+                       each.masked ? filled(rand({kSteps, each.batch, 1}) < 0.7) : View(),
+                       random(state),
+                       has_cell ? random(state) : View(),
+                       sequence(each.hidden),
+                       sequence(has_cell ? each.hidden : 0),
+                       sequence(activation_count(each.kind) * each.hidden)};
+  ir::RnnStepsGrad g{r,
                      sequence(each.hidden),
-                     sequence(has_cell ? each.hidden : 0),
-                     sequence(activation_count(each.kind) * each.hidden)};
-  RecurrenceGradients g{
-      sequence(each.hidden), random(state), {}, sequence(gates), {}, random(state), has_cell ? random(state) : View()};
-  g.from_state = each.kind == Cell::gru ? sequence(gates) : g.from_input;
-  recur_stepwise(cpu, r, at_once);
-  recur_backward_stepwise(cpu, r, g, at_once);
+                     random(state),
+                     {},
+                     sequence(gates),
+                     {},
+                     random(state),
+                     has_cell ? random(state) : View()};
+  g.from_state = each.kind == Cell::gru ? sequence(gates) : View();
+  run_stepwise(r, cpu, at_once);
+  run_stepwise(g, cpu, at_once);
 
   std::vector<Tensor> results;
   for (const View& view : {r.hidden, r.cell, g.from_input, g.from_state, g.initial_hidden, g.initial_cell}) {

@@ -2,8 +2,9 @@
 
 #include "kernels/cpu/gemm/blas.h"
 #include "kernels/cpu/threads.h"
+#include "src/ir/staging.h"
 
-// Convolution as products with patch matrices, which have a row for each output pixel and hold the input under its
+// Convolution as matmuls with patch matrices, which have a row for each output pixel and hold the input under its
 // window. Each thread takes whole images, and unfolds only as many pixels at a time as stay in its cache.
 
 namespace spool::cpu::blas {
@@ -15,7 +16,7 @@ constexpr int64_t kFewestPixels = 128;
 /// Calls `move(input pixel or null, patch entry, channels)` for each tap of the rows of `patches`, which start at the
 /// output pixel `first`.
 template <class T, class Move>
-void for_each_tap(const Convolution& convolution, int64_t group, int64_t first, const View& patches, Move move) {
+void for_each_tap(const ir::Convolution& convolution, int64_t group, int64_t first, const View& patches, Move move) {
   const auto& [height, width, groups, unused] = convolution.window;
   const int64_t all_channels = convolution.input.shape[1];
   const int64_t channels = all_channels / groups;
@@ -52,57 +53,57 @@ void fold(T* pixel, const T* entry, int64_t channels) {
 
 /// Does the work of the output pixels from `begin` to `end`. `weight` is [outputs, patch size].
 template <class T>
-void convolve_pixels(const Convolution& convolution, const View& weight, int64_t begin, int64_t end) {
-  const ConvolutionPass pass = convolution.pass;
+void convolve_pixels(const ir::Convolution& convolution, const View& weight, int64_t begin, int64_t end) {
+  const ir::ConvolutionPass pass = convolution.pass;
   const View output = by_pixel(convolution.output);
   const int64_t outputs_per_group = weight.shape[0] / convolution.window.groups;
   const int64_t block = std::max<int64_t>(kPatchBytes / (weight.shape[1] * sizeof(T)), kFewestPixels);
-  const Scratch storage(cpu_backend(), weight.dtype, {std::min(block, end - begin), weight.shape[1]});
+  Runner own(cpu_backend());
+  const View storage = own.scratch(weight.dtype, {std::min(block, end - begin), weight.shape[1]});
   for (int64_t first = begin; first < end; first += block) {
-    const View patches = storage.view().narrow(0, 0, std::min(block, end - first));
+    const View patches = storage.narrow(0, 0, std::min(block, end - first));
     for (int64_t group = 0; group < convolution.window.groups; ++group) {
       const View filters = weight.narrow(0, group * outputs_per_group, outputs_per_group);
       const View pixels =
           output.narrow(0, first, patches.shape[0]).narrow(1, group * outputs_per_group, outputs_per_group);
-      if (pass == ConvolutionPass::input) {
+      if (pass == ir::ConvolutionPass::input) {
         multiply(pixels, filters, patches, false);
         for_each_tap<T>(convolution, group, first, patches, fold<T>);
         continue;
       }
       for_each_tap<T>(convolution, group, first, patches, unfold<T>);
-      if (pass == ConvolutionPass::output) multiply(patches, filters.transposed(), pixels, convolution.bias.present());
-      if (pass == ConvolutionPass::weight) multiply(pixels.transposed(), patches, filters, first > begin);
+      if (pass == ir::ConvolutionPass::output)
+        multiply(patches, filters.transposed(), pixels, convolution.bias.present());
+      if (pass == ir::ConvolutionPass::weight) multiply(pixels.transposed(), patches, filters, first > begin);
     }
   }
 }
 
 }  // namespace
 
-void convolve(const Convolution& convolution) {
-  Backend& backend = cpu_backend();
+void convolve(const ir::Convolution& convolution, Runner& runner) {
   const View& output = convolution.output;
-  const View& filters = convolution.weight;
+  const View filters = staged_input(runner, convolution.weight, output.dtype, channels_last());
   const View weight =
       View::dense(filters.data, filters.dtype, {filters.shape[0], filters.shape.numel() / filters.shape[0]});
   const int64_t images = output.shape[0];
   const int64_t pixels_per_image = output.shape[2] * output.shape[3];
   const int64_t parts = std::min<int64_t>(images, available_threads());
-  if (convolution.bias.present()) backend.copy(convolution.bias.unsqueeze(1).unsqueeze(2), output);
-  if (convolution.pass == ConvolutionPass::input) backend.fill(convolution.input, 0);
+  if (convolution.bias.present()) runner.copy(convolution.bias.unsqueeze(1).unsqueeze(2), output);
+  if (convolution.pass == ir::ConvolutionPass::input) runner.fill(convolution.input, 0);
 
   // Each part adds up a weight gradient of its own.
-  const bool sums_weights = convolution.pass == ConvolutionPass::weight;
-  const Scratch partial(backend, weight.dtype, {sums_weights ? parts : 0, weight.shape[0], weight.shape[1]});
+  const bool sums_weights = convolution.pass == ir::ConvolutionPass::weight;
+  const View partial = runner.scratch(weight.dtype, {sums_weights ? parts : 0, weight.shape[0], weight.shape[1]});
   const auto run = weight.dtype == DType::f32 ? convolve_pixels<float> : convolve_pixels<double>;
   parallel_for(parts, pixels_per_image * weight.shape.numel() * images / parts / 8, [&](int64_t begin, int64_t end) {
     for (int64_t part = begin; part < end; ++part) {
-      run(convolution, sums_weights ? partial.view().select(0, part) : weight, images * part / parts * pixels_per_image,
+      run(convolution, sums_weights ? partial.select(0, part) : weight, images * part / parts * pixels_per_image,
           images * (part + 1) / parts * pixels_per_image);
     }
   });
   if (sums_weights) {
-    const std::array operands{partial.view(), weight};
-    backend.reduce({Program::identity(), weight.dtype, partial.view().shape, operands}, Reducer::sum, 1);
+    runner.emit(ir::Reduction{{Program::identity(), weight.dtype, partial.shape, {partial, weight}}, Reducer::sum});
   }
 }
 

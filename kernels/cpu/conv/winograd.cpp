@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <memory>
 #include <vector>
 
 #include "kernels/cpu/conv/winograd_matrices.h"
+#include "kernels/cpu/pack_layouts.h"
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/threads.h"
 #include "src/ir/staging.h"
@@ -27,12 +27,27 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::cpu::HWY_NAMESPACE {
 namespace {
 
+/// The order in which a weight is [inputs, 3, 3, outputs] in memory, where a flip swaps what those are.
+Axes filter_order(bool flip) { return flip ? channels_last() : Axes{1, 2, 3, 0}; }
+
+/// The weight as f32 in that order.
+const float* filters_of(const View& weight, bool flip, Runner& runner) {
+  const View layout{nullptr, DType::f32, weight.shape, dense_strides(weight.shape, filter_order(flip))};
+  if (weight.dtype == DType::f32 && weight.is_dense(filter_order(flip))) return weight.as<float>();
+  const auto pack = [&](Runner& packer, std::byte* memory) {
+    packer.copy(weight, {memory, layout.dtype, layout.shape, layout.strides});
+  };
+  return reinterpret_cast<const float*>(
+      runner.packed(weight, kFilters + (flip ? 1 : 0), layout.dense_bytes(), std::ref(pack)));
+}
+
 template <int kTile>
 class Winograd {
  public:
   /// `input` is read with `padding` around it.
-  Winograd(const View& input, const View& output, int padding)
-      : input_(input),
+  Winograd(const View& input, const View& output, int padding, Runner& runner)
+      : runner_(runner),
+        input_(input),
         output_(output),
         padding_(padding),
         inputs_(input.shape[1]),
@@ -43,16 +58,22 @@ class Winograd {
         width_(PanelMatmul::width_for(outputs_)),
         zeros_(std::max(inputs_, outputs_)) {}
 
-  /// `filters` is [inputs, 3, 3, outputs] in memory.
-  Planes transform_filters(const float* filters, bool flip) const {
-    // Each panel of the transformed filters is contiguous, since it streams in from a far cache.
+  /// The transformed filters.
+  Planes weights_of(const View& weight, bool flip) const {
+    // Each panel of them is contiguous, since it streams in from a far cache.
     Planes weights(kPlanes, inputs_ * outputs_ / width_, width_, false);
-    parallel_for(inputs_, kPlanes * outputs_, [&](int64_t begin, int64_t end) HWY_ATTR {
-      for (int64_t input = begin; input < end; ++input) {
-        for (int64_t panel = 0; panel < outputs_ / width_; ++panel)
-          transform_filter(filters, flip, input, panel * width_, weights, panel * inputs_ + input);
-      }
-    });
+    const auto pack = [&](Runner& packer, std::byte* memory) {
+      const float* filters = staged_input(packer, weight, DType::f32, filter_order(flip)).template as<float>();
+      weights.place(memory);
+      parallel_for(inputs_, kPlanes * outputs_, [&](int64_t begin, int64_t end) HWY_ATTR {
+        for (int64_t input = begin; input < end; ++input) {
+          for (int64_t panel = 0; panel < outputs_ / width_; ++panel)
+            transform_filter(filters, flip, input, panel * width_, weights, panel * inputs_ + input);
+        }
+      });
+    };
+    weights.place(runner_.packed(weight, (kTile == 2 ? kWinograd2 : kWinograd4) + (flip ? 1 : 0), weights.bytes(),
+                                 std::ref(pack)));
     return weights;
   }
 
@@ -67,8 +88,9 @@ class Winograd {
     constexpr int64_t kDepth = 32;
     const Planes from = transform_all<&Winograd::transform_input>(inputs_);
     parallel_for(outputs_ / width_, kWorkPerThread, [&](int64_t begin, int64_t end) HWY_ATTR {
-      const Planes weights(kPlanes, kDepth, width_, false);
-      const Planes to(kPlanes, tiles_, width_, false);
+      Runner own(cpu_backend());
+      const Planes weights(own, kPlanes, kDepth, width_, false);
+      const Planes to(own, kPlanes, tiles_, width_, false);
       std::vector<float> discarded(outputs_);
       for (int64_t column = begin * width_; column < end * width_; column += width_) {
         for (int64_t row = 0; bias != nullptr && row < tiles_; ++row)
@@ -107,7 +129,7 @@ class Winograd {
     const int64_t width = PanelMatmul::width_for(inputs_);
     std::vector<Planes> sums;
     const int64_t parts = std::min<int64_t>(available_threads(), tiles_);
-    while (std::ssize(sums) < parts) sums.emplace_back(kPlanes, inputs_ * outputs_ / width, width, false);
+    while (std::ssize(sums) < parts) sums.emplace_back(runner_, kPlanes, inputs_ * outputs_ / width, width, false);
     parallel_for(parts, work_per_tile() * tiles_ / parts, [&](int64_t begin, int64_t end) HWY_ATTR {
       for (int64_t part = begin; part < end; ++part)
         correlate_tiles(sums[part], tiles_ * part / parts, tiles_ * (part + 1) / parts);
@@ -127,7 +149,8 @@ class Winograd {
     const Planes from = transform_all<&Winograd::transform_input>(inputs_);
     const Planes to = transform_all<&Winograd::transform_gradient>(outputs_);
     parallel_for(inputs_ / width * outputs_ / kRows, kWorkPerThread, [&](int64_t begin, int64_t end) HWY_ATTR {
-      const Planes sums(kPlanes, kRows, width, false);
+      Runner own(cpu_backend());
+      const Planes sums(own, kPlanes, kRows, width, false);
       for (int64_t piece = begin; piece < end; ++piece) {
         const int64_t output = piece * kRows % outputs_;
         const int64_t input = piece * kRows / outputs_ * width;
@@ -188,7 +211,7 @@ class Winograd {
 
   template <auto kTransform>
   Planes transform_all(int64_t channels) {
-    Planes planes(kPlanes, tiles_, channels);
+    Planes planes(runner_, kPlanes, tiles_, channels);
     parallel_for(tiles_, kPlanes * channels, [&](int64_t begin, int64_t end) HWY_ATTR {
       for (int64_t tile = begin; tile < end; ++tile) (this->*kTransform)(tile, planes, tile);
     });
@@ -226,8 +249,9 @@ class Winograd {
 
   void convolve_tiles(const Planes& weights, const float* bias, int64_t begin, int64_t end) {
     const int64_t block = block_size(end - begin);
-    const Planes from(kPlanes, block, inputs_);
-    const Planes to(kPlanes, block, outputs_);
+    Runner own(cpu_backend());
+    const Planes from(own, kPlanes, block, inputs_);
+    const Planes to(own, kPlanes, block, outputs_);
     std::vector<float> discarded(outputs_);
     for (int64_t first = begin; first < end; first += block) {
       const int64_t count = std::min(block, end - first);
@@ -255,8 +279,9 @@ class Winograd {
 
   void correlate_tiles(const Planes& sums, int64_t begin, int64_t end) {
     const int64_t block = block_size(end - begin);
-    const Planes from(kPlanes, block, inputs_);
-    const Planes to(kPlanes, block, outputs_);
+    Runner own(cpu_backend());
+    const Planes from(own, kPlanes, block, inputs_);
+    const Planes to(own, kPlanes, block, outputs_);
     for (int64_t first = begin; first < end; first += block) {
       const int64_t count = std::min(block, end - first);
       for (int64_t row = 0; row < count; ++row) transform_input(first + row, from, row);
@@ -284,6 +309,7 @@ class Winograd {
     }
   }
 
+  Runner& runner_;
   const View& input_;
   const View& output_;
   int padding_;
@@ -297,41 +323,23 @@ class Winograd {
 };
 
 template <int kTile>
-Winograd<kTile> winograd_for(const Convolution& convolution) {
-  const int padding = convolution.window.height.padding;
-  if (convolution.pass == ConvolutionPass::input) return {convolution.output, convolution.input, 2 - padding};
-  return {convolution.input, convolution.output, padding};
-}
-
-template <int kTile>
-PreparedConvolution prepare_with(const Convolution& like, bool streams) {
-  if (like.pass == ConvolutionPass::weight) {
-    return [streams](const Convolution& each) {
-      auto* filters = each.weight.as<float>();
-      streams ? winograd_for<kTile>(each).stream_filters(filters) : winograd_for<kTile>(each).compute_filters(filters);
-    };
-  }
-  const bool flip = like.pass == ConvolutionPass::input;
-  const Axes outputs_last{1, 2, 3, 0};
-  const auto filters = std::make_shared<Staged>(
-      Staged::input(cpu_backend(), like.weight, DType::f32, flip ? channels_last() : outputs_last));
-  if (streams) {
-    return [filters, flip](const Convolution& each) {
-      winograd_for<kTile>(each).stream_output(filters->view().as<float>(), flip, each.bias.as<float>());
-    };
-  }
-  const auto weights =
-      std::make_shared<Planes>(winograd_for<kTile>(like).transform_filters(filters->view().as<float>(), flip));
-  return
-      [weights](const Convolution& each) { winograd_for<kTile>(each).compute_output(*weights, each.bias.as<float>()); };
+void convolve_with(const ir::Convolution& convolution, bool streams, Runner& runner) {
+  const auto& [pass, window, input, weight, output, bias] = convolution;
+  const bool flip = pass == ir::ConvolutionPass::input;
+  const int padding = window.height.padding;
+  Winograd<kTile> winograd(flip ? output : input, flip ? input : output, flip ? 2 - padding : padding, runner);
+  if (pass == ir::ConvolutionPass::weight)
+    return streams ? winograd.stream_filters(weight.as<float>()) : winograd.compute_filters(weight.as<float>());
+  if (streams) return winograd.stream_output(filters_of(weight, flip, runner), flip, bias.as<float>());
+  winograd.compute_output(winograd.weights_of(weight, flip), bias.as<float>());
 }
 
 }  // namespace
 
 int vector_lanes() { return Simd<float>::kLanes; }
 
-PreparedConvolution winograd_kernel(const Convolution& like, int tile, bool streams) {
-  return (tile == 4 ? prepare_with<4> : prepare_with<2>)(like, streams);
+void winograd_kernel(const ir::Convolution& convolution, int tile, bool streams, Runner& runner) {
+  (tile == 4 ? convolve_with<4> : convolve_with<2>)(convolution, streams, runner);
 }
 
 }  // namespace spool::cpu::HWY_NAMESPACE
@@ -345,7 +353,7 @@ HWY_EXPORT(winograd_kernel);
 
 namespace {
 
-bool is_eligible(const Convolution& convolution) {
+bool is_eligible(const ir::Convolution& convolution) {
   const auto plain = [&](const WindowAxis& axis) {
     return axis.kernel == 3 && axis.stride == 1 && axis.dilation == 1 && axis.padding <= 2;
   };
@@ -357,13 +365,13 @@ bool is_eligible(const Convolution& convolution) {
 
 }  // namespace
 
-PreparedConvolution prepare_winograd(const Convolution& like) {
-  if (!is_eligible(like)) return nullptr;
+bool convolve_by_winograd(const ir::Convolution& like, Runner& runner) {
+  if (!is_eligible(like)) return false;
   // Costs are in multiply-adds. Unless the filters stream, each thread goes through all the transformed ones at least
   // once. With wide vectors, the weight's gradient waits for memory, since it reads two images.
-  const bool waits = like.pass == ConvolutionPass::weight && HWY_DYNAMIC_DISPATCH(vector_lanes)() >= 16;
+  const bool waits = like.pass == ir::ConvolutionPass::weight && HWY_DYNAMIC_DISPATCH(vector_lanes)() >= 16;
   const int64_t per_image_value = waits ? 28 : 14;
-  const Shape& images = like.pass == ConvolutionPass::input ? like.input.shape : like.output.shape;
+  const Shape& images = like.pass == ir::ConvolutionPass::input ? like.input.shape : like.output.shape;
   const int64_t inputs = like.weight.shape[1];
   const int64_t outputs = like.weight.shape[0];
   const int64_t narrower = std::min(inputs, outputs);
@@ -383,7 +391,8 @@ PreparedConvolution prepare_winograd(const Convolution& like) {
       best_streams = streams;
     }
   }
-  return best_tile != 0 ? HWY_DYNAMIC_DISPATCH(winograd_kernel)(like, best_tile, best_streams) : nullptr;
+  if (best_tile != 0) HWY_DYNAMIC_DISPATCH(winograd_kernel)(like, best_tile, best_streams, runner);
+  return best_tile != 0;
 }
 
 }  // namespace spool::cpu

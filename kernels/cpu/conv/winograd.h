@@ -1,11 +1,11 @@
 #pragma once
 
-#include "src/runtime/backend.h"
+#include "src/runtime/runner.h"
 
 namespace spool::cpu {
 
-/// A kernel on Winograd's method, if that is possible and expected to be faster, or else null. It holds the transformed
-/// weight, unless that is the result. The views are dense and channels-last.
-PreparedConvolution prepare_winograd(const Convolution& like);
+/// Computes a convolution by Winograd's method if that is possible and expected to be faster, and returns whether it
+/// has. The images are dense and channels-last, and so is a weight that is the result.
+bool convolve_by_winograd(const ir::Convolution& convolution, Runner& runner);
 
 }  // namespace spool::cpu

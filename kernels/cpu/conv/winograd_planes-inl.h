@@ -9,7 +9,7 @@
 
 #include "kernels/cpu/vector-inl.h"
 #include "src/base/layout.h"
-#include "src/runtime/backend.h"
+#include "src/runtime/runner.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::cpu::HWY_NAMESPACE {
@@ -91,14 +91,21 @@ HWY_INLINE void transform(int64_t channels, Source source, Destination destinati
 /// A matrix for each plane. Rows and planes are an odd number of cache lines apart, to spread them over the cache.
 class Planes {
  public:
+  /// Without memory, which `place` then gives.
   Planes(int count, int64_t rows, int64_t columns, bool pad_rows = true)
       : row_stride(pad_rows ? (columns / kLine | 1) * kLine : columns),
         plane_stride_((ceil_div(rows * row_stride, kLine) | 1) * kLine),
-        memory_(cpu_backend().allocator(), count * plane_stride_ * sizeof(float)) {}
+        bytes_(count * plane_stride_ * sizeof(float)) {}
 
-  float* at(int plane, int64_t row) const {
-    return reinterpret_cast<float*>(memory_.data()) + plane * plane_stride_ + row * row_stride;
+  Planes(Runner& runner, int count, int64_t rows, int64_t columns, bool pad_rows = true)
+      : Planes(count, rows, columns, pad_rows) {
+    place(runner.allocate(bytes_));
   }
+
+  std::size_t bytes() const { return bytes_; }
+  void place(std::byte* memory) { values_ = reinterpret_cast<float*>(memory); }
+
+  float* at(int plane, int64_t row) const { return values_ + plane * plane_stride_ + row * row_stride; }
 
   /// The address of one row, by plane.
   auto row(int64_t index) const {
@@ -111,7 +118,8 @@ class Planes {
   static constexpr int64_t kLine = 16;  ///< Floats in a cache line.
 
   int64_t plane_stride_;
-  Buffer memory_;
+  std::size_t bytes_;
+  float* values_ = nullptr;
 };
 
 }  // namespace spool::cpu::HWY_NAMESPACE

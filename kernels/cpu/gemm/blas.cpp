@@ -61,9 +61,10 @@ bool uses_avx2() {
 }
 
 void multiply(const View& a, const View& b, const View& out, bool accumulate) {
-  const Matrix left(cpu_backend(), a, out.dtype);
-  const Matrix right(cpu_backend(), b, out.dtype);
-  const Matrix result(cpu_backend(), out, out.dtype);
+  Runner runner(cpu_backend());
+  const Matrix left(runner, a, out.dtype);
+  const Matrix right(runner, b, out.dtype);
+  const Matrix result(runner, out, out.dtype);
   // OpenBLAS computes up to this many multiply-adds on the calling thread.
   constexpr int64_t kMostOnOneThread = 1 << 18;
   const LibraryCall scope(available_threads(), out.shape.numel() * a.shape[1] > kMostOnOneThread);

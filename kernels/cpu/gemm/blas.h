@@ -2,9 +2,9 @@
 
 #include <string>
 
-#include "src/runtime/backend.h"
+#include "src/runtime/runner.h"
 
-// Products and convolutions on OpenBLAS: for f64, and for everything where oneDNN is missing. All views are f32 or all
+// Matmuls and convolutions on OpenBLAS: for f64, and for everything where oneDNN is missing. All views are f32 or all
 // f64.
 
 namespace spool::cpu::blas {
@@ -22,6 +22,6 @@ inline View by_pixel(const View& images) {
 }
 
 /// The views are dense and channels-last.
-void convolve(const Convolution& convolution);
+void convolve(const ir::Convolution& convolution, Runner& runner);
 
 }  // namespace spool::cpu::blas

@@ -1,11 +1,11 @@
 #pragma once
 
-#include "src/runtime/backend.h"
+#include "src/runtime/runner.h"
 
 namespace spool::cpu {
 
-/// Packs an f32 matrix, with any strides, for products on Spool's own kernel. A call costs nothing beyond its
-/// arithmetic, which counts in a loop over time, where a library would spend microseconds on each.
-PreparedProduct pack_for_products(const View& right);
+/// A matmul of f32 matrices on Spool's own kernel, which packs the right-hand one. Once that is cached, a call costs
+/// nothing beyond its arithmetic, which counts in a loop over time, where a library would spend microseconds on each.
+void multiply_packed(const ir::Matmul& matmul, Runner& runner);
 
 }  // namespace spool::cpu

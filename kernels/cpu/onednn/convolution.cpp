@@ -1,16 +1,15 @@
-#include <memory>
-
 #include "kernels/cpu/onednn/onednn.h"
 #include "kernels/cpu/onednn/primitive.h"
 #include "kernels/cpu/threads.h"
+#include "src/ir/staging.h"
 #include "src/runtime/lru_cache.h"
 
 // Images stay channels-last. Only the weights are reordered, to or from the layout that the primitive chooses.
 
 namespace spool::cpu::onednn {
-namespace {
 
-struct Primitives {
+struct Convolution::Primitives {
+  int threads;
   Descriptor input;
   Descriptor output;
   Descriptor bias;
@@ -18,7 +17,12 @@ struct Primitives {
   Descriptor packed_weight;
   Primitive convolution;
   Primitive reorder;
+  std::uint64_t layout;
 };
+
+namespace {
+
+using Primitives = Convolution::Primitives;
 
 /// oneDNN gives groups an axis of their own.
 View grouped(View weight, int groups) {
@@ -34,12 +38,14 @@ Descriptor describe_images(const View& images) {
   return {describe(images).get_dims(), data_type(images.dtype), dnnl::memory::format_tag::nhwc};
 }
 
-Primitives make_primitives(const Convolution& problem) {
+Primitives make_primitives(const ir::Convolution& problem, int threads) {
   const auto& [height, width, groups, unused] = problem.window;
   const Descriptor input = describe_images(problem.input);
   const Descriptor output = describe_images(problem.output);
   const Descriptor bias = describe(problem.bias);
-  const Descriptor weight = describe(grouped(problem.weight, groups));
+  const Descriptor weight = describe(grouped({problem.weight.data, problem.input.dtype, problem.weight.shape,
+                                              dense_strides(problem.weight.shape, channels_last())},
+                                             groups));
   const Descriptor any = any_layout(weight);
   const dnnl::memory::dims strides{height.stride, width.stride};
   const dnnl::memory::dims gaps{height.dilation - 1, width.dilation - 1};
@@ -49,62 +55,65 @@ Primitives make_primitives(const Convolution& problem) {
   const dnnl::convolution_forward::primitive_desc forward(engine(), dnnl::prop_kind::forward_training, kDirect, input,
                                                           any, bias, output, strides, gaps, padding, padding,
                                                           attributes());
-  const auto primitives = [&](const dnnl::primitive_desc_base& description, const Descriptor& packed) -> Primitives {
-    const bool unpacks = problem.pass == ConvolutionPass::weight;
-    return {input,
+  const auto with = [&](const dnnl::primitive_desc_base& description, const Descriptor& packed) -> Primitives {
+    const bool unpacks = problem.pass == ir::ConvolutionPass::weight;
+    return {threads,
+            input,
             output,
             bias,
             weight,
             packed,
             Primitive(description),
-            unpacks ? Primitive::reorder(packed, weight) : Primitive::reorder(weight, packed)};
+            unpacks ? Primitive::reorder(packed, weight) : Primitive::reorder(weight, packed),
+            layout_number(packed)};
   };
-  if (problem.pass == ConvolutionPass::output) return primitives(forward, forward.weights_desc());
-  if (problem.pass == ConvolutionPass::input) {
+  if (problem.pass == ir::ConvolutionPass::output) return with(forward, forward.weights_desc());
+  if (problem.pass == ir::ConvolutionPass::input) {
     const dnnl::convolution_backward_data::primitive_desc backward(engine(), kDirect, input, any, output, strides, gaps,
                                                                    padding, padding, forward, attributes());
-    return primitives(backward, backward.weights_desc());
+    return with(backward, backward.weights_desc());
   }
   const dnnl::convolution_backward_weights::primitive_desc backward(engine(), kDirect, input, any, output, strides,
                                                                     gaps, padding, padding, forward, attributes());
-  return primitives(backward, backward.diff_weights_desc());
+  return with(backward, backward.diff_weights_desc());
 }
 
-void run(const Primitives& primitives, const Convolution& problem, const Buffer& packed) {
-  if (problem.pass == ConvolutionPass::weight) {
-    primitives.convolution.run({{DNNL_ARG_SRC, primitives.input, problem.input.data},
-                                {DNNL_ARG_DIFF_DST, primitives.output, problem.output.data},
-                                {DNNL_ARG_DIFF_WEIGHTS, primitives.packed_weight, packed.data()}});
-    primitives.reorder.run({{DNNL_ARG_FROM, primitives.packed_weight, packed.data()},
-                            {DNNL_ARG_TO, primitives.weight, problem.weight.data}});
+void run(const Primitives& own, const ir::Convolution& problem, Runner& runner) {
+  const std::size_t packed_bytes = own.packed_weight.get_size();
+  if (problem.pass == ir::ConvolutionPass::weight) {
+    std::byte* packed = runner.allocate(packed_bytes);
+    own.convolution.run(runner, {{DNNL_ARG_SRC, own.input, problem.input.data},
+                                 {DNNL_ARG_DIFF_DST, own.output, problem.output.data},
+                                 {DNNL_ARG_DIFF_WEIGHTS, own.packed_weight, packed}});
+    own.reorder.run(runner,
+                    {{DNNL_ARG_FROM, own.packed_weight, packed}, {DNNL_ARG_TO, own.weight, problem.weight.data}});
     return;
   }
-  const bool forward = problem.pass == ConvolutionPass::output;
-
-  primitives.convolution.run({{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_SRC, primitives.input, problem.input.data},
-                              {DNNL_ARG_WEIGHTS, primitives.packed_weight, packed.data()},
-                              {DNNL_ARG_BIAS, primitives.bias, problem.bias.data},
-                              {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, primitives.output, problem.output.data}});
+  const auto pack = [&](Runner& packer, std::byte* packed) {
+    const View dense = staged_input(packer, problem.weight, problem.input.dtype, channels_last());
+    own.reorder.run(packer, {{DNNL_ARG_FROM, own.weight, dense.data}, {DNNL_ARG_TO, own.packed_weight, packed}});
+  };
+  std::byte* packed = runner.packed(problem.weight, own.layout, packed_bytes, std::ref(pack));
+  const bool forward = problem.pass == ir::ConvolutionPass::output;
+  own.convolution.run(runner, {{forward ? DNNL_ARG_SRC : DNNL_ARG_DIFF_SRC, own.input, problem.input.data},
+                               {DNNL_ARG_WEIGHTS, own.packed_weight, packed},
+                               {DNNL_ARG_BIAS, own.bias, problem.bias.data},
+                               {forward ? DNNL_ARG_DST : DNNL_ARG_DIFF_DST, own.output, problem.output.data}});
 }
 
 }  // namespace
 
-PreparedConvolution prepare_convolution(const Convolution& like) {
+void Convolution::operator()(const ir::Convolution& convolution, Runner& runner) {
   static auto& cache = *new LruCache<Primitives>(kCachedPrimitives);
   const int threads = available_threads();
   const LibraryCall scope(threads);
-  return guarded("conv2d", [&]() -> PreparedConvolution {
-    const CacheKey key(like.pass, like.window, like.input, like.weight, like.bias.present(), threads);
-    const auto primitives = cache.get(key, [&] { return make_primitives(like); });
-    const auto packed = std::make_shared<Buffer>(cpu_backend().allocator(), primitives->packed_weight.get_size());
-    if (like.pass != ConvolutionPass::weight) {
-      primitives->reorder.run({{DNNL_ARG_FROM, primitives->weight, like.weight.data},
-                               {DNNL_ARG_TO, primitives->packed_weight, packed->data()}});
+  guarded("conv2d", [&] {
+    if (!primitives || primitives->threads != threads) {
+      const CacheKey key(convolution.pass, convolution.window, convolution.input, convolution.weight.shape,
+                         convolution.bias.present(), threads);
+      primitives = cache.get(key, [&] { return make_primitives(convolution, threads); });
     }
-    return [primitives, packed, threads](const Convolution& convolution) {
-      const LibraryCall run_scope(threads);
-      guarded("conv2d", [&] { run(*primitives, convolution, *packed); });
-    };
+    run(*primitives, convolution, runner);
   });
 }
 

@@ -1,4 +1,4 @@
-#include <memory>
+#include <optional>
 
 #include "kernels/cpu/onednn/onednn.h"
 #include "kernels/cpu/onednn/primitive.h"
@@ -6,73 +6,56 @@
 #include "src/runtime/lru_cache.h"
 
 namespace spool::cpu::onednn {
-namespace {
 
-struct Primitives {
+struct Matmul::Primitives {
+  int threads;
   Descriptor left;
+  Descriptor unpacked;
   Descriptor right;
   Descriptor bias;
   Descriptor out;
-  Primitive primitive;
-
-  void run(void* left_data, void* right_data, void* bias_data, void* out_data) const {
-    primitive.run({{DNNL_ARG_SRC, left, left_data},
-                   {DNNL_ARG_WEIGHTS, right, right_data},
-                   {DNNL_ARG_BIAS, bias, bias_data},
-                   {DNNL_ARG_DST, out, out_data}});
-  }
+  Primitive matmul;
+  std::optional<Primitive> pack;
+  std::uint64_t layout;
 };
 
-Primitives make_primitives(const Descriptor& left, const Descriptor& right, const Descriptor& bias,
-                           const Descriptor& out) {
-  const dnnl::matmul::primitive_desc description(engine(), left, right, bias, out, attributes());
-  return {left, description.weights_desc(), bias, out, Primitive(description)};
+namespace {
+
+Matmul::Primitives make_primitives(const ir::Matmul& like, int threads) {
+  Shape bias_shape = like.bias.shape;
+  while (bias_shape.size() < like.out.shape.size()) bias_shape.insert(0, 1);
+  const Descriptor left = describe(like.a);
+  const Descriptor unpacked = describe(like.b);
+  const Descriptor bias = describe(View::dense(like.bias.data, like.out.dtype, bias_shape));
+  const Descriptor out = describe(like.out);
+  const dnnl::matmul::primitive_desc description(
+      engine(), left, like.b.packs != nullptr ? any_layout(unpacked) : unpacked, bias, out, attributes());
+  const Descriptor right = description.weights_desc();
+  const auto pack = right != unpacked ? std::optional(Primitive::reorder(unpacked, right)) : std::nullopt;
+  return {threads, left, unpacked, right, bias, out, Primitive(description), pack, layout_number(right)};
 }
-
-struct PackedPrimitives {
-  Descriptor unpacked;
-  Primitives product;
-  Primitive pack;
-};
 
 }  // namespace
 
-void multiply(const View& a, const View& b, const View& bias, const View& out) {
+void Matmul::operator()(const ir::Matmul& matmul, Runner& runner) {
   static auto& cache = *new LruCache<Primitives>(kCachedPrimitives);
   const int threads = available_threads();
   const LibraryCall scope(threads);
   guarded("matmul", [&] {
-    const auto primitives = cache.get(CacheKey(a, b, bias.present(), threads), [&] {
-      Shape bias_shape = bias.shape;
-      while (bias_shape.size() < out.shape.size()) bias_shape.insert(0, 1);
-      return make_primitives(describe(a), describe(b), describe(View::dense(bias.data, out.dtype, bias_shape)),
-                             describe(out));
-    });
-    primitives->run(a.data, b.data, bias.data, out.data);
-  });
-}
-
-PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias) {
-  static auto& cache = *new LruCache<PackedPrimitives>(kCachedPrimitives);
-  const int threads = available_threads();
-  const LibraryCall scope(threads);
-  return guarded("matmul", [&]() -> PreparedProduct {
-    const auto primitives = cache.get(CacheKey(rows, right, with_bias, threads), [&]() -> PackedPrimitives {
-      const auto dense = [&](int64_t height, int64_t width) {
-        return Descriptor({height, width}, data_type(right.dtype), dnnl::memory::format_tag::ab);
-      };
-      const Primitives product =
-          make_primitives(dense(rows, right.shape[0]), any_layout(describe(right)),
-                          with_bias ? dense(1, right.shape[1]) : Descriptor(), dense(rows, right.shape[1]));
-      return {describe(right), product, Primitive::reorder(describe(right), product.right)};
-    });
-    const auto packed = std::make_shared<Buffer>(cpu_backend().allocator(), primitives->product.right.get_size());
-    primitives->pack.run(
-        {{DNNL_ARG_FROM, primitives->unpacked, right.data}, {DNNL_ARG_TO, primitives->product.right, packed->data()}});
-    return [primitives, packed, threads](const View& left, const View& bias, const View& out) {
-      const LibraryCall step_scope(threads);
-      guarded("matmul", [&] { primitives->product.run(left.data, packed->data(), bias.data, out.data); });
+    if (!primitives || primitives->threads != threads) {
+      const CacheKey key(matmul.a, matmul.b, matmul.bias.present(), matmul.b.packs != nullptr, threads);
+      primitives = cache.get(key, [&] { return make_primitives(matmul, threads); });
+    }
+    const Primitives& own = *primitives;
+    const auto pack = [&](Runner& packer, std::byte* packed) {
+      own.pack->run(packer, {{DNNL_ARG_FROM, own.unpacked, matmul.b.data}, {DNNL_ARG_TO, own.right, packed}});
     };
+    std::byte* right =
+        own.pack ? runner.packed(matmul.b, own.layout, own.right.get_size(), std::ref(pack)) : matmul.b.data;
+    own.matmul.run(runner, {{DNNL_ARG_SRC, own.left, matmul.a.data},
+                            {DNNL_ARG_WEIGHTS, own.right, right},
+                            {DNNL_ARG_BIAS, own.bias, matmul.bias.data},
+                            {DNNL_ARG_DST, own.out, matmul.out.data}});
   });
 }
 

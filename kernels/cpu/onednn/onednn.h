@@ -1,10 +1,11 @@
 #pragma once
 
+#include <memory>
 #include <string>
 
-#include "src/runtime/backend.h"
+#include "src/runtime/runner.h"
 
-// Products and convolutions on oneDNN. In a build without it these are not defined: call them under `kIsBuilt`.
+// Matmuls and convolutions on oneDNN. In a build without it these are not defined: call them under `kIsBuilt`.
 
 namespace spool::cpu::onednn {
 
@@ -18,15 +19,23 @@ bool supports(DType dtype);
 
 bool uses_avx512();
 
-/// The views are as `Matrix` gives them, and `bias` is dense.
-void multiply(const View& a, const View& b, const View& bias, const View& out);
+// Each of these serves kernels of one layout. It looks its primitives up at the first call, and again only if the
+// number of threads has changed.
 
-// What these two return runs only where `available_threads()` is what it was when they were called.
+/// The views are as `Matrix` gives them, and the bias is dense. The right-hand matrix is packed if it has a cache.
+struct Matmul {
+  void operator()(const ir::Matmul& matmul, Runner& runner);
 
-/// Packs `right`, which is as `Matrix` gives it, once for many products.
-PreparedProduct prepare_product(int64_t rows, const View& right, bool with_bias);
+  struct Primitives;
+  std::shared_ptr<const Primitives> primitives;
+};
 
-/// Packs the weight, unless it is the result. The views are dense and channels-last.
-PreparedConvolution prepare_convolution(const Convolution& like);
+/// The images are dense and channels-last, and so is a weight that is the result.
+struct Convolution {
+  void operator()(const ir::Convolution& convolution, Runner& runner);
+
+  struct Primitives;
+  std::shared_ptr<const Primitives> primitives;
+};
 
 }  // namespace spool::cpu::onednn

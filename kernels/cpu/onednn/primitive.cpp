@@ -85,6 +85,11 @@ Descriptor any_layout(const Descriptor& descriptor) {
   return {descriptor.get_dims(), descriptor.get_data_type(), dnnl::memory::format_tag::any};
 }
 
+std::uint64_t layout_number(Descriptor descriptor) {
+  const std::vector<std::uint8_t> blob = descriptor.get_blob();
+  return std::hash<std::string_view>()({reinterpret_cast<const char*>(blob.data()), blob.size()});
+}
+
 Primitive::Primitive(const dnnl::primitive_desc_base& description)
     : primitive_(description.get()), scratchpad_(description.scratchpad_desc()) {}
 
@@ -92,7 +97,7 @@ Primitive Primitive::reorder(const Descriptor& from, const Descriptor& to) {
   return Primitive(dnnl::reorder::primitive_desc(engine(), from, engine(), to, attributes()));
 }
 
-void Primitive::run(std::initializer_list<Argument> arguments) const {
+void Primitive::run(Runner& runner, std::initializer_list<Argument> arguments) const {
   thread_local const ThreadStream own;
   constexpr int kMostArguments = 5;
   std::array<dnnl::memory, kMostArguments> memories;
@@ -106,8 +111,7 @@ void Primitive::run(std::initializer_list<Argument> arguments) const {
   };
   for (const Argument& argument : arguments) bind(argument);
   const std::size_t scratch_bytes = scratchpad_.get_size();
-  const Buffer scratch = scratch_bytes > 0 ? Buffer(cpu_backend().allocator(), scratch_bytes) : Buffer();
-  bind({DNNL_ARG_SCRATCHPAD, scratchpad_, scratch.data()});
+  if (scratch_bytes > 0) bind({DNNL_ARG_SCRATCHPAD, scratchpad_, runner.allocate(scratch_bytes)});
   dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), own.stream.get(), count, bound.data()),
                           "could not execute a primitive");
   static const EndOfProcess end;

@@ -5,7 +5,7 @@
 #include <string_view>
 
 #include "src/base/error.h"
-#include "src/ir/view.h"
+#include "src/runtime/runner.h"
 
 namespace spool::cpu::onednn {
 
@@ -27,6 +27,9 @@ Descriptor describe(const View& view);
 /// The same tensor in whatever layout a primitive likes best.
 Descriptor any_layout(const Descriptor& descriptor);
 
+/// The number by which a PackCache knows a layout.
+std::uint64_t layout_number(Descriptor descriptor);
+
 class Primitive {
  public:
   struct Argument {
@@ -38,7 +41,7 @@ class Primitive {
   explicit Primitive(const dnnl::primitive_desc_base& description);
   static Primitive reorder(const Descriptor& from, const Descriptor& to);
 
-  void run(std::initializer_list<Argument> arguments) const;
+  void run(Runner& runner, std::initializer_list<Argument> arguments) const;
 
  private:
   dnnl::primitive primitive_;

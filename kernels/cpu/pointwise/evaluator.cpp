@@ -39,8 +39,8 @@ int64_t rows_to_join(const LoopNest& loops) {
 
 /// Whether no value of a tile passes through a slot: the program is one formula from memory to memory, or a reduction
 /// of its input as it lies.
-bool needs_no_slots(const ProgramCall& call, const LoopNest& loops, int stored_outputs) {
-  const Program& program = call.program;
+bool needs_no_slots(const ir::Pointwise& call, const LoopNest& loops, int stored_outputs) {
+  const Program& program = *call.program;
   const bool is_one_formula =
       program.steps.size() == program.inputs.size() + 1 && program.steps[program.outputs[0]].kind == Kind::formula;
   if (program.outputs.size() != 1 || (stored_outputs == 1 ? !is_one_formula : program.steps.size() != 1)) return false;
@@ -55,7 +55,7 @@ bool needs_no_slots(const ProgramCall& call, const LoopNest& loops, int stored_o
 
 }  // namespace
 
-Tiling::Tiling(const ProgramCall& call, const LoopNest& loops, int stored_outputs) : loops_(loops) {
+Tiling::Tiling(const ir::Pointwise& call, const LoopNest& loops, int stored_outputs) : loops_(loops) {
   int64_t capacity = kTileBytes / size_of(call.arithmetic);
   // Larger tiles cost less to set up. Their rows are limited, since a reduction adds those in the arithmetic type.
   if (loops.count() > capacity && needs_no_slots(call, loops, stored_outputs))
@@ -80,12 +80,12 @@ Tiling::Tile Tiling::operator[](int64_t index) const {
   return tile;
 }
 
-Evaluator::Evaluator(const ProgramCall& call, const LoopNest& loops, int stored_outputs)
+Evaluator::Evaluator(const ir::Pointwise& call, const LoopNest& loops, int stored_outputs)
     : call_(call),
-      program_(call.program),
+      program_(*call.program),
       loops_(loops),
       kernels_(tile_kernels(call.arithmetic)),
-      input_count_(static_cast<int>(call.program.inputs.size())),
+      input_count_(static_cast<int>(call.program->inputs.size())),
       stored_outputs_(stored_outputs),
       slots_(thread_slots()),
       joined_rows_(rows_to_join(loops)) {

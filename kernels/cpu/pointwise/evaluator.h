@@ -16,7 +16,7 @@ class Tiling {
     LoopNest::PerOperand offsets;
   };
 
-  Tiling(const ProgramCall& call, const LoopNest& loops, int stored_outputs);
+  Tiling(const ir::Pointwise& call, const LoopNest& loops, int stored_outputs);
 
   int64_t count() const { return across_ * down_ * loops_.count(2); }
   int64_t elements_per_tile() const { return full_.rows * full_.columns; }
@@ -34,7 +34,7 @@ class Tiling {
 class Evaluator {
  public:
   /// The first `stored_outputs` are written to their operands.
-  Evaluator(const ProgramCall& call, const LoopNest& loops, int stored_outputs);
+  Evaluator(const ir::Pointwise& call, const LoopNest& loops, int stored_outputs);
 
   /// Runs the program, and writes its stored outputs. The others are left for `result`.
   void run(const Tiling::Tile& tile);
@@ -52,7 +52,7 @@ class Evaluator {
   void widen(int input);
   void run_steps(const Tiling::Tile& tile);
 
-  const ProgramCall& call_;
+  const ir::Pointwise& call_;
   const Program& program_;
   const LoopNest& loops_;
   const TileKernels& kernels_;

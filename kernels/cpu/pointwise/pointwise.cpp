@@ -1,6 +1,6 @@
 #include <utility>
 
-#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/pointwise/evaluator.h"
 #include "kernels/cpu/threads.h"
 
@@ -20,18 +20,34 @@ void tile_transposition(LoopNest& loops) {
   }
 }
 
-}  // namespace
-
-void CpuBackend::pointwise(const ProgramCall& call) {
-  if (call.shape.numel() == 0) return;
+LoopNest loops_of(const ir::Pointwise& call) {
   LoopNest loops = loop_nest(call.shape, call.operands, static_cast<int>(call.operands.size()) - 1);
   tile_transposition(loops);
+  return loops;
+}
+
+void run_loops(const ir::Pointwise& call, const LoopNest& loops) {
   const int outputs = static_cast<int>(call.outputs().size());
   const Tiling tiling(call, loops, outputs);
-  parallel_for(tiling.count(), tiling.elements_per_tile() * call.program.cost(), [&](int64_t begin, int64_t end) {
+  parallel_for(tiling.count(), tiling.elements_per_tile() * call.program->cost(), [&](int64_t begin, int64_t end) {
     Evaluator evaluator(call, loops, outputs);
     for (int64_t tile = begin; tile < end; ++tile) evaluator.run(tiling[tile]);
   });
+}
+
+}  // namespace
+
+Executable prepare(const ir::Pointwise& like, Runs runs) {
+  if (like.shape.numel() == 0) return [](const ir::Kernel& /*kernel*/, Runner& /*runner*/) {};
+  if (runs == Runs::once)
+    return executable<ir::Pointwise>(
+        [](const ir::Pointwise& call, Runner& /*runner*/) { run_loops(call, loops_of(call)); });
+  return executable<ir::Pointwise>(
+      [loops = loops_of(like)](const ir::Pointwise& call, Runner& /*runner*/) { run_loops(call, loops); });
+}
+
+void run(const ir::PointwiseBatch& batch, Runner& runner) {
+  for (const ir::Pointwise& part : batch.parts) runner.emit(part);
 }
 
 }  // namespace spool::cpu

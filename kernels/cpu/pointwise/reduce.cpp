@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/kernels.h"
 #include "kernels/cpu/pointwise/evaluator.h"
 #include "kernels/cpu/threads.h"
 #include "src/ir/reducer_identity.h"
@@ -35,7 +35,7 @@ Cut choose_cut(const LoopNest& loops, int output, int64_t result_count) {
 
 /// Gives the totals dense strides in the order of the loops, and returns the shape and strides that address the real
 /// outputs in that same order.
-std::vector<View> redirect_outputs(const ProgramCall& call, LoopNest& loops) {
+std::vector<View> redirect_outputs(const ir::Reduction& call, LoopNest& loops) {
   std::vector<View> outputs;
   for (int operand = static_cast<int>(call.inputs().size()) + call.stored_outputs; operand < loops.operand_count;
        ++operand) {
@@ -53,12 +53,11 @@ std::vector<View> redirect_outputs(const ProgramCall& call, LoopNest& loops) {
 }
 
 /// `totals` is [outputs, results].
-void reduce_piece(const ProgramCall& call, Reducer reducer, LoopNest loops, const Cut& cut, int64_t piece,
-                  const View& totals) {
+void reduce_piece(const ir::Reduction& call, LoopNest loops, const Cut& cut, int64_t piece, const View& totals) {
   const int64_t size = loops.sizes[cut.loop];
   const int64_t first = size * piece / cut.pieces;
   loops.sizes[cut.loop] = size * (piece + 1) / cut.pieces - first;
-  const auto accumulate = tile_kernels(call.arithmetic).accumulate[static_cast<int>(reducer)];
+  const auto accumulate = tile_kernels(call.arithmetic).accumulate[static_cast<int>(call.reducer)];
   const int out = loops.operand_count - 1;
   const Tiling tiling(call, loops, call.stored_outputs);
   Evaluator evaluator(call, loops, call.stored_outputs);
@@ -76,7 +75,8 @@ void reduce_piece(const ProgramCall& call, Reducer reducer, LoopNest loops, cons
 
 }  // namespace
 
-void CpuBackend::reduce(const ProgramCall& call, Reducer reducer, double scale) {
+void run(const ir::Reduction& call, Runner& runner) {
+  const Reducer reducer = call.reducer;
   LoopNest loops = reduction_loop_nest(call);
   const std::vector<View> outputs = redirect_outputs(call, loops);
   const int64_t result_count = outputs[0].shape.numel();
@@ -84,13 +84,13 @@ void CpuBackend::reduce(const ProgramCall& call, Reducer reducer, double scale) 
 
   // Each piece's totals start on a cache line of their own.
   const DType wide = is_floating(call.arithmetic) ? DType::f64 : DType::i64;
-  const Scratch storage(*this, wide,
-                        {cut.private_totals ? cut.pieces : 1, std::ssize(outputs), ceil_div(result_count, 8) * 8});
-  const View totals = storage.view().narrow(2, 0, result_count);
-  fill(storage.view(), reduction_identity(reducer, wide));
+  const View storage =
+      runner.scratch(wide, {cut.private_totals ? cut.pieces : 1, std::ssize(outputs), ceil_div(result_count, 8) * 8});
+  const View totals = storage.narrow(2, 0, result_count);
+  runner.fill(storage, reduction_identity(reducer, wide));
   parallel_for(cut.pieces, kWorkPerThread, [&](int64_t begin, int64_t end) {
     for (int64_t piece = begin; piece < end; ++piece) {
-      reduce_piece(call, reducer, loops, cut, piece, totals.select(0, cut.private_totals ? piece : 0));
+      reduce_piece(call, loops, cut, piece, totals.select(0, cut.private_totals ? piece : 0));
     }
   });
 
@@ -104,10 +104,11 @@ void CpuBackend::reduce(const ProgramCall& call, Reducer reducer, double scale) 
   for (int64_t index = 0; const View& output : outputs) {
     const View total = first.select(0, index++).reshape(output.shape);
     // A product with 1 would flush a subnormal extreme, which would then equal no element.
-    if (scale == 1) {
-      pointwise({Program::identity(), wide, output.shape, std::array{total, output}});
+    if (call.scale == 1) {
+      runner.emit(ir::Pointwise{Program::identity(), wide, output.shape, {total, output}});
     } else {
-      pointwise({Program::of(Formula::multiply), wide, output.shape, std::array{total, View::of(scale), output}});
+      runner.emit(
+          ir::Pointwise{Program::of(Formula::multiply), wide, output.shape, {total, View::of(call.scale), output}});
     }
   }
 }

@@ -3,7 +3,9 @@
 #include <array>
 #include <cstddef>
 
-#include "src/runtime/backend.h"
+#include "spool/dtype.h"
+#include "src/base/layout.h"
+#include "src/ir/formulas.h"
 
 // The SIMD loops from which pointwise programs and reductions are put together. Each works on one tile: a few rows of
 // a few elements, small enough to stay in the first-level cache.

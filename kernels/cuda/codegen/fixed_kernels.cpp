@@ -54,12 +54,13 @@ KernelLaunch random_launch(const View& seed, const View& offset, const View& out
   return launch;
 }
 
-KernelLaunch gather_launch(const View& table, int axis, const View& index, const View& values) {
+KernelLaunch gather_launch(const ir::Gather& gather) {
+  const auto& [table, axis, index, values] = gather;
   return indexed_launch("gather", table, axis, index, values, false);
 }
 
-KernelLaunch scatter_launch(const View& table, int axis, const View& index, const View& values, Reducer reducer,
-                            bool in_order) {
+KernelLaunch scatter_launch(const ir::Scatter& scatter, bool in_order) {
+  const auto& [table, axis, index, values, reducer] = scatter;
   return indexed_launch(fmt::format("scatter<{}>", static_cast<int>(reducer)), table, axis, index, values, in_order);
 }
 
@@ -78,8 +79,9 @@ std::vector<KernelLaunch> sort_launches(const View& keys, bool descending, const
   return launches;
 }
 
-KernelLaunch pool_launch(std::string_view function, const Window& window, const View& from, const View& to,
-                         const View& positions) {
+KernelLaunch pool_launch(const ir::Pooling& pooling) {
+  const auto& [mode, window, from, to, positions] = pooling;
+  const std::string_view function = std::array{"max", "average", "average_backward"}.at(static_cast<int>(mode));
   const int64_t count = to.shape.numel();
   KernelLaunch launch =
       instantiate("pooling.cuh", "PoolArguments",
@@ -90,7 +92,7 @@ KernelLaunch pool_launch(std::string_view function, const Window& window, const 
   return launch;
 }
 
-KernelLaunch cross_entropy_launch(std::string_view function, const CrossEntropy& problem, const View& per_row,
+KernelLaunch cross_entropy_launch(std::string_view function, const ir::ClassScores& problem, const View& per_row,
                                   const View& out) {
   const int64_t rows = problem.logits.shape[0];
   const int64_t classes = problem.logits.shape[1];

@@ -43,10 +43,10 @@ struct ReductionResources {
   std::function<void*(std::size_t)> make_scratch;  ///< Called at most once.
 };
 
-KernelLaunch pointwise_launch(const ProgramCall& call);
+KernelLaunch pointwise_launch(const ir::Pointwise& call);
 /// Calls that take the same kernel share launches, a row of the grid each.
-std::vector<KernelLaunch> pointwise_batch_launches(std::span<const ProgramCall> calls);
-KernelLaunch reduce_launch(const ProgramCall& call, Reducer reducer, double scale, const ReductionResources& resources);
+std::vector<KernelLaunch> pointwise_batch_launches(std::span<const ir::Pointwise> calls);
+KernelLaunch reduce_launch(const ir::Reduction& call, const ReductionResources& resources);
 
 struct ChipLimits {
   int multiprocessors;
@@ -60,21 +60,19 @@ std::optional<KernelLaunch> step_loop_launch(const StepLoop& loop, const ChipLim
 KernelLaunch iota_launch(const View& out);
 KernelLaunch random_launch(const View& seed, const View& offset, const View& out);
 
-KernelLaunch gather_launch(const View& table, int axis, const View& index, const View& values);
+KernelLaunch gather_launch(const ir::Gather& gather);
 
 /// With `in_order`, one thread folds all the values that may meet in an entry, so that no atomics are needed.
-KernelLaunch scatter_launch(const View& table, int axis, const View& index, const View& values, Reducer reducer,
-                            bool in_order);
+KernelLaunch scatter_launch(const ir::Scatter& scatter, bool in_order);
 
 /// Sorts the rows of `keys`, and leaves their positions in `order`. `spare` is a second i64 matrix of that shape.
 std::vector<KernelLaunch> sort_launches(const View& keys, bool descending, const View& order, const View& spare);
 
-/// `function` is "max", "average" or "average_backward". The images are dense and channels-last.
-KernelLaunch pool_launch(std::string_view function, const Window& window, const View& from, const View& to,
-                         const View& positions);
+/// The images are dense and channels-last.
+KernelLaunch pool_launch(const ir::Pooling& pooling);
 
 /// `function` is "forward" or "backward"; see CrossEntropyArguments for the two views.
-KernelLaunch cross_entropy_launch(std::string_view function, const CrossEntropy& problem, const View& per_row,
+KernelLaunch cross_entropy_launch(std::string_view function, const ir::ClassScores& problem, const View& per_row,
                                   const View& out);
 
 }  // namespace spool::cuda

@@ -9,7 +9,7 @@ namespace spool::cuda {
 namespace {
 
 /// How many neighbouring elements a thread can move with one aligned access for each operand.
-int vector_width(const ProgramCall& call, const LoopNest& loops) {
+int vector_width(const ir::Pointwise& call, const LoopNest& loops) {
   int widest = 2;
   for (int operand = 0; operand < loops.operand_count; ++operand) {
     if (loops.strides[0][operand] != 0) widest = std::max(widest, size_of(call.operands[operand].dtype));
@@ -56,7 +56,7 @@ std::string compute_body(const Program& program, DType arithmetic) {
 
 }  // namespace
 
-Variant vectorize(const ProgramCall& call, LoopNest& loops, int most_width) {
+Variant vectorize(const ir::Pointwise& call, LoopNest& loops, int most_width) {
   Variant variant{.arithmetic = call.arithmetic, .wide_index = needs_wide_index(loops)};
   variant.width = std::min(vector_width(call, loops), most_width);
   variant.rank = std::max(loops.rank, 1);

@@ -25,7 +25,7 @@ struct Variant {
 };
 
 /// Chooses the variant, and makes the innermost loop step by its width.
-Variant vectorize(const ProgramCall& call, LoopNest& loops, int most_width);
+Variant vectorize(const ir::Pointwise& call, LoopNest& loops, int most_width);
 
 /// The code around a program: a function template in a header under device/, and the end of its arguments.
 struct Frame {

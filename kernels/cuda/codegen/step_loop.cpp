@@ -49,7 +49,7 @@ std::optional<KernelLaunch> step_loop_launch(const StepLoop& loop, const ChipLim
     rows *= 2;
   if (shared_bytes(rows) > limits.shared_bytes) return std::nullopt;
 
-  const ProgramCall call{loop.program, arithmetic_type(dtype), shape, loop.operands};
+  const ir::Pointwise call{loop.program, arithmetic_type(dtype), shape, loop.operands};
   LoopNest loops = unmerged_loops(shape, loop.operands);
   Variant variant = vectorize(call, loops, 1);
   variant.wide_index = 1;  // Signed, for steps that go backward.

@@ -66,7 +66,7 @@ Descriptor describe(const Window& window, DType dtype) {
 
 /// A graph of one convolution, with the descriptors that it refers to.
 struct OperationGraph {
-  OperationGraph(cudnnHandle_t handle, const Convolution& problem)
+  OperationGraph(cudnnHandle_t handle, const ir::Convolution& problem)
       : input(describe(problem.input, kTensorIds[0])),
         weight(describe(problem.weight, kTensorIds[1])),
         output(describe(problem.output, kTensorIds[2])),
@@ -131,7 +131,7 @@ CudnnConvolutions::CudnnConvolutions(Backend& backend, Context& context, CudnnLi
                                      const Settings& settings)
     : backend_(backend), context_(context), library_(library), settings_(settings), primitives_(kCachedPrimitives) {}
 
-void CudnnConvolutions::convolve(const Convolution& convolution) {
+void CudnnConvolutions::convolve(const ir::Convolution& convolution, Runner& runner) {
   const auto& [pass, window, input, weight, output, bias] = convolution;
   const Demands demands{input.dtype == DType::f32 && settings_.tf32_mode() == Tf32Mode::none,
                         settings_.is_deterministic()};
@@ -140,11 +140,11 @@ void CudnnConvolutions::convolve(const Convolution& convolution) {
   const CudnnLibrary::Turn turn(library_);
   const auto primitive = primitives_.get(key, [&] { return make_primitive(key, convolution, demands); });
   Context::keep(primitive);
-  run(*primitive, convolution);
+  run(*primitive, convolution, runner);
 }
 
 // The result is written where it belongs, so timing takes no extra tensors.
-auto CudnnConvolutions::make_primitive(const CacheKey& key, const Convolution& convolution, Demands demands)
+auto CudnnConvolutions::make_primitive(const CacheKey& key, const ir::Convolution& convolution, Demands demands)
     -> Primitive {
   const OperationGraph graph(library_.handle(), convolution);
   const Shape& weight = convolution.weight.shape;
@@ -173,7 +173,7 @@ auto CudnnConvolutions::make_primitive(const CacheKey& key, const Convolution& c
     const Trials trials{
         .count = static_cast<int>(engines->size()),
         .most_timed = is_timed ? kEnginesTimed : 1,
-        .run = [&](int engine) { run(primitive_of(engine), convolution); },
+        .run = [&](int engine) { try_out(primitive_of(engine), convolution); },
         .agrees = [&](int engine,
                       int plain) { return agree(primitive_of(engine), primitive_of(plain), convolution, demands); }};
     return std::move(primitive_of(library_.fastest(job, trials)));
@@ -196,7 +196,7 @@ auto CudnnConvolutions::make_primitive(const CacheKey& key, const Convolution& c
        convolution.input.dtype, convolution.input.shape, weight, reason);
 }
 
-bool CudnnConvolutions::agree(const Primitive& primitive, const Primitive& plain, const Convolution& like,
+bool CudnnConvolutions::agree(const Primitive& primitive, const Primitive& plain, const ir::Convolution& like,
                               Demands demands) {
   Samples samples(backend_);
   const auto random_like = [&](const View& view) {
@@ -204,23 +204,29 @@ bool CudnnConvolutions::agree(const Primitive& primitive, const Primitive& plain
     values.strides = view.strides;
     return values;
   };
-  const Convolution problem{like.pass, like.window, random_like(like.input), random_like(like.weight),
-                            random_like(like.output)};
+  const ir::Convolution problem{like.pass, like.window, random_like(like.input), random_like(like.weight),
+                                random_like(like.output)};
   const View result = View::dense(problem.result().data, like.input.dtype, {like.result().shape.numel()});
   const View actual = samples.blank(result.dtype, result.shape);
-  run(primitive, problem);
-  backend_.copy(result, actual);
-  run(plain, problem);
+  try_out(primitive, problem);
+  samples.runner().copy(result, actual);
+  try_out(plain, problem);
   return samples.agree(context_, actual, result, demands.exact_f32);
 }
 
-void CudnnConvolutions::run(const Primitive& primitive, const Convolution& convolution) {
-  const Buffer workspace(context_.allocator(), primitive.workspace_bytes);
+// A trial's workspace is no part of what the kernel will need.
+void CudnnConvolutions::try_out(const Primitive& primitive, const ir::Convolution& convolution) {
+  Runner own(backend_);
+  run(primitive, convolution, own);
+}
+
+void CudnnConvolutions::run(const Primitive& primitive, const ir::Convolution& convolution, Runner& runner) {
+  void* workspace = runner.allocate(primitive.workspace_bytes);
   const std::array<void*, 3> addresses{convolution.input.data, convolution.weight.data, convolution.output.data};
   const Descriptor arguments(CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   arguments.set_all<int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, kTensorIds);
   arguments.set_all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses);
-  arguments.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace.data());
+  arguments.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace);
   arguments.finalize();
   check(cudnnBackendExecute(library_.handle(), primitive.execution.get(), arguments.get()));
 }

@@ -13,7 +13,7 @@ class CudnnConvolutions {
   CudnnConvolutions(Backend& backend, Context& context, CudnnLibrary& library, const Settings& settings);
 
   /// The views are dense, and the bias is left to the caller.
-  void convolve(const Convolution& convolution);
+  void convolve(const ir::Convolution& convolution, Runner& runner);
 
  private:
   /// What an engine must keep to.
@@ -28,9 +28,10 @@ class CudnnConvolutions {
     std::shared_ptr<const void> configurations;  ///< The execution plan refers to one of them.
   };
 
-  Primitive make_primitive(const CacheKey& key, const Convolution& convolution, Demands demands);
-  void run(const Primitive& primitive, const Convolution& convolution);
-  bool agree(const Primitive& primitive, const Primitive& plain, const Convolution& like, Demands demands);
+  Primitive make_primitive(const CacheKey& key, const ir::Convolution& convolution, Demands demands);
+  void run(const Primitive& primitive, const ir::Convolution& convolution, Runner& runner);
+  void try_out(const Primitive& primitive, const ir::Convolution& convolution);
+  bool agree(const Primitive& primitive, const Primitive& plain, const ir::Convolution& like, Demands demands);
 
   Backend& backend_;
   Context& context_;

@@ -20,7 +20,7 @@ void CudnnLibrary::add_handle() {
 
 void CudnnLibrary::prepare_for_capture() {
   const Turn turn(*this);
-  while (handles_.size() <= ReplayTask::kLanes) add_handle();
+  while (handles_.size() <= CapturedTask::kStreams) add_handle();
 }
 
 int CudnnLibrary::fastest(const CacheKey& job, const Trials& trials) const {

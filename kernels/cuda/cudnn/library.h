@@ -45,9 +45,9 @@ class CudnnLibrary {
 
   explicit CudnnLibrary(Context& context);
 
-  cudnnHandle_t handle() const { return handles_.at(Context::lane().value_or(-1) + 1).get(); }
+  cudnnHandle_t handle() const { return handles_.at(Context::captured_stream().value_or(-1) + 1).get(); }
 
-  /// Makes the lanes' handles, which cannot be done during a capture.
+  /// Makes the streams' handles, which cannot be done during a capture.
   void prepare_for_capture();
 
   /// The fastest way that gives the right result. If none works, throws the error of the first, and rather that of one
@@ -59,7 +59,7 @@ class CudnnLibrary {
 
   Context& context_;
   std::mutex mutex_;
-  std::vector<Handle<cudnnHandle_t, cudnnDestroy>> handles_;  ///< The main stream's, then the lanes'.
+  std::vector<Handle<cudnnHandle_t, cudnnDestroy>> handles_;  ///< The main stream's, then the streams'.
 };
 
 }  // namespace spool::cuda

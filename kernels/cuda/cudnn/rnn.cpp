@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <deque>
 
 namespace spool::cuda {
 namespace {
@@ -16,7 +15,7 @@ constexpr std::array kAlgorithms{CUDNN_RNN_ALGO_STANDARD, CUDNN_RNN_ALGO_PERSIST
                                  CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H};
 
 /// The persistent algorithms are known to fail on Turing, on sm_86 and on small chips, and beyond these sizes.
-bool is_sound(cudnnRNNAlgo_t algorithm, const RnnSizes& sizes, const cudaDeviceProp& chip) {
+bool is_sound(cudnnRNNAlgo_t algorithm, const ir::RnnSizes& sizes, const cudaDeviceProp& chip) {
   if (algorithm == CUDNN_RNN_ALGO_STANDARD) return true;
   if (chip.major < 8 || (chip.major == 8 && chip.minor == 6) || chip.multiProcessorCount < 98 ||
       sizes.dtype == DType::f64) {
@@ -31,20 +30,20 @@ bool is_sound(cudnnRNNAlgo_t algorithm, const RnnSizes& sizes, const cudaDeviceP
 /// The memory of one call, in the forms that cuDNN takes.
 class Staging {
  public:
-  Staging(Backend& backend, const RnnDescriptors& primitive) : backend_(backend), primitive_(primitive) {}
+  Staging(Runner& runner, const RnnDescriptors& primitive) : runner_(runner), primitive_(primitive) {}
 
-  View make(DType dtype, const Shape& shape) { return memory_.emplace_back(backend_, dtype, shape).view(); }
+  View make(DType dtype, const Shape& shape) { return runner_.scratch(dtype, shape); }
   View bytes(std::size_t count) { return make(DType::u8, {static_cast<int64_t>(count)}); }
 
   View filled(DType dtype, const Shape& shape, Number value) {
     const View view = make(dtype, shape);
-    backend_.fill(view, value);
+    runner_.fill(view, value);
     return view;
   }
 
   View copied(const View& view) {
     const View copy = make(view.dtype, view.shape);
-    backend_.copy(view, copy);
+    runner_.copy(view, copy);
     return copy;
   }
 
@@ -68,21 +67,18 @@ class Staging {
 
   /// Copies between cuDNN's block and those of a layer's weights that are present.
   void move_weights(std::span<const View> by_input, std::byte* block, bool inward) const {
-    std::deque<std::array<View, 2>> operands;
-    std::vector<ProgramCall> copies;
-    for (std::size_t weight = 0; const View& own : by_input.subspan(kFirstWeight)) {
+    ir::PointwiseBatch copies;
+    for (std::size_t weight = 0; const View& own : by_input.subspan(ir::kFirstWeight)) {
       const View packed = primitive_.weight_in(block, weight++);
       if (!own.present()) continue;
-      operands.push_back(inward ? std::array{own, packed} : std::array{packed, own});
-      copies.push_back({Program::identity(), arithmetic_type(own.dtype), own.shape, operands.back()});
+      copies.parts.push_back(inward ? ir::Pointwise::copy(own, packed) : ir::Pointwise::copy(packed, own));
     }
-    backend_.pointwise_batch(copies);
+    runner_.emit(std::move(copies));
   }
 
  private:
-  Backend& backend_;
+  Runner& runner_;
   const RnnDescriptors& primitive_;
-  std::vector<Scratch> memory_;
 };
 
 }  // namespace
@@ -95,48 +91,48 @@ CudnnRnn::CudnnRnn(Backend& backend, Context& context, CudnnLibrary& library, co
       algorithms_(kCachedPrimitives),
       primitives_(kCachedPrimitives) {}
 
-std::optional<WholeLayer> CudnnRnn::offer(const RnnSizes& sizes) {
+ir::RnnAlgorithm CudnnRnn::choose(const ir::RnnSizes& sizes) {
   // cuDNN does not promise that its ReLU keeps NaN, that its recurrent layers repeat, or how exact their f32
   // activations are.
   const bool must_be_exact = sizes.dtype == DType::f32 && settings_.tf32_mode() == Tf32Mode::none;
-  if (sizes.kind == Cell::relu || settings_.is_deterministic() || must_be_exact) return std::nullopt;
+  if (sizes.kind == Cell::relu || settings_.is_deterministic() || must_be_exact) return {sizes};
   const CudnnLibrary::Turn turn(library_);
   // Sequences of about the same length share a choice.
-  RnnSizes typical = sizes;
+  ir::RnnSizes typical = sizes;
   typical.time = static_cast<int64_t>(std::bit_ceil<std::uint64_t>(sizes.time));
   const CacheKey key(typical);
   const std::optional<int> algorithm = *algorithms_.get(key, [&] { return fastest_algorithm(key, sizes); });
-  if (!algorithm) return std::nullopt;
+  if (!algorithm) return {sizes};
   try {
     const std::size_t reserve_bytes = primitive_for(sizes, *algorithm)->reserve_bytes;
-    return WholeLayer{sizes, *algorithm, static_cast<int64_t>(reserve_bytes)};
+    return {sizes, *algorithm, static_cast<int64_t>(reserve_bytes)};
   } catch (const Error&) {
-    return std::nullopt;  // It is longer than the one that was tried, and past cuDNN's limits.
+    return {sizes};  // It is longer than the one that was tried, and past cuDNN's limits.
   }
 }
 
-void CudnnRnn::run(const WholeLayer& layer, const LayerCall& call) {
+void CudnnRnn::run(const ir::RnnLayer& call, Runner& runner) {
   const CudnnLibrary::Turn turn(library_);
-  const auto primitive = primitive_for(layer.sizes, layer.algorithm);
+  const auto primitive = primitive_for(call.algorithm.sizes, static_cast<int>(call.algorithm.number));
   Context::keep(primitive);
-  call.gradients.empty() ? forward(*primitive, call) : backward(*primitive, call);
+  call.gradients.empty() ? forward(*primitive, call, runner) : backward(*primitive, call, runner);
 }
 
-auto CudnnRnn::primitive_for(const RnnSizes& sizes, int algorithm) -> std::shared_ptr<const Primitive> {
+auto CudnnRnn::primitive_for(const ir::RnnSizes& sizes, int algorithm) -> std::shared_ptr<const Primitive> {
   return primitives_.get(CacheKey(sizes, algorithm), [&] {
     return Primitive(library_.handle(), context_.allocator(), sizes, kAlgorithms.at(algorithm));
   });
 }
 
-std::optional<int> CudnnRnn::fastest_algorithm(const CacheKey& key, const RnnSizes& sizes) {
+std::optional<int> CudnnRnn::fastest_algorithm(const CacheKey& key, const ir::RnnSizes& sizes) {
   std::vector<int> sound;
   for (int algorithm = 0; algorithm < std::ssize(kAlgorithms); ++algorithm) {
     if (is_sound(kAlgorithms.at(algorithm), sizes, context_.properties())) sound.push_back(algorithm);
   }
   Samples given(backend_);
-  std::vector<View> inputs(kFirstWeight);
-  inputs[kSequence] = given.random(sizes.dtype, {sizes.time, sizes.batch, sizes.features});
-  for (int weight = 0; weight < sizes.directions * kWeightsPerDirection; ++weight) {
+  Views inputs(ir::kFirstWeight);
+  inputs[ir::kSequence] = given.random(sizes.dtype, {sizes.time, sizes.batch, sizes.features});
+  for (int weight = 0; weight < sizes.directions * ir::kWeightsPerDirection; ++weight) {
     const Shape shape = weight_shape(sizes, weight);
     const bool is_absent = shape.size() == 1 && !sizes.has_biases;
     inputs.push_back(is_absent ? View() : given.random(sizes.dtype, shape, 1 / std::sqrt(shape.back())));
@@ -167,60 +163,63 @@ std::optional<int> CudnnRnn::fastest_algorithm(const CacheKey& key, const RnnSiz
 }
 
 // Runs both passes if there will be two, and gives their results.
-std::vector<View> CudnnRnn::try_out(const Primitive& primitive, std::span<const View> inputs, const View& output_grad,
-                                    Samples& samples) {
+Views CudnnRnn::try_out(const Primitive& primitive, const Views& inputs, const View& output_grad, Samples& samples) {
   const auto like = [&](const View& view) { return view.present() ? samples.blank(view.dtype, view.shape) : View(); };
   const auto reserve_bytes = static_cast<int64_t>(primitive.reserve_bytes);
-  LayerCall call{
-      inputs, {like(output_grad), {}, {}}, reserve_bytes > 0 ? samples.blank(DType::u8, {reserve_bytes}) : View()};
-  forward(primitive, call);
-  std::vector<View> results;
+  ir::RnnLayer call{{primitive.sizes},
+                    inputs,
+                    {like(output_grad), {}, {}},
+                    reserve_bytes > 0 ? samples.blank(DType::u8, {reserve_bytes}) : View()};
+  Runner scratch(backend_);
+  forward(primitive, call, scratch);
+  Views results;
   if (primitive.sizes.trains) {
     std::ranges::transform(inputs, std::back_inserter(results), like);
     call.given.output = output_grad;
     call.gradients = results;
-    backward(primitive, call);
+    backward(primitive, call, scratch);
   }
   results.push_back(call.results.output);
   return results;
 }
 
-void CudnnRnn::forward(const Primitive& primitive, const LayerCall& call) {
-  Staging staging(backend_, primitive);
+void CudnnRnn::forward(const Primitive& primitive, const ir::RnnLayer& call, Runner& runner) {
+  Staging staging(runner, primitive);
   const auto& [output, last_hidden, last_cell] = call.results;
   check(cudnnRNNForward(library_.handle(), primitive.layer.get(), primitive.mode(), staging.lengths(),
-                        primitive.input.get(), staging.dense(call.inputs[kSequence]), primitive.output.get(),
-                        output.data, primitive.state.get(), staging.dense(call.inputs[kInitialHidden]),
-                        last_hidden.data, primitive.state.get(), staging.dense(call.inputs[kInitialCell]),
+                        primitive.input.get(), staging.dense(call.inputs[ir::kSequence]), primitive.output.get(),
+                        output.data, primitive.state.get(), staging.dense(call.inputs[ir::kInitialHidden]),
+                        last_hidden.data, primitive.state.get(), staging.dense(call.inputs[ir::kInitialCell]),
                         last_cell.data, primitive.weight_bytes, staging.packed_weights(call.inputs),
                         primitive.workspace_bytes, staging.bytes(primitive.workspace_bytes).data,
                         primitive.reserve_bytes, call.reserve.data));
 }
 
-void CudnnRnn::backward(const Primitive& primitive, const LayerCall& call) {
-  Staging staging(backend_, primitive);
+void CudnnRnn::backward(const Primitive& primitive, const ir::RnnLayer& call, Runner& runner) {
+  Staging staging(runner, primitive);
   const View& output = call.results.output;
   const void* output_grad = call.given.output.present() ? staging.dense(call.given.output)
                                                         : staging.filled(output.dtype, output.shape, 0).data;
-  const void* initial_hidden = staging.dense(call.inputs[kInitialHidden]);
+  const void* initial_hidden = staging.dense(call.inputs[ir::kInitialHidden]);
   const std::int32_t* lengths = staging.lengths();
   void* workspace = staging.bytes(primitive.workspace_bytes).data;
   // The first call leaves in the reserve what the second needs, and a retained graph may come by again.
   void* reserve = call.reserve.present() ? staging.copied(call.reserve).data : nullptr;
   check(cudnnRNNBackwardData_v8(
       library_.handle(), primitive.layer.get(), lengths, primitive.output.get(), output.data, output_grad,
-      primitive.input.get(), call.gradients[kSequence].data, primitive.state.get(), initial_hidden,
-      staging.dense(call.given.last_hidden), call.gradients[kInitialHidden].data, primitive.state.get(),
-      staging.dense(call.inputs[kInitialCell]), staging.dense(call.given.last_cell), call.gradients[kInitialCell].data,
-      primitive.weight_bytes, staging.packed_weights(call.inputs), primitive.workspace_bytes, workspace,
-      primitive.reserve_bytes, reserve));
-  if (std::ranges::none_of(call.gradients.subspan(kFirstWeight), &View::present)) return;
+      primitive.input.get(), call.gradients[ir::kSequence].data, primitive.state.get(), initial_hidden,
+      staging.dense(call.given.last_hidden), call.gradients[ir::kInitialHidden].data, primitive.state.get(),
+      staging.dense(call.inputs[ir::kInitialCell]), staging.dense(call.given.last_cell),
+      call.gradients[ir::kInitialCell].data, primitive.weight_bytes, staging.packed_weights(call.inputs),
+      primitive.workspace_bytes, workspace, primitive.reserve_bytes, reserve));
+  if (std::ranges::none_of(std::span(call.gradients).subspan(ir::kFirstWeight), &View::present)) return;
 
   std::byte* totals = staging.filled(DType::u8, {static_cast<int64_t>(primitive.weight_bytes)}, 0).data;
   check(cudnnRNNBackwardWeights_v8(library_.handle(), primitive.layer.get(), CUDNN_WGRAD_MODE_ADD, lengths,
-                                   primitive.input.get(), staging.dense(call.inputs[kSequence]), primitive.state.get(),
-                                   initial_hidden, primitive.output.get(), output.data, primitive.weight_bytes, totals,
-                                   primitive.workspace_bytes, workspace, primitive.reserve_bytes, reserve));
+                                   primitive.input.get(), staging.dense(call.inputs[ir::kSequence]),
+                                   primitive.state.get(), initial_hidden, primitive.output.get(), output.data,
+                                   primitive.weight_bytes, totals, primitive.workspace_bytes, workspace,
+                                   primitive.reserve_bytes, reserve));
   staging.move_weights(call.gradients, totals, false);
 }
 

@@ -9,21 +9,21 @@ namespace spool::cuda {
 /// the standard one, layer by layer.
 class CudnnRnn {
  public:
-  /// `backend` makes the copies.
+  /// `backend` makes the random data on which an algorithm is checked.
   CudnnRnn(Backend& backend, Context& context, CudnnLibrary& library, const Settings& settings);
 
-  std::optional<WholeLayer> offer(const RnnSizes& sizes);
-  void run(const WholeLayer& layer, const LayerCall& call);
+  /// The stepwise algorithm, where none of cuDNN's will do.
+  ir::RnnAlgorithm choose(const ir::RnnSizes& sizes);
+  void run(const ir::RnnLayer& call, Runner& runner);
 
  private:
   using Primitive = RnnDescriptors;
 
-  std::shared_ptr<const Primitive> primitive_for(const RnnSizes& sizes, int algorithm);
-  std::optional<int> fastest_algorithm(const CacheKey& key, const RnnSizes& sizes);
-  std::vector<View> try_out(const Primitive& primitive, std::span<const View> inputs, const View& output_grad,
-                            Samples& samples);
-  void forward(const Primitive& primitive, const LayerCall& call);
-  void backward(const Primitive& primitive, const LayerCall& call);
+  std::shared_ptr<const Primitive> primitive_for(const ir::RnnSizes& sizes, int algorithm);
+  std::optional<int> fastest_algorithm(const CacheKey& key, const ir::RnnSizes& sizes);
+  Views try_out(const Primitive& primitive, const Views& inputs, const View& output_grad, Samples& samples);
+  void forward(const Primitive& primitive, const ir::RnnLayer& call, Runner& runner);
+  void backward(const Primitive& primitive, const ir::RnnLayer& call, Runner& runner);
 
   Backend& backend_;
   Context& context_;

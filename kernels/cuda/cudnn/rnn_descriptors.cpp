@@ -17,7 +17,7 @@ cudnnRNNMode_t cell_mode(Cell kind) {
 }
 
 // With all lengths equal, the packed layout is a dense [time, batch, width].
-RnnDescriptors::Sequence describe_sequence(const RnnSizes& sizes, int64_t width) {
+RnnDescriptors::Sequence describe_sequence(const ir::RnnSizes& sizes, int64_t width) {
   narrowed(sizes.time * sizes.batch * width);
   RnnDescriptors::Sequence sequence([](auto* created) { check(cudnnCreateRNNDataDescriptor(created)); });
   const std::vector<int> lengths(sizes.batch, narrowed(sizes.time));
@@ -34,14 +34,15 @@ RnnDescriptors::Array make_array() {
 // cuDNN numbers the gates as Spool does, those of the input's weights before those of the state's.
 std::ptrdiff_t find_weight(cudnnHandle_t handle, const RnnDescriptors& described, std::byte* block, int weight) {
   const int gates = gate_count(described.sizes.kind);
-  const bool is_bias = weight % kWeightsPerDirection >= 2;
+  const bool is_bias = weight % ir::kWeightsPerDirection >= 2;
   if (is_bias && !described.sizes.has_biases) return 0;
   const std::array arrays{make_array(), make_array()};
   const auto offset_of = [&](int gate) {
     void* matrix = nullptr;
     void* bias = nullptr;
-    check(cudnnGetRNNWeightParams(handle, described.layer.get(), weight / kWeightsPerDirection, described.weight_bytes,
-                                  block, weight % 2 * gates + gate, arrays[0].get(), &matrix, arrays[1].get(), &bias));
+    check(cudnnGetRNNWeightParams(handle, described.layer.get(), weight / ir::kWeightsPerDirection,
+                                  described.weight_bytes, block, weight % 2 * gates + gate, arrays[0].get(), &matrix,
+                                  arrays[1].get(), &bias));
     return static_cast<std::byte*>(is_bias ? bias : matrix) - block;
   };
   const int64_t gate_bytes = weight_shape(described.sizes, weight).numel() / gates * size_of(described.sizes.dtype);
@@ -53,13 +54,13 @@ std::ptrdiff_t find_weight(cudnnHandle_t handle, const RnnDescriptors& described
 
 }  // namespace
 
-Shape weight_shape(const RnnSizes& sizes, std::size_t weight) {
+Shape weight_shape(const ir::RnnSizes& sizes, std::size_t weight) {
   const int64_t rows = gate_count(sizes.kind) * sizes.hidden;
-  const std::size_t role = weight % kWeightsPerDirection;
+  const std::size_t role = weight % ir::kWeightsPerDirection;
   return role >= 2 ? Shape{rows} : Shape{rows, role == 0 ? sizes.features : sizes.hidden};
 }
 
-RnnDescriptors::RnnDescriptors(cudnnHandle_t handle, Allocator& allocator, const RnnSizes& sizes,
+RnnDescriptors::RnnDescriptors(cudnnHandle_t handle, Allocator& allocator, const ir::RnnSizes& sizes,
                                cudnnRNNAlgo_t algorithm)
     : sizes(sizes),
       no_dropout([](auto* created) { check(cudnnCreateDropoutDescriptor(created)); }),
@@ -81,7 +82,7 @@ RnnDescriptors::RnnDescriptors(cudnnHandle_t handle, Allocator& allocator, const
   check(cudnnGetRNNWeightSpaceSize(handle, layer.get(), &weight_bytes));
   check(cudnnGetRNNTempSpaceSizes(handle, layer.get(), mode(), input.get(), &workspace_bytes, &reserve_bytes));
   const Buffer block(allocator, weight_bytes);
-  for (int weight = 0; weight < sizes.directions * kWeightsPerDirection; ++weight)
+  for (int weight = 0; weight < sizes.directions * ir::kWeightsPerDirection; ++weight)
     weight_offsets.push_back(find_weight(handle, *this, block.data(), weight));
 }
 

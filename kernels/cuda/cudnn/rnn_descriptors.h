@@ -9,7 +9,7 @@
 namespace spool::cuda {
 
 /// The shape of a weight, counted from the first.
-Shape weight_shape(const RnnSizes& sizes, std::size_t weight);
+Shape weight_shape(const ir::RnnSizes& sizes, std::size_t weight);
 
 /// A recurrent layer of one size, described to cuDNN.
 struct RnnDescriptors {
@@ -17,14 +17,14 @@ struct RnnDescriptors {
   using Array = Handle<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
   /// Throws if cuDNN does not support it.
-  RnnDescriptors(cudnnHandle_t handle, Allocator& allocator, const RnnSizes& sizes, cudnnRNNAlgo_t algorithm);
+  RnnDescriptors(cudnnHandle_t handle, Allocator& allocator, const ir::RnnSizes& sizes, cudnnRNNAlgo_t algorithm);
 
   cudnnForwardMode_t mode() const { return sizes.trains ? CUDNN_FWD_MODE_TRAINING : CUDNN_FWD_MODE_INFERENCE; }
 
   /// Where a weight, counted from the first, lies in the one block in which cuDNN takes them all.
   View weight_in(std::byte* block, std::size_t weight) const;
 
-  RnnSizes sizes;
+  ir::RnnSizes sizes;
   Handle<cudnnDropoutDescriptor_t, cudnnDestroyDropoutDescriptor> no_dropout;
   Handle<cudnnRNNDescriptor_t, cudnnDestroyRNNDescriptor> layer;
   Sequence input;

@@ -1,8 +1,8 @@
+#include "src/compile/graph/describe.h"
+
 #include <fmt/ranges.h>
 
 #include <map>
-
-#include "src/compile/plan/plan.h"
 
 // Every name here is Spool's own, so nothing needs escaping.
 
@@ -23,19 +23,20 @@ std::string describe(const Graph& graph, const View& view) {
   return fmt::format("{}{}: {}{}", name_of(graph, buffer_of(view)), offset, view.dtype, view.shape);
 }
 
-std::string describe(const Graph& graph, const std::vector<View>& views) {
+std::string describe(const Graph& graph, const ir::Kernel& kernel, ir::Access left_out) {
   std::vector<std::string> parts;
-  for (const View& view : views) {
-    if (view.present() || view.literal) parts.push_back(describe(graph, view));
-  }
+  kernel.for_each_operand([&](const View& view, ir::Access access) {
+    if (access != left_out && (view.present() || view.literal)) parts.push_back(describe(graph, view));
+  });
   return fmt::to_string(fmt::join(parts, ", "));
 }
 
 std::string as_text(const Graph& graph, const std::vector<Instruction>& instructions) {
   std::string text;
   for (const Instruction& each : instructions) {
-    text += fmt::format("{} on {}: ({}) -> ({})\n", each.name, each.device, describe(graph, each.inputs),
-                        describe(graph, each.outputs));
+    text +=
+        fmt::format("{} on {}: ({}) -> ({})\n", each.name, each.device, describe(graph, each.kernel, ir::Access::write),
+                    describe(graph, each.kernel, ir::Access::read));
   }
   return text;
 }
@@ -68,7 +69,7 @@ PlanReport describe(const Graph& graph) {
     report.text = "when the weights change:\n" + as_text(graph, graph.prologue) + "\nat every call:\n" + report.text;
   }
   for (const Instruction& each : graph.instructions)
-    ++(each.kind == Instruction::Kind::transfer ? report.device_copies : report.kernels);
+    ++(each.kernel.is<ir::Transfer>() ? report.device_copies : report.kernels);
   return report;
 }
 

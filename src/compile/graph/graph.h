@@ -1,12 +1,13 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <span>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "src/compile/trace/trace.h"
+#include "src/ir/kernel.h"
+
+// A trace as a list of kernels on virtual addresses, which is the form that the passes work on.
 
 namespace spool::graph {
 
@@ -25,123 +26,89 @@ struct BufferInfo {
   bool is_lasting() const { return role == Role::outside || role == Role::held; }
 };
 
-/// One call of a back end, on virtual addresses.
-struct Instruction {
-  enum class Kind : std::uint8_t { pointwise, reduce, matmul, convolve, gather, scatter, transfer, other };
+/// Where the packed copy of a kernel's weight is kept.
+struct Packing {
+  enum class Owner : std::uint8_t {
+    nobody,
+    buffer,  ///< The weight's storage, or the plan's constants.
+    group,   ///< Several kernels of one run. The last of them drops it.
+  };
 
-  Kind kind = Kind::other;
+  Owner owner = Owner::nobody;
+  bool is_last = false;
+  int group = 0;
+};
+
+/// A kernel, with what the graph knows about it.
+struct Instruction {
+  ir::Kernel kernel;
   std::string name = {};  ///< The ops that it does the work of.
   Origin origin = {};
   Device device = {};
-  /// A matmul reads a, b and a bias; a convolution, the two tensors that it does not compute and a bias. Something that
-  /// is updated is both an input and an output.
-  std::vector<View> inputs = {};
-  std::vector<View> outputs = {};
-  bool checks_data = false;  ///< It may find an error in its data, so it runs even if nobody reads its results.
-  bool takes_turns = false;  ///< It must not run beside another of which this is true.
-  bool moves = false;        ///< Its addresses follow from a scalar, so it cannot be captured.
-  int step = 0;              ///< Of the trace. It is kept only for an instruction that no pass has changed.
+  bool checks_data = false;    ///< It may find an error in its data, so it runs even if nobody reads its results.
+  bool is_recomputed = false;  ///< It repeats an earlier one in order to spare memory.
+  int step = 0;                ///< Of the trace. It is exact only for an instruction that no pass has changed.
+  Packing packing = {};
 
-  // For a pointwise program or a reduction; see ProgramCall.
-  std::shared_ptr<const Program> program = nullptr;
-  DType arithmetic = DType::f32;
-  Shape shape = {};
-  int stored_outputs = 0;
-  Reducer reducer = Reducer::sum;
-  double scale = 1;
-
-  // For a convolution.
-  ConvolutionPass pass = ConvolutionPass::output;
-  Window window = {};
-
-  int axis = 0;               ///< For a gather, of a table by an index, or a scatter, which also reads values.
-  Device source_device = {};  ///< For a transfer.
-
-  /// For any other kind. It is given the inputs, then the outputs.
-  std::function<void(Backend&, std::span<const View>)> other = nullptr;
-
-  mutable std::vector<View> resolved = {};  ///< Kept by Bindings, so that a run need only fill in the addresses.
-
-  /// A pointwise instruction that computes in the arithmetic type of its output.
-  static Instruction map(const Instruction& like, Program program, std::vector<View> inputs, const View& output);
-
-  /// `operands` are the inputs and the outputs, at their real addresses.
-  void run(std::span<const View> operands) const;
-  Convolution as_convolution(std::span<const View> operands) const;
-
-  /// Whether bad data ends the run here, where on a GPU it is only noted. What comes before must then have happened,
-  /// and what comes after must not, so no write to a lasting buffer moves across it.
-  bool may_throw() const { return checks_data && device.kind() == Device::Kind::cpu; }
-
-  /// Whether it is launched as part of a captured run.
-  bool is_replayed() const {
-    return kind != Kind::transfer && !may_throw() && !moves && backend_of(device).prefers_replay();
+  /// Another kernel that does a part of this one's work, on data that is known to be good.
+  Instruction with(ir::Kernel other) const {
+    return {std::move(other), name, origin, device, false, is_recomputed, step};
   }
 
-  bool is_removed() const { return outputs.empty(); }
+  const Traits& traits() const { return backend_of(device).traits; }
 
+  /// Whether an error ends the run here, where a GPU only notes bad data. What comes before must then have happened,
+  /// and what comes after must not, so no write to a lasting buffer moves across it.
+  bool may_throw() const { return checks_data && (traits().is_host || kernel.is<ir::Collective>()); }
+
+  /// Whether it is launched as part of a captured graph. NCCL would need all ranks to capture a collective or none, and
+  /// their plans may differ.
+  bool is_captured() const {
+    return traits().captures_graphs && !may_throw() && !kernel.is<ir::Transfer>() && !kernel.is<ir::DynamicSlice>() &&
+           !kernel.is<ir::Collective>();
+  }
+
+  /// Calls `visit(view, written)` for each operand in memory, and both ways for one that is updated.
   template <class Visit>
   void for_each_view(Visit visit) const {
-    for (const View& view : inputs) {
-      if (view.present()) visit(view, false);
-    }
-    for (const View& view : outputs) {
-      if (view.present()) visit(view, true);
-    }
+    kernel.for_each_operand([&](const View& view, ir::Access access) {
+      if (view.present() && access != ir::Access::write) visit(view, false);
+      if (view.present() && access != ir::Access::read) visit(view, true);
+    });
+  }
+
+  /// Whether `holds(view, written)` is true for all of those.
+  template <class Predicate>
+  bool all_views(Predicate holds) const {
+    bool all = true;
+    for_each_view([&](const View& view, bool written) { all = all && holds(view, written); });
+    return all;
   }
 };
 
-/// How the instructions of a list use one buffer.
-struct Usage {
-  int reads = 0;
-  int writes = 0;
-  int first_write = -1;
-  int last_use = -1;
-  int64_t begin = 0;  ///< The offsets that are touched.
-  int64_t end = 0;
-};
+using Instructions = std::vector<Instruction>;
 
 struct Graph {
   std::vector<BufferInfo> buffers;  ///< The trace's come first.
-  std::vector<Instruction> instructions;
-  std::vector<Instruction> prologue;  ///< Computes the constant buffers, whenever what they come from has changed.
+  Instructions instructions;
+  Instructions prologue;  ///< Computes the constant buffers, whenever what they come from has changed.
+
   /// Single f64 elements that the prologue computes. Unless they are all finite, its constants change the results.
   std::vector<View> must_be_finite;
-  std::size_t packed_bytes = 0;  ///< About how much the instructions keep of weights that they have packed.
 
   /// A new dense buffer.
   View add_buffer(BufferInfo::Role role, Device device, DType dtype, const Shape& shape, const Axes& order);
-  View add_buffer(BufferInfo::Role role, Device device, DType dtype, const Shape& shape) {
-    return add_buffer(role, device, dtype, shape, all_axes(shape.size()));
+  View add_temporary(Device device, DType dtype = DType::u8, const Shape& shape = {}) {
+    return add_buffer(BufferInfo::Role::temporary, device, dtype, shape, all_axes(shape.size()));
   }
 
   const BufferInfo& info(const View& view) const { return buffers[buffer_of(view)]; }
-  /// Whether an absent view, a constant buffer, or a weight that no instruction writes.
-  bool is_constant(const View& view, const std::vector<Usage>& usage) const {
-    return !view.present() || info(view).role == BufferInfo::Role::constant ||
-           (info(view).is_weight && usage[buffer_of(view)].writes == 0);
-  }
   bool is_temporary(const View& view) const { return info(view).role == BufferInfo::Role::temporary; }
+  bool is_outside(const View& view) const { return info(view).role == BufferInfo::Role::outside; }
   bool has_lasting_effect(const Instruction& instruction) const;
-  std::vector<Usage> usage(std::span<const Instruction> list) const;
-  std::vector<Usage> usage() const { return usage(instructions); }
-
-  void drop_removed();
 };
 
-/// Runs each op's kernel against a back end that only takes notes.
+/// Collects the kernels that each op's rule emits.
 Graph lower(const Trace& trace);
-
-/// The bytes from a view's first element to the end of its last.
-int64_t span_bytes(const View& view);
-
-/// The view with one element along each axis that repeats it.
-View without_repeats(View view);
-
-/// Whether both name the same elements at the same indices, or the same literal.
-bool is_same(const View& a, const View& b);
-
-/// False only if no element is in both.
-bool may_overlap(const View& a, const View& b);
 
 }  // namespace spool::graph

@@ -4,9 +4,7 @@
 #include <utility>
 
 namespace spool::graph {
-namespace {
 
-/// Adds the names that `all` lacks; both are lists separated by " + ".
 void add_names(std::string& all, std::string_view more) {
   constexpr std::string_view kSeparator = " + ";
   while (!more.empty()) {
@@ -18,33 +16,32 @@ void add_names(std::string& all, std::string_view more) {
   }
 }
 
-}  // namespace
-
 ProgramEditor::ProgramEditor(const Instruction& like)
-    : result_{.kind = Instruction::Kind::pointwise,
-              .origin = like.origin,
-              .device = like.device,
-              .arithmetic = like.arithmetic,
-              .shape = like.shape} {}
+    : result_(like.with(ir::Iota())),
+      kernel_{{Program::identity(), like.kernel.program()->arithmetic, like.kernel.program()->shape, {}}} {
+  result_.name.clear();
+}
 
 bool ProgramEditor::can_forward(DType stored, DType arithmetic) {
   return stored == arithmetic || stored == DType::boolean || (arithmetic == DType::f32 && is_floating(stored));
 }
 
 void ProgramEditor::append(const Instruction& instruction) {
+  const ir::Pointwise& call = *instruction.kernel.program();
   std::vector<Value> arguments;
-  for (const View& view : instruction.inputs) arguments.push_back(load(view));
-  const std::vector<Value> results = builder_.call(*instruction.program, arguments);
-  for (int index = 0; const View& view : instruction.outputs) {
+  for (const View& view : call.inputs()) arguments.push_back(load(view));
+  const std::vector<Value> results = builder_.call(*call.program, arguments);
+  for (int index = 0; const View& view : call.outputs()) {
     std::erase_if(outputs_, [&](const Binding& earlier) { return is_same(earlier.view, view); });
-    outputs_.push_back({view, results[index], index >= instruction.stored_outputs});
+    outputs_.push_back({view, results[index], index >= stored_outputs(instruction.kernel)});
     ++index;
   }
   add_names(result_.name, instruction.name);
   result_.checks_data |= instruction.checks_data;
-  if (instruction.kind != Instruction::Kind::reduce) return;
-  result_.reducer = instruction.reducer;
-  result_.scale = instruction.scale;
+  if (const auto* reduction = instruction.kernel.as<ir::Reduction>()) {
+    kernel_.reducer = reduction->reducer;
+    kernel_.scale = reduction->scale;
+  }
 }
 
 void ProgramEditor::keep_outputs(const std::function<bool(const View&)>& is_needed) {
@@ -53,21 +50,21 @@ void ProgramEditor::keep_outputs(const std::function<bool(const View&)>& is_need
 
 Instruction ProgramEditor::finish() {
   std::vector<Value> values;
-  for (const Binding& output : outputs_) {
-    values.push_back(output.value);
-    result_.outputs.push_back(output.view);
-    if (output.is_reduced) result_.kind = Instruction::Kind::reduce;
-    result_.stored_outputs += output.is_reduced ? 0 : 1;
-  }
+  for (const Binding& output : outputs_) values.push_back(output.value);
   const Program whole = builder_.finish(values);
+
   ProgramBuilder trimmed;
   std::vector<Value> arguments;
   for (int input = 0; const Binding& binding : inputs_) {
     const bool is_read = whole.reads(input++);
-    if (is_read) result_.inputs.push_back(binding.view);
+    if (is_read) kernel_.operands.push_back(binding.view);
     arguments.push_back(is_read ? trimmed.add_input() : trimmed.constant(0));
   }
-  result_.program = std::make_shared<Program>(trimmed.finish(trimmed.call(whole, arguments)));
+  kernel_.program = trimmed.finish(trimmed.call(whole, arguments));
+  for (const Binding& output : outputs_) kernel_.operands.push_back(output.view);
+  kernel_.stored_outputs = static_cast<int>(std::ranges::count(outputs_, false, &Binding::is_reduced));
+  const bool reduces = kernel_.stored_outputs < std::ssize(outputs_);
+  result_.kernel = reduces ? ir::Kernel(std::move(kernel_)) : ir::Kernel(static_cast<ir::Pointwise&&>(kernel_));
   return std::move(result_);
 }
 

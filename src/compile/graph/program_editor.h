@@ -7,6 +7,15 @@
 
 namespace spool::graph {
 
+/// How many of the outputs of a pointwise kernel or a reduction are stored for each element.
+inline int stored_outputs(const ir::Kernel& kernel) {
+  const auto* reduction = kernel.as<ir::Reduction>();
+  return reduction != nullptr ? reduction->stored_outputs : static_cast<int>(kernel.program()->outputs().size());
+}
+
+/// Adds the names that `all` lacks; both are lists separated by " + ".
+void add_names(std::string& all, std::string_view more);
+
 /// Builds one program instruction that does what several would do in turn, over the same elements. A value that one
 /// stores and a later one loads is passed on directly, rounded as the store would have.
 class ProgramEditor {
@@ -32,7 +41,8 @@ class ProgramEditor {
 
   Value load(const View& view);
 
-  Instruction result_;
+  Instruction result_;  ///< Its kernel is made by `finish`, from the next one.
+  ir::Reduction kernel_;
   ProgramBuilder builder_;
   std::vector<Binding> inputs_;
   std::vector<Binding> outputs_;

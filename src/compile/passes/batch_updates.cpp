@@ -1,10 +1,7 @@
-#include <algorithm>
-#include <iterator>
 #include <map>
-#include <utility>
 
+#include "src/compile/graph/def_use.h"
 #include "src/compile/passes/passes.h"
-#include "src/runtime/lru_cache.h"
 
 namespace spool::graph {
 namespace {
@@ -12,65 +9,40 @@ namespace {
 /// A larger update keeps a device busy by itself, and does better while its gradient is still in cache.
 constexpr int64_t kMostElements = 1 << 14;
 
-Instruction batched(const std::vector<Instruction>& parts) {
-  const Instruction& first = parts[0];
-  Instruction batch{
-      .name = fmt::format("{} x{}", first.name, parts.size()), .origin = first.origin, .device = first.device};
-  std::vector<Shape> shapes;
-  for (const Instruction& part : parts) {
-    batch.inputs.insert(batch.inputs.end(), part.inputs.begin(), part.inputs.end());
-    batch.outputs.insert(batch.outputs.end(), part.outputs.begin(), part.outputs.end());
-    shapes.push_back(part.shape);
-  }
-  batch.other = [program = first.program, arithmetic = first.arithmetic, shapes](Backend& backend,
-                                                                                 std::span<const View> views) {
-    const std::size_t inputs = program->inputs.size();
-    const std::size_t outputs = program->outputs.size();
-    std::vector<View> operands;
-    operands.reserve(views.size());
-    std::vector<ProgramCall> calls;
-    for (std::size_t part = 0; part < shapes.size(); ++part) {
-      std::ranges::copy(views.subspan(part * inputs, inputs), std::back_inserter(operands));
-      std::ranges::copy(views.subspan(shapes.size() * inputs + part * outputs, outputs), std::back_inserter(operands));
-      calls.push_back({*program, arithmetic, shapes[part], std::span(operands).last(inputs + outputs)});
-    }
-    backend.pointwise_batch(calls);
-  };
-  return batch;
+/// An update can wait until the end if nothing after it uses what it writes, or writes what it reads.
+bool can_wait(const Rewriter& list, int position) {
+  return list.at(position).all_views([&](const View& view, bool written) {
+    return written ? !list.is_used(view, position + 1, list.size()) : !list.is_written(view, position + 1, list.size());
+  });
 }
 
 }  // namespace
 
 void batch_updates(Graph& graph) {
-  // An update can wait until the end if nothing after it uses what it writes, or writes what it reads.
-  std::vector<bool> used_later(graph.buffers.size());
-  std::vector<bool> written_later(graph.buffers.size());
-  std::map<std::string, std::vector<Instruction*>> groups;
-  for (auto each = graph.instructions.rbegin(); each != graph.instructions.rend() && !each->may_throw(); ++each) {
-    // Only devices that replay pay enough for a launch to gain by this.
-    bool can_wait = each->kind == Instruction::Kind::pointwise && each->shape.numel() <= kMostElements &&
-                    backend_of(each->device).prefers_replay();
-    each->for_each_view([&](const View& view, bool written) {
-      can_wait = can_wait && !(written ? used_later : written_later)[buffer_of(view)];
-    });
-    if (can_wait) {
-      groups[CacheKey(each->program->digest, each->arithmetic, each->device.kind(), each->device.index()).bytes()]
-          .push_back(&*each);
-    }
-    each->for_each_view([&](const View& view, bool written) {
-      used_later[buffer_of(view)] = true;
-      if (written) written_later[buffer_of(view)] = true;
-    });
+  Rewriter list(graph);
+  std::map<std::string, std::vector<int>> groups;
+  for (int position = list.size() - 1; position >= 0 && !list.at(position).may_throw(); --position) {
+    const Instruction& each = list.at(position);
+    const auto* call = list.match<ir::Pointwise>(position);
+    if (call != nullptr && each.traits().has_costly_launches && call->shape.numel() <= kMostElements &&
+        can_wait(list, position))
+      groups[CacheKey(call->program->digest, call->arithmetic, each.device.kind(), each.device.index()).bytes()]
+          .push_back(position);
   }
-  std::vector<Instruction> batches;
+
+  Instructions batches;
   for (const auto& [key, group] : groups) {
     if (group.size() < 2) continue;
-    std::vector<Instruction> parts;
-    for (Instruction* each : group) parts.push_back(std::exchange(*each, {}));
-    batches.push_back(batched(parts));
+    ir::PointwiseBatch batch;
+    for (const int position : group) {
+      batch.parts.push_back(*list.match<ir::Pointwise>(position));
+      list.remove(position);
+    }
+    batches.push_back(list.at(group[0]).with(std::move(batch)));
+    batches.back().name += fmt::format(" x{}", group.size());
   }
-  graph.drop_removed();
-  std::ranges::move(batches, std::back_inserter(graph.instructions));
+  list.commit();
+  graph.instructions.insert(graph.instructions.end(), batches.begin(), batches.end());
 }
 
 }  // namespace spool::graph

@@ -1,13 +1,14 @@
 #include <algorithm>
 #include <optional>
+#include <unordered_map>
 #include <utility>
 
+#include "src/compile/graph/def_use.h"
 #include "src/compile/passes/passes.h"
 
 namespace spool::graph {
 namespace {
 
-using Kind = Instruction::Kind;
 using Role = BufferInfo::Role;
 
 /// If the program's output is `slope * x + shift`, where x is its first input and the other two do not depend on that:
@@ -46,97 +47,109 @@ std::optional<Program> slope_of(const Program& program) {
   return slope ? std::optional(builder.finish(std::array{*slope})) : std::nullopt;
 }
 
-class Folder {
- public:
-  explicit Folder(Graph& graph) : graph_(graph), usage_(graph.usage()) {}
+/// How many more bytes an instruction's results take than twice its inputs, which is what widening 16-bit floats costs.
+/// Nothing if it does not follow from weights alone. What is made of numbers alone is cheaper to make again than to
+/// keep.
+std::optional<int64_t> growth_if_folded(const Rewriter& list, const Instruction& instruction) {
+  if (instruction.checks_data || instruction.kernel.is<ir::DynamicSlice>()) return std::nullopt;
+  int64_t read_bytes = 0;
+  const bool is_constant = instruction.all_views([&](const View& view, bool written) {
+    if (!written) read_bytes += static_cast<int64_t>(without_repeats(view).dense_bytes());
+    return written ? list.graph().is_temporary(view) && list.is_single_result(view) : list.is_constant(view);
+  });
+  if (!is_constant || read_bytes == 0) return std::nullopt;
+  return std::max<int64_t>(static_cast<int64_t>(instruction.kernel.output_bytes()) - 2 * read_bytes, 0);
+}
 
-  void run() {
-    for (Instruction& instruction : graph_.instructions) {
-      if (is_foldable(instruction)) {
-        for (const View& output : instruction.outputs) graph_.buffers[buffer_of(output)].role = Role::constant;
-        graph_.prologue.push_back(std::exchange(instruction, {}));
-      } else if (Instruction* convolution = convolution_scaled_by(instruction)) {
-        fold_into(*convolution, instruction);
-      }
-    }
-    graph_.drop_removed();
+void move_to_prologue(Graph& graph) {
+  // Without a limit, a quantized model would be kept at full width.
+  int64_t room = int64_t{16} << 20;
+  Rewriter list(graph);
+  for (int position = 0; position < list.size(); ++position) {
+    const std::optional<int64_t> growth = growth_if_folded(list, list.at(position));
+    if (!growth || *growth > room) continue;
+    room -= *growth;
+    list.at(position).for_each_view([&](const View& view, bool written) {
+      if (written) graph.buffers[buffer_of(view)].role = Role::constant;
+    });
+    graph.prologue.push_back(list.at(position));
+    list.remove(position);
   }
+  list.commit();
+}
 
- private:
-  bool is_constant(const View& view) const { return graph_.is_constant(view, usage_); }
+/// Whether a program, whose other inputs are constants that vary by channel at most, can take the place of the result
+/// of a convolution with constant weights.
+bool scales_by_channel(const Rewriter& list, const ir::Pointwise& call, const ir::Convolution& convolution) {
+  const View& x = convolution.output;
+  const View& y = call.outputs()[0];
+  const auto by_channel = [&](const View& view) {
+    return list.is_constant(view) && broadcasts_to(view.shape, {1, x.shape[1], 1, 1});
+  };
+  // A scaled weight would soon leave the narrow range of f16.
+  return convolution.pass == ir::ConvolutionPass::output && x.dtype != DType::f16 &&
+         list.is_constant(convolution.weight) && list.is_constant(convolution.bias) && call.outputs().size() == 1 &&
+         list.is_single_result(y) && is_same(x, {x.data, y.dtype, y.shape, y.strides}) &&
+         std::ranges::all_of(call.inputs().subspan(1), by_channel);
+}
 
-  bool is_single_result(const View& view) const {
-    return graph_.is_temporary(view) && usage_[buffer_of(view)].writes == 1;
+/// conv(x, weight, bias) * slope + shift = conv(x, weight * slope, bias * slope + shift)
+void fold_into(ir::Convolution& convolution, const Instruction& instruction, Program slope_program, Graph& graph) {
+  const ir::Pointwise& call = *instruction.kernel.program();
+  const View& weight = convolution.weight;
+  const int64_t channels = weight.shape[0];
+  const auto constant = [&](DType dtype, const Shape& shape) {
+    return graph.add_buffer(Role::constant, instruction.device, dtype, shape, channels_last());
+  };
+  const auto emit = [&](ir::Kernel kernel) { graph.prologue.push_back(instruction.with(std::move(kernel))); };
+  const auto at_bias = [&](ProgramRef program, const View& out) {
+    Views operands = call.operands;
+    operands.front() = convolution.bias.present() ? convolution.bias.reshape(out.shape) : View::of(0.0);
+    operands.back() = out;
+    emit(ir::Pointwise::map(std::move(program), std::move(operands)));
+    return out;
+  };
+  const View slope = at_bias(std::move(slope_program), constant(call.arithmetic, {1, channels, 1, 1}));
+  const View shift = at_bias(call.program, constant(weight.dtype, slope.shape));
+  const View scaled = constant(weight.dtype, weight.shape);
+  emit(ir::Pointwise::map(Program::of(Formula::multiply), {weight, slope.reshape({channels, 1, 1, 1}), scaled}));
+  const View largest = graph.must_be_finite.emplace_back(constant(DType::f64, {1, 1, 1, 1}));
+  emit(ir::Reduction{{Program::of(Formula::abs), arithmetic_type(scaled.dtype), scaled.shape, {scaled, largest}},
+                     Reducer::max});
+
+  convolution.weight = scaled;
+  convolution.bias = shift.reshape({channels});
+  convolution.output = call.outputs()[0];
+}
+
+void fold_into_convolutions(Graph& graph) {
+  Rewriter list(graph);
+  std::unordered_map<int, int> folded;  // From the position of a program to that of the convolution that has taken it.
+  for (int position = 0; position < list.size(); ++position) {
+    const auto* call = list.match<ir::Pointwise>(position);
+    const std::optional<int> source = call != nullptr ? list.private_definition(call->inputs()[0]) : std::nullopt;
+    if (!source) continue;
+    const int target = folded.contains(*source) ? folded[*source] : *source;
+    Instruction& writer = graph.instructions[target];
+    auto* convolution = writer.kernel.as<ir::Convolution>();
+    if (convolution == nullptr || writer.device != list.at(position).device ||
+        !scales_by_channel(list, *call, *convolution))
+      continue;
+    std::optional<Program> slope = slope_of(*call->program);
+    if (!slope || !slope->can_run()) continue;
+    fold_into(*convolution, list.at(position), std::move(*slope), graph);
+    writer.name += " + " + list.at(position).name;
+    folded[position] = target;
+    list.remove(position);
   }
-
-  // What is made of numbers alone is cheaper to make again than to keep.
-  bool is_foldable(const Instruction& instruction) const {
-    return instruction.kind != Kind::other && !instruction.checks_data &&
-           std::ranges::any_of(instruction.inputs, &View::present) &&
-           std::ranges::all_of(instruction.inputs, [&](const View& view) { return is_constant(view); }) &&
-           std::ranges::all_of(instruction.outputs, [&](const View& view) { return is_single_result(view); });
-  }
-
-  /// The convolution with constant weights that only this program reads, if the program's other inputs are constants
-  /// that vary by channel at most.
-  Instruction* convolution_scaled_by(const Instruction& program) {
-    if (program.kind != Kind::pointwise || program.outputs.size() != 1 || !program.inputs[0].present()) return nullptr;
-    const View& x = program.inputs[0];
-    const View& y = program.outputs[0];
-    // A scaled weight would soon leave the narrow range of f16.
-    if (x.dtype == DType::f16 || !is_single_result(x) || usage_[buffer_of(x)].reads != 1 ||
-        graph_.info(y).role == Role::outside || usage_[buffer_of(y)].writes != 1 ||
-        !is_same(x, {x.data, y.dtype, y.shape, y.strides})) {
-      return nullptr;
-    }
-    Instruction& writer = graph_.instructions[usage_[buffer_of(x)].first_write];
-    if (writer.kind != Kind::convolve || writer.pass != ConvolutionPass::output || writer.device != program.device ||
-        !is_same(writer.outputs[0], x) || !is_constant(writer.inputs[1]) || !is_constant(writer.inputs[2])) {
-      return nullptr;
-    }
-    const auto by_channel = [&](const View& view) {
-      return is_constant(view) && broadcasts_to(view.shape, {1, x.shape[1], 1, 1});
-    };
-    return std::all_of(program.inputs.begin() + 1, program.inputs.end(), by_channel) ? &writer : nullptr;
-  }
-
-  void fold_into(Instruction& convolution, Instruction& program) {
-    const std::optional<Program> slope_program = slope_of(*program.program);
-    if (!slope_program || !slope_program->can_run()) return;
-    View& weight = convolution.inputs[1];
-    View& bias = convolution.inputs[2];
-    const int64_t channels = weight.shape[0];
-    const auto constant = [&](DType dtype, const Shape& shape) {
-      return graph_.add_buffer(Role::constant, program.device, dtype, shape, channels_last());
-    };
-    const View slope = constant(program.arithmetic, {1, channels, 1, 1});
-    const View shift = constant(weight.dtype, slope.shape);
-    const View scaled = constant(weight.dtype, weight.shape);
-    std::vector<View> inputs = program.inputs;
-    inputs[0] = bias.present() ? bias.reshape(slope.shape) : View::of(0.0);
-    graph_.prologue.push_back(Instruction::map(program, *slope_program, inputs, slope));
-    graph_.prologue.push_back(Instruction::map(program, *program.program, inputs, shift));
-    graph_.prologue.push_back(Instruction::map(program, Program::of(Formula::multiply),
-                                               {weight, slope.reshape({channels, 1, 1, 1})}, scaled));
-    Instruction& largest =
-        graph_.prologue.emplace_back(Instruction::map(program, Program::of(Formula::abs), {scaled}, scaled));
-    largest.kind = Kind::reduce;
-    largest.reducer = Reducer::max;
-    largest.stored_outputs = 0;
-    largest.outputs = {graph_.must_be_finite.emplace_back(constant(DType::f64, {1, 1, 1, 1}))};
-    weight = scaled;
-    bias = shift.reshape({channels});
-    convolution.name += " + " + program.name;
-    usage_[buffer_of(program.outputs[0])].first_write = usage_[buffer_of(convolution.outputs[0])].first_write;
-    convolution.outputs = std::exchange(program, {}).outputs;
-  }
-
-  Graph& graph_;
-  std::vector<Usage> usage_;
-};
+  list.commit();
+}
 
 }  // namespace
 
-void fold_constants(Graph& graph) { Folder(graph).run(); }
+void fold_constants(Graph& graph) {
+  move_to_prologue(graph);
+  fold_into_convolutions(graph);
+}
 
 }  // namespace spool::graph

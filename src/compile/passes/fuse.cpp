@@ -10,19 +10,19 @@
 namespace spool::graph {
 namespace {
 
-using Kind = Instruction::Kind;
-
 /// Whether running both on each element in turn is the same as running one after the other.
 bool can_interleave(const Instruction& first, const Instruction& second) {
+  const ir::Pointwise& call = *first.kernel.program();
+  const int stored = stored_outputs(second.kernel);
   bool safe = true;
   first.for_each_view([&](const View& a, bool a_written) {
     int output = 0;
     second.for_each_view([&](const View& b, bool b_written) {
-      const bool is_total = b_written && output++ >= second.stored_outputs;
+      const bool is_total = b_written && output++ >= stored;
       if ((!a_written && !b_written) || !may_overlap(a, b)) return;
       const bool forwards = a_written && !b_written;
-      safe = safe && !is_total && is_same(a, b) && a.shape == first.shape &&
-             (!forwards || ProgramEditor::can_forward(a.dtype, first.arithmetic));
+      safe = safe && !is_total && is_same(a, b) && a.shape == call.shape &&
+             (!forwards || ProgramEditor::can_forward(a.dtype, call.arithmetic));
     });
   });
   return safe;
@@ -31,33 +31,32 @@ bool can_interleave(const Instruction& first, const Instruction& second) {
 /// The same work with the shape and strides of `like`, if the instruction goes through all its tensors in memory order
 /// and `like` is dense. That carries a chain across a reshape or a transposition.
 std::optional<Instruction> recast(Instruction instruction, const View& like) {
-  const View pattern = instruction.outputs[0];
+  ir::Pointwise& call = *instruction.kernel.as<ir::Pointwise>();
+  const View pattern = call.outputs()[0];
   const auto is_dense = [](const View& view) {
     return span_bytes(view) == static_cast<int64_t>(view.dense_bytes()) && !repeats_elements(view.shape, view.strides);
   };
-  if (instruction.kind != Kind::pointwise || like.shape.numel() != pattern.shape.numel() || !is_dense(pattern) ||
-      !is_dense(like)) {
+  if (like.shape.numel() != pattern.shape.numel() || !is_dense(pattern) || !is_dense(like)) {
     return std::nullopt;
   }
-  for (std::vector<View>* views : {&instruction.inputs, &instruction.outputs}) {
-    for (View& view : *views) {
-      if (view.literal) continue;
-      if (view.shape == pattern.shape && same_addresses(view.shape, view.strides, pattern.strides)) {
-        view = {view.data, view.dtype, like.shape, like.strides};
-      } else if (span_bytes(view) == size_of(view.dtype)) {
-        view = {view.data, view.dtype};
-      } else {
-        return std::nullopt;
-      }
+  for (View& view : call.operands) {
+    if (view.literal) continue;
+    if (view.shape == pattern.shape && same_addresses(view.shape, view.strides, pattern.strides)) {
+      view = {view.data, view.dtype, like.shape, like.strides};
+    } else if (span_bytes(view) == size_of(view.dtype)) {
+      view = {view.data, view.dtype};
+    } else {
+      return std::nullopt;
     }
   }
-  instruction.shape = like.shape;
+  call.shape = like.shape;
   return instruction;
 }
 
 class Fuser {
  public:
-  explicit Fuser(Graph& graph) : graph_(graph), list_(graph.instructions), states_(graph.buffers.size()) {
+  explicit Fuser(Graph& graph)
+      : graph_(graph), list_(graph.instructions), states_(graph.buffers.size()), is_gone_(list_.size()) {
     for (const Instruction& instruction : list_) count_reads(instruction, +1);
   }
 
@@ -65,14 +64,14 @@ class Fuser {
     for (int position = 0; position < std::ssize(list_); ++position) {
       int now_at = position;
       if (list_[position].may_throw()) last_throw_ = position;
-      while (now_at == position && list_[position].program && last_throw_ != position) {
+      while (now_at == position && list_[position].kernel.program() != nullptr && last_throw_ != position) {
         const std::optional<int> joined = join_a_writer(position);
         if (!joined) break;
         now_at = *joined;
       }
       note_uses(now_at);
     }
-    graph_.drop_removed();
+    std::erase_if(list_, [&](const Instruction& each) { return is_gone_[&each - list_.data()]; });
   }
 
  private:
@@ -112,7 +111,7 @@ class Fuser {
     // Moving a writer down leaves the way open for the others, so that is tried for all of them first.
     for (const bool down : {true, false}) {
       for (const int writer : writers) {
-        if (writer < 0 || list_[writer].is_removed() || list_[writer].kind != Kind::pointwise) continue;
+        if (writer < 0 || is_gone_[writer] || !list_[writer].kernel.is<ir::Pointwise>()) continue;
         const Instruction& moved = list_[down ? writer : position];
         if (list_[writer].may_throw() || (writer < last_throw_ && graph_.has_lasting_effect(moved))) continue;
         if (!is_free_since(moved, writer)) continue;
@@ -125,19 +124,20 @@ class Fuser {
   bool try_join(int writer, int reader, int destination) {
     const Instruction& first = list_[writer];
     const Instruction& second = list_[reader];
-    if (first.device != second.device || first.arithmetic != second.arithmetic ||
-        first.shape.numel() != second.shape.numel()) {
+    const ir::Pointwise& later = *second.kernel.program();
+    if (first.device != second.device || first.kernel.program()->arithmetic != later.arithmetic ||
+        first.kernel.program()->shape.numel() != later.shape.numel()) {
       return false;
     }
     std::optional<Instruction> result = joined(first, second);
-    for (const View& input : second.inputs) {
-      if (result || !input.present() || state(input).last_write != writer || input.shape != second.shape) continue;
+    for (const View& input : later.inputs()) {
+      if (result || !input.present() || state(input).last_write != writer || input.shape != later.shape) continue;
       if (const std::optional<Instruction> adapted = recast(first, input)) result = joined(*adapted, second);
     }
     if (!result) return false;
     for (const int old : {writer, reader}) {
       count_reads(list_[old], -1);
-      list_[old] = {};
+      is_gone_[old] = old != destination;
     }
     count_reads(*result, +1);
     list_[destination] = std::move(*result);
@@ -145,26 +145,29 @@ class Fuser {
   }
 
   std::optional<Instruction> joined(const Instruction& first, const Instruction& second) {
-    if (first.shape != second.shape || !can_interleave(first, second)) return std::nullopt;
+    if (first.kernel.program()->shape != second.kernel.program()->shape || !can_interleave(first, second))
+      return std::nullopt;
     ProgramEditor editor(second);
     editor.append(first);
     editor.append(second);
     // A temporary whose only readers are these two need not be stored.
     const auto is_read_elsewhere = [&](const View& output) {
       const auto reads_in = [&](const Instruction& instruction) {
-        return std::ranges::count_if(instruction.inputs, [&](const View& input) { return is_same(input, output); });
+        return std::ranges::count_if(instruction.kernel.program()->inputs(),
+                                     [&](const View& input) { return is_same(input, output); });
       };
       return !graph_.is_temporary(output) || state(output).reads > reads_in(first) + reads_in(second);
     };
     if (!first.checks_data && !second.checks_data) editor.keep_outputs(is_read_elsewhere);
     Instruction result = editor.finish();
-    if (result.outputs.empty() || !result.program->can_run()) return std::nullopt;
+    if (result.kernel.program()->outputs().empty() || !result.kernel.program()->program->can_run()) return std::nullopt;
     return result;
   }
 
   Graph& graph_;
   std::vector<Instruction>& list_;
   std::vector<State> states_;
+  std::vector<bool> is_gone_;
   int last_throw_ = -1;  ///< The position of the latest instruction that may throw.
 };
 

@@ -1,153 +1,118 @@
 #include <algorithm>
-#include <iterator>
-#include <map>
 #include <optional>
-#include <unordered_map>
-#include <utility>
 
+#include "src/compile/graph/def_use.h"
 #include "src/compile/passes/passes.h"
+
+// total = a1 · b1; total += a2 · b2; ...   becomes   total = [a1 a2 ...] · [b1; b2; ...]
 
 namespace spool::graph {
 namespace {
 
-using Kind = Instruction::Kind;
-
 constexpr std::size_t kFewestMatmuls = 3;
 
-bool runs(const Instruction& instruction, const Program& program) {
-  return instruction.kind == Kind::pointwise && instruction.program->digest == program.digest;
+/// One term of a sum, by the positions of its instructions.
+struct Term {
+  int matmul;
+  int result;  ///< The matmul itself, or its conversion to another dtype.
+  int added = -1;
+};
+
+const ir::Pointwise* program_at(const Rewriter& list, int position, const Program& program) {
+  const auto* call = list.match<ir::Pointwise>(position);
+  return call != nullptr && call->program->digest == program.digest ? call : nullptr;
 }
 
-/// Finds sums `total = a1 · b1; total += a2 · b2; ...` and makes them `total = [a1 a2 ...] · [b1; b2; ...]`.
-class SumMerger {
- public:
-  explicit SumMerger(Graph& graph) : graph_(graph), list_(graph.instructions), usage_(graph.usage()) {}
+const ir::Matmul& matmul_of(const Rewriter& list, const Term& term) {
+  return *list.at(term.matmul).kernel.as<ir::Matmul>();
+}
 
-  void run() {
-    for (int position = 0; position < std::ssize(list_); ++position) {
-      if (try_extend(position)) continue;
-      // Anything else that touches a running total must see it whole.
-      std::vector<int> touched;
-      list_[position].for_each_view([&](const View& view, bool) { touched.push_back(buffer_of(view)); });
-      for (const auto& [buffer, sum] : open_) {
-        if (list_[position].may_throw() && !graph_.is_temporary(sum.total)) touched.push_back(buffer);
-      }
-      for (const int buffer : touched) close(buffer);
-      for (const int buffer : touched) {
-        if (usage_[buffer].first_write == position) try_open(position);
-      }
-    }
-    while (!open_.empty()) close(open_.begin()->first);
-    std::vector<Instruction> merged;
-    for (int position = 0; position < std::ssize(list_); ++position) {
-      if (!list_[position].is_removed()) merged.push_back(std::move(list_[position]));
-      std::ranges::move(added_after_[position], std::back_inserter(merged));
-    }
-    list_ = std::move(merged);
-  }
-
- private:
-  struct Sum {
-    View total;
-    std::vector<int> products;
-    std::vector<int> others;  ///< The additions, and conversions on the way to them.
-  };
-
-  /// The position of the product that an instruction is, or that it converts to another dtype.
-  std::optional<int> product_behind(int position) const {
-    const Instruction& instruction = list_[position];
-    if (runs(instruction, Program::identity())) {
-      const std::optional<int> source = sole_writer(instruction.inputs[0]);
-      // The whole sum could overflow f16, where its terms do not.
-      const bool converts = source && list_[*source].kind == Kind::matmul &&
-                            instruction.inputs[0].dtype != DType::f16 && is_floating(instruction.outputs[0].dtype) &&
-                            instruction.outputs[0].shape == instruction.inputs[0].shape &&
-                            instruction.outputs[0].is_dense({0, 1});
-      return converts ? product_behind(*source) : std::nullopt;
-    }
-    if (instruction.kind != Kind::matmul || instruction.outputs[0].shape.size() != 2 ||
-        instruction.inputs[2].present()) {
+std::optional<Term> term_at(const Rewriter& list, int position) {
+  std::optional<int> source = position;
+  const ir::Pointwise* copy = program_at(list, position, Program::identity());
+  if (copy != nullptr) {
+    const View& from = copy->inputs()[0];
+    const View& to = copy->outputs()[0];
+    // The whole sum could overflow f16, where its terms do not.
+    if (from.dtype == DType::f16 || !is_floating(to.dtype) || to.shape != from.shape || to.shape.size() != 2 ||
+        !to.is_dense({0, 1}))
       return std::nullopt;
-    }
-    // Copying the factors must cost less than adding the product.
-    const Shape& shape = instruction.outputs[0].shape;
-    return instruction.inputs[0].shape[1] * (shape[0] + shape[1]) <= shape.numel() ? std::optional(position)
-                                                                                   : std::nullopt;
+    source = list.private_definition(from);
   }
+  const auto* matmul = list.match<ir::Matmul>(source);
+  if (!source || matmul == nullptr || matmul->out.shape.size() != 2 || matmul->bias.present()) return std::nullopt;
+  // Copying the factors must cost less than adding the result.
+  const Shape& shape = matmul->out.shape;
+  return matmul->a.shape[1] * (shape[0] + shape[1]) <= shape.numel() ? std::optional(Term{*source, position})
+                                                                     : std::nullopt;
+}
 
-  /// The instruction that wrote this view, if the view is read just once.
-  std::optional<int> sole_writer(const View& view) const {
-    if (!view.present() || !graph_.is_temporary(view) || buffer_of(view) >= std::ssize(usage_)) return std::nullopt;
-    const Usage& usage = usage_[buffer_of(view)];
-    if (usage.reads != 1 || usage.writes != 1 || list_[usage.first_write].outputs.size() != 1) return std::nullopt;
-    return is_same(list_[usage.first_write].outputs[0], view) ? std::optional(usage.first_write) : std::nullopt;
+/// The term that the instruction at a position adds to `total`, if it is like the first.
+std::optional<Term> term_added_at(const Rewriter& list, int position, const View& total, const Term& first) {
+  const ir::Pointwise* add = program_at(list, position, Program::of(Formula::add));
+  if (add == nullptr || !is_same(add->inputs()[0], total) || !is_same(add->outputs()[0], total)) return std::nullopt;
+  const std::optional<int> source = list.private_definition(add->inputs()[1]);
+  const std::optional<Term> term = source ? term_at(list, *source) : std::nullopt;
+  if (!term) return std::nullopt;
+  const View& own = matmul_of(list, *term).out;
+  const View& like = matmul_of(list, first).out;
+  const bool is_alike = own.shape == like.shape && own.dtype == like.dtype &&
+                        list.at(term->matmul).origin.device == list.at(first.matmul).origin.device;
+  return is_alike ? std::optional(Term{term->matmul, term->result, position}) : std::nullopt;
+}
+
+/// The terms up to where anything else touches the total, and so must see it whole.
+std::vector<Term> terms_of(const Rewriter& list, const View& total, const Term& first, int end) {
+  std::vector<Term> terms{first};
+  const std::vector<int>& writes = list[total].writes;
+  for (std::size_t index = 1; index < writes.size() && writes[index] < end; ++index) {
+    const std::optional<Term> term = term_added_at(list, writes[index], total, first);
+    if (!term || list.is_used(total, writes[index - 1] + 1, writes[index])) break;
+    terms.push_back(*term);
   }
+  return terms;
+}
 
-  void try_open(int position) {
-    const std::optional<int> product = product_behind(position);
-    if (!product || graph_.info(list_[position].outputs[0]).role == BufferInfo::Role::outside) return;
-    const View& total = list_[position].outputs[0];
-    open_[buffer_of(total)] = {total, {*product}, {position}};
+void merge(Rewriter& list, const std::vector<Term>& terms, const View& total) {
+  const int last = terms.back().added;
+  const DType dtype = matmul_of(list, terms[0]).out.dtype;
+  int64_t inner = 0;
+  for (const Term& term : terms) inner += matmul_of(list, term).b.shape[0];
+  const View left = list.temporary(last, dtype, {inner, total.shape[0]});
+  const View right = list.temporary(last, dtype, {inner, total.shape[1]});
+
+  // Each pair of factors is copied where its matmul was, so it need not outlive that.
+  for (int64_t row = 0; const Term& term : terms) {
+    const ir::Matmul& matmul = matmul_of(list, term);
+    const int64_t rows = matmul.b.shape[0];
+    list.emit(term.matmul, ir::Pointwise::copy(matmul.a.transposed(), left.narrow(0, row, rows)));
+    list.emit(term.matmul, ir::Pointwise::copy(matmul.b, right.narrow(0, row, rows)));
+    list.remove(term.result);
+    if (term.added >= 0) list.remove(term.added);
+    row += rows;
   }
-
-  bool try_extend(int position) {
-    const Instruction& add = list_[position];
-    if (!runs(add, Program::of(Formula::add)) || !is_same(add.inputs[0], add.outputs[0])) return false;
-    const auto sum = open_.find(buffer_of(add.outputs[0]));
-    const std::optional<int> term = sole_writer(add.inputs[1]);
-    const std::optional<int> product = term ? product_behind(*term) : std::nullopt;
-    if (sum == open_.end() || !product || !is_same(sum->second.total, add.outputs[0])) return false;
-    const Instruction& first = list_[sum->second.products[0]];
-    const Instruction& next = list_[*product];
-    if (next.outputs[0].shape != first.outputs[0].shape || next.outputs[0].dtype != first.outputs[0].dtype ||
-        next.origin.device != first.origin.device) {
-      return false;
-    }
-    sum->second.products.push_back(*product);
-    sum->second.others.insert(sum->second.others.end(), {*term, position});
-    return true;
-  }
-
-  void close(int buffer) {
-    const auto entry = open_.extract(buffer);
-    if (!entry || entry.mapped().products.size() < kFewestMatmuls) return;
-    const Sum& sum = entry.mapped();
-    Instruction whole = list_[sum.products[0]];
-    const DType dtype = whole.outputs[0].dtype;
-    int64_t inner = 0;
-    for (const int position : sum.products) inner += list_[position].inputs[0].shape[1];
-    const auto temporary = [&](const Shape& shape) {
-      return graph_.add_buffer(BufferInfo::Role::temporary, whole.device, dtype, shape);
-    };
-    const View left = temporary({inner, sum.total.shape[0]});
-    const View right = temporary({inner, sum.total.shape[1]});
-    // Each pair of factors is copied where its product was, so it need not outlive that.
-    for (int64_t row = 0; const int position : sum.products) {
-      const Instruction product = std::exchange(list_[position], {});
-      const int64_t rows = product.inputs[1].shape[0];
-      added_after_[position] = {
-          Instruction::map(product, Program::identity(), {product.inputs[0].transposed()}, left.narrow(0, row, rows)),
-          Instruction::map(product, Program::identity(), {product.inputs[1]}, right.narrow(0, row, rows))};
-      row += rows;
-    }
-    for (const int position : sum.others) list_[position] = {};
-    whole.inputs = {left.transposed(), right, {}};
-    whole.outputs = {dtype == sum.total.dtype ? sum.total : temporary(sum.total.shape)};
-    std::vector<Instruction>& at_end = added_after_[sum.others.back()];
-    at_end.push_back(whole);
-    if (dtype != sum.total.dtype)
-      at_end.push_back(Instruction::map(whole, Program::identity(), whole.outputs, sum.total));
-  }
-
-  Graph& graph_;
-  std::vector<Instruction>& list_;
-  std::vector<Usage> usage_;
-  std::map<int, Sum> open_;  ///< By the total's buffer.
-  std::unordered_map<int, std::vector<Instruction>> added_after_;
-};
+  const Instruction& like = list.at(terms[0].matmul);
+  const View out = dtype == total.dtype ? total : list.temporary(last, dtype, total.shape);
+  list.remove(last).push_back(like.with(ir::Matmul{left.transposed(), right, {}, out}));
+  if (dtype != total.dtype) list.remove(last).push_back(like.with(ir::Pointwise::copy(out, total)));
+}
 
 }  // namespace
 
-void merge_matmul_sums(Graph& graph) { SumMerger(graph).run(); }
+void merge_matmul_sums(Graph& graph) {
+  Rewriter list(graph);
+  int next_throw = -1;
+  for (int position = 0; position < list.size(); ++position) {
+    while (next_throw <= position || (next_throw < list.size() && !list.at(next_throw).may_throw())) ++next_throw;
+    const std::optional<Term> first = term_at(list, position);
+    if (!first) continue;
+    const ir::Pointwise* copy = list.at(position).kernel.program();
+    const View total = copy != nullptr ? copy->outputs()[0] : matmul_of(list, *first).out;
+    if (graph.is_outside(total) || list[total].first_write() != position) continue;
+    const std::vector<Term> terms = terms_of(list, total, *first, graph.is_temporary(total) ? list.size() : next_throw);
+    if (terms.size() >= kFewestMatmuls) merge(list, terms, total);
+  }
+  list.commit();
+}
 
 }  // namespace spool::graph

@@ -7,6 +7,9 @@
 
 namespace spool::graph {
 
+/// Runs them all. Without `has_steady_weights`, nothing that comes from the weights is kept from run to run.
+void optimize(Graph& graph, const Placement& placement, bool has_steady_weights);
+
 /// Removes instructions, and outputs of programs, that nothing reads.
 void remove_dead_code(Graph& graph);
 
@@ -17,7 +20,7 @@ void share_equal_results(Graph& graph);
 /// likewise.
 void regroup_lookups(Graph& graph);
 
-/// Where a sum has many products as its terms, as a weight's gradient has in a loop, makes them one product.
+/// Where a sum has many matmuls as its terms, as a weight's gradient has in a loop, makes them one matmul.
 void merge_matmul_sums(Graph& graph);
 
 /// Moves instructions to their devices, and adds the copies between those.
@@ -30,7 +33,7 @@ void fold_constants(Graph& graph);
 /// Joins pointwise programs with each other, and with reductions that read their results.
 void fuse_programs(Graph& graph);
 
-/// Makes small products with one weight a single product, if none of them has to wait for another.
+/// Makes small matmuls with one weight a single matmul, if none of them has to wait for another.
 void stack_independent_matmuls(Graph& graph);
 
 /// Gathers small independent updates with one program, such as an optimizer's, into one kernel at the end.
@@ -39,10 +42,10 @@ void batch_updates(Graph& graph);
 /// Moves copies between devices, and the host's own work, to the start or the end, so that a GPU's kernels are one run.
 void group_transfers(Graph& graph);
 
-/// Keeps the unchanging weights of products and convolutions packed from run to run.
+/// Keeps the unchanging weights of matmuls and convolutions packed from run to run.
 void keep_packed_weights(Graph& graph);
 
-/// Packs a matrix once for all the small products that it is the right-hand side of.
+/// Packs a matrix once for all the small matmuls that it is the right-hand side of.
 void share_packed_weights(Graph& graph);
 
 }  // namespace spool::graph

@@ -1,136 +1,140 @@
 #include "src/compile/plan/memory_plan.h"
 
 #include <algorithm>
-#include <map>
 #include <optional>
+
+#include "src/compile/graph/program_editor.h"
+#include "src/compile/plan/arena_layout.h"
 
 namespace spool::graph {
 namespace {
 
-/// The gaps of an arena that grows as needed.
-class FreeList {
- public:
-  /// The smallest gap that fits, or else the end.
-  int64_t take(int64_t bytes) {
-    auto best = gaps_.end();
-    for (auto gap = gaps_.begin(); gap != gaps_.end(); ++gap) {
-      if (gap->second >= bytes && (best == gaps_.end() || gap->second < best->second)) best = gap;
-    }
-    if (best == gaps_.end()) {
-      const bool ends_in_gap = !gaps_.empty() && gaps_.rbegin()->first + gaps_.rbegin()->second == size_;
-      const int64_t offset = ends_in_gap ? gaps_.extract(std::prev(gaps_.end())).key() : size_;
-      size_ = offset + bytes;
-      return offset;
-    }
-    const auto [offset, size] = *best;
-    gaps_.erase(best);
-    if (size > bytes) gaps_.emplace(offset + bytes, size - bytes);
-    return offset;
-  }
-
-  void give_back(int64_t offset, int64_t bytes) {
-    if (const auto next = gaps_.extract(offset + bytes)) bytes += next.mapped();
-    const auto after = gaps_.lower_bound(offset);
-    if (after != gaps_.begin() && std::prev(after)->first + std::prev(after)->second == offset) {
-      std::prev(after)->second += bytes;
-    } else {
-      gaps_.emplace(offset, bytes);
-    }
-  }
-
-  int64_t size() const { return size_; }
-
- private:
-  std::map<int64_t, int64_t> gaps_;
-  int64_t size_ = 0;
-};
-
 class Planner {
  public:
-  explicit Planner(const Graph& graph) : graph_(graph), usage_(graph.usage()), owns_memory_(graph.buffers.size()) {
-    plan_.places.resize(graph.buffers.size());
+  /// `serial` is the plan without regard to streams, by which the budgets go; null in order to make that one.
+  Planner(const Graph& graph, const DefUse& uses, const Schedule& schedule, const MemoryPlan* serial)
+      : graph_(graph), uses_(uses), schedule_(schedule), serial_(serial), owns_memory_(graph.buffers.size()) {
+    plan_.buffers.resize(graph.buffers.size());
   }
 
-  MemoryPlan run() {
+  MemoryPlan run(std::span<const std::size_t> workspace_bytes) {
+    plan_.workspace_bytes.assign(workspace_bytes.begin(), workspace_bytes.end());
     for (int position = 0; const Instruction& instruction : graph_.instructions) {
-      instruction.for_each_view([&](const View& view, bool written) {
-        if (graph_.is_temporary(view) && plan_.places[buffer_of(view)].arena < 0) {
-          assign(buffer_of(view), written ? replaceable_input(instruction, position, view) : std::nullopt);
-        }
+      instruction.for_each_view([&](const View& view, bool /*written*/) {
+        if (graph_.is_temporary(view) && plan_.buffers[buffer_of(view)].arena < 0) assign(view, position);
       });
-      instruction.for_each_view([&](const View& view, bool) {
-        if (usage_[buffer_of(view)].last_use == position) release(buffer_of(view));
+      if (!workspace_bytes.empty()) add_workspace(position, static_cast<int64_t>(workspace_bytes[position]));
+      instruction.for_each_view([&](const View& view, bool /*written*/) {
+        if (uses_[view].last() == position) release(buffer_of(view));
       });
       ++position;
     }
-    for (std::size_t arena = 0; arena < gaps_.size(); ++arena) plan_.arenas[arena].bytes = gaps_[arena].size();
+    for (std::size_t arena = 0; arena < layouts_.size(); ++arena) plan_.arenas[arena].bytes = layouts_[arena].size();
     return std::move(plan_);
   }
 
  private:
   int64_t bytes_of(int buffer) const {
-    return std::max<int64_t>(ceil_div(usage_[buffer].end - aligned_begin(usage_[buffer]), kAlignment), 1) * kAlignment;
+    return std::max<int64_t>(ceil_div(uses_[buffer].end - aligned_begin(uses_[buffer]), kAlignment), 1) * kAlignment;
+  }
+
+  StreamPositions users_of(const Uses& uses) const {
+    StreamPositions users{};
+    users.fill(-1);
+    for (const std::vector<int>* positions : {&uses.reads, &uses.writes}) {
+      for (const int position : *positions) {
+        int& latest = users[schedule_.streams[position]];
+        latest = std::max(latest, position);
+      }
+    }
+    return users;
   }
 
   /// A program can write over an input that it is the last to read, which saves bringing other memory into cache.
-  std::optional<int> replaceable_input(const Instruction& instruction, int position, const View& output) const {
-    if (!instruction.program || output.shape != instruction.shape ||
-        &output - instruction.outputs.data() >= instruction.stored_outputs) {
-      return std::nullopt;
-    }
+  std::optional<int> replaceable_input(int position, const View& output) const {
+    const Instruction& instruction = graph_.instructions[position];
+    const ir::Pointwise* call = instruction.kernel.program();
+    if (call == nullptr || output.shape != call->shape) return std::nullopt;
+    const auto index = &output - call->outputs().data();
+    if (index < 0 || index >= stored_outputs(instruction.kernel)) return std::nullopt;
     const auto is_only_view = [&](const View& view) {
-      bool only = true;
-      instruction.for_each_view(
-          [&](const View& other, bool) { only = only && (&other == &view || buffer_of(other) != buffer_of(view)); });
-      return only;
+      return instruction.all_views(
+          [&](const View& other, bool) { return &other == &view || buffer_of(other) != buffer_of(view); });
     };
-    const Usage& own = usage_[buffer_of(output)];
-    for (const View& input : instruction.inputs) {
+    const Uses& own = uses_[output];
+    for (const View& input : call->inputs()) {
       if (!input.present() || !owns_memory_[buffer_of(input)]) continue;
-      const Usage& usage = usage_[buffer_of(input)];
-      if (usage.last_use == position && usage.begin == own.begin && usage.end == own.end &&
+      const Uses& uses = uses_[input];
+      if (uses.last() == position && uses.begin == own.begin && uses.end == own.end &&
           offset_of(input) == offset_of(output) &&
           is_same(input, {input.data, output.dtype, output.shape, output.strides}) && is_only_view(input) &&
-          is_only_view(output)) {
+          is_only_view(output) && are_done(users_of(uses), schedule_.follows[position])) {
         return buffer_of(input);
       }
     }
     return std::nullopt;
   }
 
-  void assign(int buffer, std::optional<int> heir_of) {
-    owns_memory_[buffer] = true;
-    if (heir_of) {
-      plan_.places[buffer] = plan_.places[*heir_of];
-      owns_memory_[*heir_of] = false;
-      return;
-    }
-    const Device device = graph_.buffers[buffer].device;
+  MemoryPlan::Place take(Device device, int64_t bytes, int position) {
     const auto arena = std::ranges::find(plan_.arenas, device, &MemoryPlan::Arena::device) - plan_.arenas.begin();
     if (arena == std::ssize(plan_.arenas)) {
+      constexpr int64_t kAlwaysSpare = int64_t{16} << 20;
+      const bool has_streams = serial_ != nullptr && backend_of(device).traits.captures_graphs;
       plan_.arenas.push_back({device});
-      gaps_.emplace_back();
+      layouts_.emplace_back(has_streams ? serial_->arenas[arena].bytes * 9 / 8 + kAlwaysSpare : 0);
     }
-    plan_.places[buffer] = {static_cast<int>(arena),
-                            gaps_[arena].take(bytes_of(buffer)) - aligned_begin(usage_[buffer])};
+    return {static_cast<int>(arena), layouts_[arena].take(bytes, schedule_.follows[position])};
+  }
+
+  void assign(const View& view, int position) {
+    const int buffer = buffer_of(view);
+    if (const std::optional<int> input = replaceable_input(position, view)) {
+      plan_.buffers[buffer] = plan_.buffers[*input];
+      owns_memory_[*input] = false;
+    } else {
+      plan_.buffers[buffer] = take(graph_.buffers[buffer].device, bytes_of(buffer), position);
+      plan_.buffers[buffer].offset -= aligned_begin(uses_[buffer]);
+    }
+    owns_memory_[buffer] = true;
   }
 
   void release(int buffer) {
     if (!owns_memory_[buffer]) return;
     owns_memory_[buffer] = false;
-    const auto [arena, offset] = plan_.places[buffer];
-    gaps_[arena].give_back(offset + aligned_begin(usage_[buffer]), bytes_of(buffer));
+    const auto [arena, offset] = plan_.buffers[buffer];
+    layouts_[arena].give_back(offset + aligned_begin(uses_[buffer]), bytes_of(buffer), users_of(uses_[buffer]));
+  }
+
+  void add_workspace(int position, int64_t bytes) {
+    MemoryPlan::Place& place = plan_.workspaces.emplace_back();
+    if (bytes == 0) return;
+    place = take(graph_.instructions[position].device, bytes, position);
+    layouts_[place.arena].give_back(place.offset, bytes, users_of({.reads = {}, .writes = {position}}));
   }
 
   const Graph& graph_;
-  std::vector<Usage> usage_;
+  const DefUse& uses_;
+  const Schedule& schedule_;
+  const MemoryPlan* serial_;
   std::vector<bool> owns_memory_;
-  std::vector<FreeList> gaps_;
+  std::vector<ArenaLayout> layouts_;
   MemoryPlan plan_;
 };
 
 }  // namespace
 
-MemoryPlan plan_memory(const Graph& graph) { return Planner(graph).run(); }
+std::size_t MemoryPlan::bytes() const {
+  std::size_t total = 0;
+  for (const Arena& arena : arenas) total += arena.bytes;
+  return total;
+}
+
+MemoryPlan plan_memory(const Graph& graph, const Schedule& schedule, std::span<const std::size_t> workspace_bytes) {
+  const DefUse uses(graph);
+  MemoryPlan serial = Planner(graph, uses, schedule, nullptr).run(workspace_bytes);
+  // The first run, which measures the workspaces, launches its kernels one by one.
+  if (!schedule.has_captures() || workspace_bytes.empty()) return serial;
+  return Planner(graph, uses, schedule, &serial).run(workspace_bytes);
+}
 
 }  // namespace spool::graph

@@ -1,61 +1,53 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "spool/compile.h"
-#include "src/compile/plan/memory_plan.h"
-#include "src/compile/plan/replay.h"
+#include "src/compile/plan/constants.h"
+#include "src/compile/plan/frame.h"
 
 namespace spool::graph {
 
-/// A trace after the passes, ready to run for any trace with the same key.
+/// A trace after the passes, ready to run for any trace with the same key, on any number of threads at once.
 class Plan {
  public:
-  Plan(const Trace& trace, const Placement& placement, bool folds_constants);
+  /// With `has_steady_weights`, what follows from the weights alone is kept from run to run.
+  Plan(const Trace& trace, const Placement& placement, bool has_steady_weights, ConstantPool& pool);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
   /// Allocates its results and its arena before it writes to anything from outside. Returns false, having written
-  /// nothing, if its constants have overflowed; a plan that folds none must then take its place.
+  /// nothing, if its constants have overflowed; a plan that keeps none must then take its place.
   [[nodiscard]] bool run(const Trace& trace, int& failed_step);
 
-  /// Whether its constants have had to be computed again at each of the last few runs.
-  bool folds_in_vain() const { return refreshes_in_a_row_ >= 3; }
+  /// Whether what it keeps from the weights has had to be made again at each of the last few runs.
+  bool keeps_in_vain() const { return changes_in_a_row_.load(std::memory_order_relaxed) >= 3; }
 
   /// The memory that it keeps between runs.
   std::size_t kept_bytes() const;
+
   PlanReport report() const;
 
  private:
-  /// What the constants were computed from.
-  struct Source {
-    int buffer;
-    std::weak_ptr<Storage> storage = {};
-    std::uint64_t version = 0;
-    int64_t origin = 0;
-  };
+  void note_weights(const Trace& trace);
+  bool run_in(Frame& frame, const std::shared_ptr<const MemoryPlan>& memory, const Trace& trace, int& failed_step);
 
-  void bind(const Trace& trace, std::vector<Buffer>& arenas);
-  bool refresh_constants(const Trace& trace);
-
-  Graph graph_;
-  std::vector<Usage> usage_;
-  MemoryPlan memory_;
-  Bindings bindings_;
-  std::vector<Buffer> constants_;
-  std::size_t constant_bytes_ = 0;
-  std::vector<Source> sources_;
-  std::vector<std::pair<int, Number>> source_scalars_;
-  bool constants_are_current_ = false;
-  int refreshes_in_a_row_ = 0;
-  std::vector<Buffer> kept_arenas_;
-  std::vector<Replay> replays_;  ///< In order. The instructions between them run one by one.
+  double build_seconds_;
   int op_count_;
-  double build_seconds_ = 0;
-};
+  const Graph graph_;
+  const Schedule schedule_;
+  const Prologue prologue_;
+  std::vector<int> kept_weights_;  ///< The buffers from outside of which it keeps constants or packed copies.
+  std::atomic<std::uint64_t> weights_digest_ = 0;
+  std::atomic<int> changes_in_a_row_ = 0;
+  std::size_t temporary_bytes_ = 0;
 
-/// Fills in the text, the drawing and the counts.
-PlanReport describe(const Graph& graph);
+  mutable std::mutex mutex_;  ///< For the next two.
+  std::shared_ptr<const MemoryPlan> memory_;
+  std::vector<std::unique_ptr<Frame>> idle_frames_;
+};
 
 }  // namespace spool::graph

@@ -4,7 +4,9 @@
 #include <string>
 #include <vector>
 
-#include "src/compile/plan/bindings.h"
+#include "src/compile/graph/def_use.h"
+#include "src/compile/plan/schedule.h"
+#include "src/compile/plan/sequence.h"
 
 namespace spool::graph {
 
@@ -13,14 +15,13 @@ namespace spool::graph {
 /// launch.
 class Replay {
  public:
-  /// `instructions` are a part of the graph's that is all on one device, and `usage` is the whole graph's. The
-  /// temporaries and constants must stay where they are.
-  Replay(const Graph& graph, const std::vector<Usage>& usage, std::span<const Instruction> instructions);
-
-  /// The position in the graph of its first instruction.
-  int first() const { return first_; }
+  /// `sequence` holds the part's instructions, and `uses` are the whole graph's. The temporaries must stay where they
+  /// are.
+  Replay(const Graph& graph, const DefUse& uses, const Schedule& schedule, const Schedule::Part& part,
+         Sequence& sequence);
 
   void run(const Bindings& given, int& done);
+
   bool is_captured() const { return launch_ != nullptr; }
   /// Why it has given up capturing, if it has.
   const std::string& problem() const { return problem_; }
@@ -29,9 +30,12 @@ class Replay {
  private:
   struct Slot {
     int buffer;
-    Usage usage;
-    bool is_held;    ///< It is new at every call.
-    bool is_filled;  ///< It has values before these instructions run.
+    int64_t begin;  ///< The offsets that are touched.
+    int64_t end;
+    bool is_written;
+    bool is_constant;  ///< It seldom moves, and is too large to copy.
+    bool is_held;      ///< It is new at every call.
+    bool is_filled;    ///< It has values before these instructions run.
     std::byte* seen_at = nullptr;
     int moves = -1;
     Buffer staging = {};
@@ -41,10 +45,11 @@ class Replay {
   void stage(Slot& slot);
   void copy_staged(const Bindings& given, bool inward) const;
   void write_scalars(const Bindings& given) const;
+  std::vector<CapturedTask> tasks() const;
   void capture();
 
-  std::span<const Instruction> instructions_;
-  int first_;
+  Sequence& sequence_;
+  std::span<const int> streams_;
   Backend& backend_;
   std::vector<Slot> slots_;
   std::size_t staged_bytes_ = 0;

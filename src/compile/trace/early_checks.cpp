@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "src/compile/graph/graph.h"
 #include "src/ir/staging.h"
+#include "src/runtime/runner.h"
 
 namespace spool::graph {
 namespace {
@@ -14,8 +14,9 @@ constexpr int kMostDepth = 16;
 
 bool are_in_range(Backend& backend, const View& indices, const IndexInput& rule) {
   if (indices.shape.numel() == 0) return true;
-  const Staged dense = Staged::input(backend, without_repeats(indices), DType::i64, all_axes(indices.shape.size()));
-  return std::ranges::all_of(std::span(dense.view().as<int64_t>(), dense.view().shape.numel()),
+  Runner runner(backend);
+  const View dense = staged_input(runner, without_repeats(indices), DType::i64, all_axes(indices.shape.size()));
+  return std::ranges::all_of(std::span(dense.as<int64_t>(), dense.shape.numel()),
                              [&](int64_t index) { return (index >= 0 && index < rule.size) || index == rule.ignored; });
 }
 
@@ -28,12 +29,10 @@ bool faults(const Call& call, std::span<const std::optional<View>> inputs) {
     operands.push_back(input.value_or(View::of(1)));
     shape = broadcast_shapes(call.op.name, shape, operands.back().shape);
   }
-  Backend& backend = backend_of(call.device);
-  const Scratch result(backend, call.op.shape(call).front().dtype(), shape);
-  operands.push_back(result.view());
-  const std::span<const View> all = operands;
+  Runner runner(backend_of(call.device));
+  operands.push_back(runner.scratch(call.op.shape(call).front().dtype(), shape));
   try {
-    call.op.kernel({call.op, backend, call.attributes, all, all.first(inputs.size()), all.last(1)});
+    launch_kernel(call.op, call.attributes, call.device, operands, inputs.size());
     return false;
   } catch (const Error&) {
     return true;
@@ -43,9 +42,10 @@ bool faults(const Call& call, std::span<const std::optional<View>> inputs) {
 }  // namespace
 
 Readiness EarlyChecks::examine(const Call& call) {
-  if (call.device.kind() != Device::Kind::cpu) return Readiness::unknown;
-  if (call.op.index_input != nullptr) return examine_indices(call);
-  return call.op.checks_values != nullptr && call.op.checks_values(call) ? examine_values(call) : Readiness::unknown;
+  const bool checks_values = call.op.checks_values != nullptr && call.op.checks_values(call);
+  if ((!checks_values && call.op.index_input == nullptr) || !backend_of(call.device).traits.is_host)
+    return Readiness::unknown;
+  return checks_values ? examine_values(call) : examine_indices(call);
 }
 
 Readiness EarlyChecks::examine_indices(const Call& call) {
@@ -78,7 +78,7 @@ std::optional<View> EarlyChecks::view_now(const Tensor& tensor) {
 
 std::byte* EarlyChecks::values_of(int buffer, int64_t most_elements, int depth) {
   const Trace::Entry& entry = trace_.entries()[buffer];
-  if (entry.writes > (entry.outside ? 0 : 1) || entry.device.kind() != Device::Kind::cpu) return nullptr;
+  if (entry.writes > (entry.outside ? 0 : 1) || !backend_of(entry.device).traits.is_host) return nullptr;
   if (entry.outside) return entry.outside->buffer.data() + entry.origin;
   // The entry stays empty if this fails, so nothing is tried twice.
   const auto [found, is_new] = computed_.try_emplace(buffer);
@@ -104,9 +104,8 @@ std::byte* EarlyChecks::values_of(int buffer, int64_t most_elements, int depth) 
   Backend& backend = backend_of(entry.device);
   Buffer result(backend.allocator(), entry.bytes);
   step.operands.back().data = result.data() + offset_of(step.operands.back());
-  const std::span<const View> operands = step.operands;
   try {
-    step.op->kernel({*step.op, backend, step.attributes, operands, operands.first(step.input_count), operands.last(1)});
+    launch_kernel(*step.op, step.attributes, entry.device, step.operands, step.input_count);
   } catch (const Error&) {
     return nullptr;  // It throws again when its turn comes.
   }

@@ -14,7 +14,7 @@ namespace {
 // have no padding, so equal steps give equal words.
 
 struct StepHeader {
-  enum Flags : std::uint8_t { kPlaced = 1, kChecked = 2 };
+  enum Flags : std::uint8_t { kPlaced = 1, kChecked = 2, kRecomputed = 4 };
 
   const Op* op;
   const char* name;
@@ -82,7 +82,8 @@ void Trace::append(const Call& call, std::span<const Tensor> outputs, bool is_ch
       static_cast<std::uint8_t>(origin.name.size()),
       static_cast<std::uint8_t>(attributes.size() / sizeof(int64_t)),
       origin.backward,
-      static_cast<std::uint8_t>((origin.device ? StepHeader::kPlaced : 0) | (is_checked ? StepHeader::kChecked : 0)),
+      static_cast<std::uint8_t>((origin.device ? StepHeader::kPlaced : 0) | (is_checked ? StepHeader::kChecked : 0) |
+                                (dispatch_context().is_recomputing ? StepHeader::kRecomputed : 0)),
       packed(device),
       packed(origin.device.value_or(device))};
   step_start_ = static_cast<int>(key_.size());
@@ -182,6 +183,8 @@ void Trace::clear() {
   for (const Entry& entry : entries_) {
     const std::shared_ptr<Storage> storage = entry.outside ? nullptr : entry.storage.lock();
     if (storage && storage->awaited_from == this) storage->awaited_from = &kAbandoned;
+    // Another thread may have packed a weight since the write was traced.
+    if (entry.outside && entry.writes > 0) entry.outside->packs.clear();
   }
   key_.clear();
   sites_.clear();
@@ -213,6 +216,7 @@ int Trace::read_step(int start, Step& step) const {
   step.op = header.op;
   step.origin = {{header.name, header.name_size}, std::nullopt, header.backward != 0};
   if ((header.flags & StepHeader::kPlaced) != 0) step.origin.device = unpacked(header.placed_on);
+  step.is_recomputed = (header.flags & StepHeader::kRecomputed) != 0;
   step.is_checked = (header.flags & StepHeader::kChecked) != 0;
   step.device = unpacked(header.device);
   step.attributes = Attributes::from_words(take(header.attribute_words));

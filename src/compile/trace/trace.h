@@ -59,7 +59,8 @@ class Trace {
     std::vector<View> operands;
     std::vector<int> offset_slots;  ///< For each operand, the slot of its offset if that is a scalar, or -1.
     std::size_t input_count = 0;
-    bool is_checked = false;  ///< Its data is known to be good.
+    bool is_recomputed = false;  ///< It repeats an earlier step in order to spare memory.
+    bool is_checked = false;     ///< Its data is known to be good.
   };
 
   void append(const Call& call, std::span<const Tensor> outputs, bool is_checked);

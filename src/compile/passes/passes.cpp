@@ -1,0 +1,23 @@
+#include "src/compile/passes/passes.h"
+
+namespace spool::graph {
+
+void optimize(Graph& graph, const Placement& placement, bool has_steady_weights) {
+  remove_dead_code(graph);
+  share_equal_results(graph);
+  remove_dead_code(graph);
+  regroup_lookups(graph);
+  remove_dead_code(graph);
+  merge_matmul_sums(graph);
+  place(graph, placement);
+  if (has_steady_weights) fold_constants(graph);
+  fuse_programs(graph);
+  remove_dead_code(graph);
+  stack_independent_matmuls(graph);
+  batch_updates(graph);
+  group_transfers(graph);
+  if (has_steady_weights) keep_packed_weights(graph);
+  share_packed_weights(graph);
+}
+
+}  // namespace spool::graph

@@ -1,0 +1,25 @@
+#include "src/ir/kernel.h"
+
+namespace spool::ir {
+
+View* Kernel::weight() {
+  if (auto* matmul = as<Matmul>()) return matmul->b.shape.size() == 2 ? &matmul->b : nullptr;
+  if (auto* steps = as<RnnSteps>()) return &steps->weight;
+  auto* convolution = as<Convolution>();
+  return convolution != nullptr && convolution->pass != ConvolutionPass::weight ? &convolution->weight : nullptr;
+}
+
+std::size_t Kernel::output_bytes() const {
+  std::size_t bytes = 0;
+  for_each_operand([&](const View& view, Access access) {
+    if (view.present() && access != Access::read) bytes += view.dense_bytes();
+  });
+  return bytes;
+}
+
+void Kernel::list_fields(Fields& fields) {
+  fields.settings(value_.index());
+  visit([&]<class Kind>(const Kind& kind) { const_cast<Kind&>(kind).list(fields); });
+}
+
+}  // namespace spool::ir
