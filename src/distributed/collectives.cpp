@@ -4,6 +4,7 @@
 #include "spool/distributed.h"
 #include "spool/ops/elementwise.h"
 #include "src/base/error.h"
+#include "src/distributed/collective_op.h"
 #include "src/distributed/membership.h"
 #include "src/ops/copy.h"
 #include "src/runtime/devices.h"
@@ -15,15 +16,17 @@ namespace {
 /// Row-major, since ranks may lay the same tensor out differently.
 Tensor own_copy(const Tensor& x) { return copy_in_order(detach(x), all_axes(x.dim())); }
 
-/// Calls `send` with the memory of `x`, once all ranks have come to the same action on such a tensor. `given` is
-/// the dtype that the user's tensor has, if that is another.
-template <class Send>
-void collectively(const std::string& action, const Tensor& x, Send send, std::optional<DType> given = std::nullopt) {
-  if (job() == nullptr) return;
-  const View memory = memory_of(x);
-  agree_on(fmt::format("{} of {} {} on a {}", action, given.value_or(x.dtype()), x.shape(),
-                       x.device().kind() == Device::Kind::cpu ? "CPU" : "GPU"));
-  send(collectives_for(x.device()), memory);
+using Action = ir::Collective::Action;
+
+void collectively(std::string_view op, const ir::Collective::Settings& settings,
+                  std::initializer_list<Tensor> tensors) {
+  const OriginScope origin(op);
+  if (job() != nullptr) run_collective(settings, tensors);
+}
+
+void meet_at(const std::string& action) {
+  settle_collectives();
+  agree_on(action);
 }
 
 }  // namespace
@@ -38,15 +41,12 @@ Device device() {
 }
 
 Tensor all_reduce(const Tensor& x, ReduceOp op) {
-  constexpr std::array kNames{"sum", "mean", "max", "min"};
   constexpr std::array kReducers{Reducer::sum, Reducer::sum, Reducer::max, Reducer::min};
   const Reducer reducer = kReducers.at(static_cast<int>(op));
   // Partial sums must neither overflow nor be rounded to 16 bits.
   const DType dtype = x.dtype();
   Tensor result = own_copy(x.to(op == ReduceOp::mean && is_floating(dtype) ? DType::f64 : arithmetic_type(dtype)));
-  collectively(
-      fmt::format("all_reduce ({})", kNames.at(static_cast<int>(op))), result,
-      [&](Collectives& ranks, const View& memory) { ranks.all_reduce(memory, reducer); }, dtype);
+  collectively("all_reduce", {Action::all_reduce, reducer, op == ReduceOp::mean, dtype}, {result});
   if (op == ReduceOp::mean) result = result / size();
   if (!is_floating(dtype)) return reducer == Reducer::sum ? result : result.to(dtype);
   // NCCL's maximum and minimum drop NaN.
@@ -60,22 +60,20 @@ Tensor all_gather(const Tensor& x) {
   Shape shape = own.shape();
   shape[0] = size();
   Tensor all = own_copy(own.expand(shape));
-  collectively("all_gather", own,
-               [&](Collectives& ranks, const View& memory) { ranks.all_gather(memory, memory_of(all)); });
+  collectively("all_gather", {.action = Action::all_gather, .dtype = x.dtype()}, {own, all});
   return all;
 }
 
 void broadcast(const Tensor& x, int root) {
   if (root < 0 || root >= size()) fail("broadcast", "there is no rank {} among {}", root, size());
   const Tensor dense = own_copy(x);
-  collectively(fmt::format("broadcast from {}", root), dense,
-               [&](Collectives& ranks, const View& memory) { ranks.broadcast(memory, root); });
+  collectively("broadcast", {.action = Action::broadcast, .dtype = x.dtype(), .root = root}, {dense});
   const NoGrad unrecorded;
   if (rank() != root) x.copy_(dense);
 }
 
 void barrier() {
-  if (job() != nullptr) agree_on("barrier");
+  if (job() != nullptr) meet_at("barrier");
 }
 
 double mean(double total, double count) {
@@ -94,7 +92,7 @@ data::Shard shard() {
 
 void on_first_rank(const std::function<void()>& action) {
   if (job() == nullptr) return action();
-  agree_on("on_first_rank");
+  meet_at("on_first_rank");
   try {
     if (rank() == 0) action();
   } catch (const std::exception& error) {

@@ -3,11 +3,14 @@
 #include <utility>
 
 #include "spool/distributed.h"
+#include "src/distributed/collective_op.h"
 #include "src/distributed/membership.h"
 #include "src/ops/pointwise.h"
 
 namespace spool::distributed {
 namespace {
+
+using Action = ir::Collective::Action;
 
 void require_equal_models(const StateDict& state) {
   const auto describe = [&](std::size_t index) {
@@ -23,6 +26,13 @@ void require_equal_models(const StateDict& state) {
     fail("DataParallel", "the ranks' models differ: rank 0 has {}, where rank {} has {}", entries[0],
          other - entries.begin(), *other);
   }
+}
+
+/// After an error in the middle of a step, in which the other ranks are left waiting.
+void abandon(const Tensors& buckets) {
+  fall_out_of_step();
+  static auto& kept = *new Tensors();  // Sums that are under way still write to them.
+  kept.insert(kept.end(), buckets.begin(), buckets.end());
 }
 
 Tensors trained_parameters(const optim::Optimizer& optimizer) {
@@ -55,6 +65,8 @@ struct DataParallel::Buckets {
   };
 
   Buckets(const Tensors& params, const DataParallelOptions& options) : digest(layout_digest(params)) {
+    // They outlast the step that makes them, whatever becomes of it.
+    const LazyMode::Scope at_once(nullptr);
     for (auto first = params.begin(); first != params.end();) {
       const DType dtype = options.dtype.value_or(arithmetic_type(first->dtype()));
       const auto is_alike = [&](const Tensor& other) {
@@ -95,9 +107,11 @@ struct DataParallel::Buckets {
       const auto weighted = [](Value /*old*/, Value g, Value weight) { return where(weight == 0, 0, g * weight); };
       update_in_place(program_of<3>(weighted), std::array{place.grad, grad, Operand(share).tensor()});
       for (--missing[place.bucket]; started < all.size() && missing[started] == 0; ++started) {
-        collectives_for(all[started].device()).start_sum(memory_of(all[started]));
+        run_collective({Action::start_sum}, {&all[started], 1});
       }
-      job()->advance_sums();
+      // MPI makes progress only within its calls.
+      if (started > 0 && !backend_of(all[started - 1].device()).traits.captures_graphs)
+        run_collective({Action::advance_sums}, {&all[started - 1], 1});
     };
     for (const auto& [param, grad] : pairs) {
       const auto position = positions.find(&param.impl());
@@ -109,8 +123,21 @@ struct DataParallel::Buckets {
       if (is_used[position] == 0) put(places[position], Operand(0.0).tensor());
     }
     job()->all_reduce(View::dense(is_used.data(), DType::u8, {std::ssize(is_used)}), Reducer::max);
-    for (const Tensor& flat : all) collectives_for(flat.device()).finish_sums();
+    finish_sums();
     return is_used;
+  }
+
+  void finish_sums() const {
+    for (auto first = all.begin(); first != all.end();) {
+      const auto end =
+          std::find_if(first, all.end(), [&](const Tensor& each) { return each.device() != first->device(); });
+      run_collective({Action::finish_sums}, {std::exchange(first, end), end});
+    }
+    if (LazyMode* lazy = LazyMode::active()) {
+      lazy->on_failure([flats = all](bool was_reached) {
+        if (!was_reached) abandon(flats);
+      });
+    }
   }
 
   std::size_t digest;
@@ -140,10 +167,11 @@ DataParallel::~DataParallel() = default;
 
 void DataParallel::step(Backward pairs, std::optional<double> share) {
   if (share && !(*share >= 0 && *share <= 1)) fail("DataParallel", "a share must be from 0 to 1, but is {}", *share);
-  if (job() == nullptr) return optimizer_.step(std::move(pairs));
+  if (job() == nullptr || skips_kernels()) return optimizer_.step(std::move(pairs));
   const OriginScope origin("data_parallel");
   const Tensors params = trained_parameters(optimizer_);
   if (!buckets_ || !buckets_->are_for(params)) buckets_ = std::make_unique<Buckets>(params, options_);
+  settle_collectives();
   agree_on(fmt::format("a step on {} parameters (layout {:x}, {} buckets)", params.size(), buckets_->digest,
                        buckets_->all.size()));
 
@@ -151,8 +179,7 @@ void DataParallel::step(Backward pairs, std::optional<double> share) {
   try {
     is_used = buckets_->sum(pairs, share.value_or(1.0 / size()));
   } catch (...) {
-    fall_out_of_step();
-    [[maybe_unused]] const Buckets* abandoned = buckets_.release();  // Sums that are under way still write to them.
+    abandon(buckets_->all);
     throw;
   }
   const OriginScope updates(Origin{});

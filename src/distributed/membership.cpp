@@ -7,9 +7,8 @@
 #include <set>
 
 #include "src/base/plugin.h"
-#include "src/dispatch/export_mode.h"
-#include "src/dispatch/lazy_mode.h"
 #include "src/distributed/through_host.h"
+#include "src/runtime/devices.h"
 
 namespace spool::distributed {
 namespace {
@@ -107,11 +106,5 @@ void agree_on(const std::string& action) {
 }
 
 void fall_out_of_step() { is_out_of_step = true; }
-
-View memory_of(const Tensor& tensor) {
-  if (ExportMode* exporter = ExportMode::active()) exporter->before_read(tensor);
-  LazyMode::flush_active();
-  return view_of(tensor);
-}
 
 }  // namespace spool::distributed

@@ -25,7 +25,4 @@ void agree_on(const std::string& action);
 /// After an error that left the other ranks waiting within an action: all further ones throw, and exiting ends the job.
 void fall_out_of_step();
 
-/// The memory of a dense tensor, once the kernels that this thread has deferred are queued.
-View memory_of(const Tensor& tensor);
-
 }  // namespace spool::distributed

@@ -115,6 +115,45 @@ TEST(DataParallel, GivesTheWeightsOfOneProcess) {
       near(trained({.compiles = true, .accumulate = 3}), trained({.is_parallel = false, .accumulate = 3}), 1e-5));
 }
 
+TEST(DataParallel, ACompiledStepWithAMetricIsOnePlan) {
+  Net net;
+  net.to(all::device());
+  optim::SGD sgd(net.parameters());
+  all::DataParallel parallel(net, sgd, {.bucket_bytes = 100});
+  const Tensor x = randn({5, 4}, {.device = all::device()});
+  const Tensor labels = randint(3, {5}, {.device = all::device()});
+  auto step = compile([&] {
+    const Tensor loss = net.loss(x, labels, true);
+    parallel.step(backward(loss));
+    return Tensors{detach(loss), all::all_reduce(loss)};
+  });
+  for (int call = 0; call < 6; ++call) {
+    const Tensors losses = step();
+    EXPECT_TRUE(near(losses[1], sum(all::all_gather(losses[0]))));
+  }
+  EXPECT_EQ(step.stats().plans_built, 1);
+  EXPECT_EQ(step.stats().planned_runs + step.stats().unplanned_runs, 6);
+}
+
+TEST(DataParallel, RanksThatCompileKeepInStepWithRanksThatDoNot) {
+  Net net;
+  net.to(all::device());
+  optim::SGD sgd(net.parameters(), {.lr = 0.1});
+  all::DataParallel parallel(net, sgd, {.bucket_bytes = 100});
+  const Tensor x = randn({5, 4}, {.device = all::device()}) + all::rank();
+  const auto body = [&] {
+    for (int turn = 0; turn < 2; ++turn) {
+      parallel.step(backward(net.loss(x, zeros({5}, {DType::i64, all::device()}), true)));
+      EXPECT_EQ(all::all_reduce(zeros({0}, {.device = all::device()})).numel(), 0);
+    }
+    all::barrier();
+  };
+  auto compiled = compile(body);
+  for (int call = 0; call < 4; ++call) all::rank() == 0 ? compiled() : body();
+  for (const Tensor& param : net.parameters())
+    EXPECT_TRUE(near(all::all_reduce(param, all::ReduceOp::max), param, 1e-6));
+}
+
 /// The last rank fails as the word says, while the others go on.
 void fail_on_one_rank(const std::string& how) {
   const auto fail = [&] {
