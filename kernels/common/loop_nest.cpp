@@ -67,7 +67,7 @@ LoopNest reduction_loop_nest(const ir::Pointwise& call) {
   return loop_nest(call.shape, call.operands, static_cast<int>(largest - inputs.begin()));
 }
 
-Loops indexed_loop_nest(const View& table, int axis, const View& index, const View& values) {
+LoopNest indexed_loop_nest(const View& table, int axis, const View& index, const View& values) {
   return loop_nest(values.shape, std::array{values, index, table.narrow(axis, 0, 1)}, kIndexedValues);
 }
 

@@ -38,6 +38,6 @@ LoopNest reduction_loop_nest(const ir::Pointwise& call);
 enum IndexedOperand : std::uint8_t { kIndexedValues, kIndexedIndex, kIndexedTable };
 
 /// For a gather or a scatter: loops over the values, in which the table stands still along the indexed axis.
-Loops indexed_loop_nest(const View& table, int axis, const View& index, const View& values);
+LoopNest indexed_loop_nest(const View& table, int axis, const View& index, const View& values);
 
 }  // namespace spool

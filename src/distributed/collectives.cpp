@@ -4,6 +4,7 @@
 #include "spool/distributed.h"
 #include "spool/ops/elementwise.h"
 #include "src/base/error.h"
+#include "src/dispatch/context.h"
 #include "src/distributed/collective_op.h"
 #include "src/distributed/membership.h"
 #include "src/ops/copy.h"

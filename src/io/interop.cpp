@@ -7,6 +7,7 @@
 
 #include "spool/grad_mode.h"
 #include "src/base/error.h"
+#include "src/dispatch/host_access.h"
 #include "src/runtime/devices.h"
 #include "src/tensor/tensor_impl.h"
 

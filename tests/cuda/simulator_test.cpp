@@ -21,8 +21,8 @@ class Simulator : public ::testing::Test {
   /// Launches Spool's kernel for `to = from + 1`, after `tamper` has seen the arguments.
   static cudaError_t add_one(const float* from, float* to, const cuda::Stream& stream,
                              const std::function<void(cuda::KernelLaunch&)>& tamper = nullptr) {
-    const std::array operands{view(from), View::of(1), view(to)};
-    cuda::KernelLaunch launch = cuda::plan_pointwise({Program::of(Formula::add), DType::f32, {kCount}, operands});
+    const Views operands{view(from), View::of(1), view(to)};
+    cuda::KernelLaunch launch = cuda::pointwise_launch({Program::of(Formula::add), DType::f32, {kCount}, operands});
     if (tamper) tamper(launch);
     cudaLibrary_t library = nullptr;
     cudaKernel_t kernel = nullptr;

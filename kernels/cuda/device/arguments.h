@@ -69,7 +69,7 @@ struct StepLoopTail {
 
 template <class Loops, class Tail>
 struct Arguments {
-  LoopNest loops;
+  Loops loops;
   Tail tail;
 };
 
