@@ -41,12 +41,21 @@ find_library(SPOOL_DEFLATE_LIBRARY deflate REQUIRED)
 find_path(SPOOL_DEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
+find_package(TIFF 4.5 REQUIRED)
+find_package(GIF 5.1 REQUIRED)
+find_library(SPOOL_WEBP_LIBRARY webp REQUIRED)
+find_library(SPOOL_WEBP_DEMUX_LIBRARY webpdemux REQUIRED)
+find_path(SPOOL_WEBP_INCLUDE_DIR webp/demux.h REQUIRED)
+find_library(SPOOL_UTF8PROC_LIBRARY utf8proc REQUIRED)
+find_path(SPOOL_UTF8PROC_INCLUDE_DIR utf8proc.h REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 find_path(SPOOL_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 add_library(spool_formats INTERFACE IMPORTED)
-target_link_libraries(spool_formats INTERFACE ZLIB::ZLIB ${SPOOL_DEFLATE_LIBRARY} PNG::PNG JPEG::JPEG
-                                              nlohmann_json::nlohmann_json)
-target_include_directories(spool_formats INTERFACE ${SPOOL_DEFLATE_INCLUDE_DIR} ${SPOOL_DLPACK_INCLUDE_DIR})
+target_link_libraries(spool_formats INTERFACE ZLIB::ZLIB ${SPOOL_DEFLATE_LIBRARY} PNG::PNG JPEG::JPEG TIFF::TIFF
+                                              GIF::GIF ${SPOOL_WEBP_DEMUX_LIBRARY} ${SPOOL_WEBP_LIBRARY}
+                                              ${SPOOL_UTF8PROC_LIBRARY} nlohmann_json::nlohmann_json)
+target_include_directories(spool_formats INTERFACE ${SPOOL_DEFLATE_INCLUDE_DIR} ${SPOOL_DLPACK_INCLUDE_DIR}
+                                                   ${SPOOL_WEBP_INCLUDE_DIR} ${SPOOL_UTF8PROC_INCLUDE_DIR})
 
 # Libraries from conda-forge need the C++ runtime that they came with, which may be newer than the compiler's. A program
 # loads its runtime before Spool's dependencies, so it must be given that one too.
