@@ -1,9 +1,11 @@
 #include <fmt/ranges.h>
 
+#include <algorithm>
 #include <charconv>
 
 #include "spool/data/readers.h"
 #include "spool/ops/elementwise.h"
+#include "spool/ops/reduction.h"
 #include "src/core/pending_file.h"
 #include "src/data/byte_order.h"
 #include "src/io/input_file.h"
@@ -40,6 +42,15 @@ Shape read_shape(const InputFile& file, std::string_view text) {
   return shape;
 }
 
+/// The values of unsigned integers that have been read as signed ones.
+Tensor from_unsigned(const InputFile& file, const Tensor& bits) {
+  if (bits.dtype() == DType::i16) return bits.to(DType::i32) & 0xFFFF;
+  if (bits.dtype() == DType::i32) return bits.to(DType::i64) & 0xFFFFFFFF;
+  const int64_t lowest = bits.numel() > 0 ? min(bits).item<int64_t>() : 0;
+  if (lowest < 0) file.refuse("it holds the uint64 {}, which is too large for i64", static_cast<std::uint64_t>(lowest));
+  return bits;
+}
+
 }  // namespace
 
 Tensor read_npy(const std::filesystem::path& path) {
@@ -56,7 +67,7 @@ Tensor read_npy(const std::filesystem::path& path) {
   const std::string header = file.read(length);
 
   std::string type(value_of(file, header, "descr").substr(0, 5));
-  const bool is_wide_unsigned = type.ends_with("u2'") || type.ends_with("u4'");
+  const bool is_wide_unsigned = type.ends_with("u2'") || type.ends_with("u4'") || type.ends_with("u8'");
   if (is_wide_unsigned && type.size() == 5) type[2] = 'i';
   const auto* known =
       type.size() == 5 && type[4] == '\'' ? std::ranges::find(kTypeNames, type.substr(2, 2)) : kTypeNames.end();
@@ -72,9 +83,7 @@ Tensor read_npy(const std::filesystem::path& path) {
   }
   Tensor result = file.read_tensor(dtype, shape);
   if (type[1] == '>') swap_bytes(result);
-  if (is_wide_unsigned)
-    result = dtype == DType::i16 ? result.to(DType::i32) & 0xFFFF : result.to(DType::i64) & 0xFFFFFFFF;
-  return result.permute(order);
+  return (is_wide_unsigned ? from_unsigned(file, result) : result).permute(order);
 }
 
 void write_npy(const std::filesystem::path& path, const Tensor& tensor) {
