@@ -22,7 +22,7 @@ struct ImageData {
 
 struct ImageFolders {
   void add_flags(Run& run) {
-    run.required_flag("--data", folder, "A folder with a subfolder of JPEG or PNG files for each class");
+    run.required_flag("--data", folder, "A folder with a subfolder of images for each class");
     run.flag("--validation", validation_folder, "Another such folder; by default a fifth of the first");
     run.flag("--size", size, "The side of the images that the model sees");
     run.flag("--batch", batch);

@@ -22,7 +22,7 @@ Tensor pixels_of(std::string_view op, const Tensor& image, int64_t longest_side)
   }
   if (std::max(planes.size(1), planes.size(2)) > longest_side)
     fail(op, "a side of {} is longer than the format's {} pixels", image.shape(), longest_side);
-  const Tensor pixels = planes.permute({1, 2, 0});
+  Tensor pixels = planes.permute({1, 2, 0});
   if (pixels.dtype() == DType::u8) return pixels;
   if (!is_floating(pixels.dtype()) && pixels.dtype() != DType::boolean)
     fail(op, "needs u8, booleans, or reals from 0 to 1, but got {}", pixels.dtype());
