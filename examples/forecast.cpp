@@ -16,8 +16,8 @@ namespace {
 struct Settings {
   std::string file;
   std::vector<std::string> columns;
-  std::string delimiter = ",";
-  std::string decimal = ".";
+  std::string delimiter;
+  std::string decimal;
   int hidden = 32;
   int steps = 32;
 };
@@ -44,9 +44,9 @@ struct Forecaster : nn::Module {
 
 void train(support::Run& run, const Settings& settings) {
   if (distributed::size() > 1) throw std::runtime_error("one series is too little to share among ranks");
-  const Tensor series = data::read_csv(settings.file, settings.columns, {settings.delimiter[0], settings.decimal[0]})
-                            .unsqueeze(1)
-                            .to(run.device);
+  const auto given = [](const std::string& mark) { return mark.empty() ? std::nullopt : std::optional(mark[0]); };
+  const data::CsvOptions marks{.delimiter = given(settings.delimiter), .decimal = given(settings.decimal)};
+  const Tensor series = data::read_csv(settings.file, settings.columns, marks).unsqueeze(1).to(run.device);
   const int64_t known = series.size(0) * 4 / 5;  // The rest, which comes later, is for validation.
   if (known < 8)
     throw std::runtime_error(fmt::format("{}: has {} rows, and at least 10 are needed", settings.file, series.size(0)));
@@ -104,8 +104,8 @@ int main(int argc, char** argv) {
   run.required_flag("--csv", settings.file,
                     "Rows in the order of time, under a row of names; the last fifth is for validation");
   run.required_flag("--columns", settings.columns, "The names of the columns to predict");
-  run.flag("--delimiter", settings.delimiter, "", {",", ";", "|", "\t"});
-  run.flag("--decimal", settings.decimal, "", {".", ","});
+  run.flag("--delimiter", settings.delimiter, "By default it is found from the file", {",", ";", "|", "\t"});
+  run.flag("--decimal", settings.decimal, "By default it is found from the file", {".", ","});
   run.flag("--hidden", settings.hidden);
   run.flag("--steps", settings.steps, "How far gradients reach back in time");
   return run.main(argc, argv, [&] { train(run, settings); });

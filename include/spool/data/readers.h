@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "spool/data/dataset.h"
+#include "spool/data/table.h"
 
 // Readers give tensors on the CPU. Their errors name the file and the cause.
 
@@ -33,18 +34,6 @@ Tensor read_npy(const std::filesystem::path& path);
 
 /// NumPy has no bf16, which is written as f32.
 void write_npy(const std::filesystem::path& path, const Tensor& tensor);
-
-struct CsvOptions {
-  char delimiter = ',';
-  char decimal = '.';
-  DType dtype = DType::f32;
-};
-
-/// The columns with these names in the first row, as [rows, columns]. Other columns may hold anything. The text is
-/// UTF-8, with or without a byte-order mark, with any line ends and RFC 4180's quotes. A cell that is not a number
-/// throws.
-Tensor read_csv(const std::filesystem::path& path, const std::vector<std::string>& columns,
-                const CsvOptions& options = {});
 
 /// A JPEG, PNG, WebP, GIF, TIFF, BMP, PPM, PGM or PBM file, whatever its extension, as u8 RGB [3, height, width]. Of
 /// several frames or pages, it is the first. Alpha is dropped, and the image is turned as its orientation says. At most
