@@ -9,6 +9,7 @@
 #include "spool/data/images.h"
 #include "spool/data/loader.h"
 #include "spool/data/readers.h"
+#include "spool/data/stream.h"
 #include "spool/data/table.h"
 #include "spool/data/transforms.h"
 #include "spool/device.h"
