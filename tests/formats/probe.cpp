@@ -18,9 +18,12 @@ int main(int argc, char** argv) try {
       {"npy", [&] { data::write_npy(output, data::read_npy(input)); }},
       {"idx", [&] { data::write_npy(output, data::read_idx(input)); }},
       {"image", [&] { data::write_npy(output, data::read_image(input)); }},
+      {"mask", [&] { data::write_npy(output, data::read_mask(input)); }},
+      {"write_image", [&] { data::write_image(output + rest.at(0), data::read_npy(input)); }},
       {"resize", [&] { data::write_npy(output, data::resize(data::read_image(input), std::stoi(rest.at(0)))); }},
       {"csv", [&] { data::write_npy(output, data::read_csv(input, rest, {.dtype = DType::f64})); }},
       {"european_csv", [&] { data::write_npy(output, data::read_csv(input, rest, {';', ',', DType::f64})); }},
+      {"dates", [&] { data::write_npy(output, data::read_table(input).dates(rest.at(0))); }},
       {"cifar",
        [&] {
          const auto [images, labels] = data::read_cifar({input, input}, {std::stoi(rest.at(0))});
