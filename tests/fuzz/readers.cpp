@@ -14,6 +14,30 @@ namespace {
 
 using Path = const std::filesystem::path&;
 
+void read_each_column(Path path) {
+  const data::Table table = data::read_table(path, {.totals = data::Totals::drop});
+  const std::function<void(const std::string&)> ways[]{
+      [&](const std::string& name) { table.type(name); },
+      [&](const std::string& name) { table.numbers({name}, {.fill = 0}); },
+      [&](const std::string& name) { table.integers(name, {.fill = 0}); },
+      [&](const std::string& name) { table.dates(name, {.fill = 0, .unit = std::chrono::nanoseconds(1)}); },
+      [&](const std::string& name) { table.codes(name, table.categories(name, {data::Spellings::merge})); }};
+  for (const std::string& name : table.columns()) {
+    for (const auto& read : ways) {
+      try {
+        read(name);
+      } catch (const Error&) {
+        continue;
+      }
+    }
+  }
+}
+
+/// BMP and Netpbm, which Spool decodes without a library.
+void read_plain_image(Path path) {
+  if (const int first = std::ifstream(path).get(); first == 'B' || first == 'P') data::read_image(path);
+}
+
 void load_run(Path path) {
   nn::Linear model(2, 1);
   optim::Adam adam(model.parameters());
@@ -30,6 +54,8 @@ std::function<void(Path)> chosen_reader() {
       {"idx", data::read_idx},
       {"cifar", [](Path path) { data::read_cifar({path}); }},
       {"csv", [](Path path) { data::read_csv(path, {"a", "b"}); }},
+      {"table", read_each_column},
+      {"plain_image", read_plain_image},
   };
   const char* name = std::getenv("SPOOL_FUZZ_READER");
   return readers.at(name != nullptr ? name : "");

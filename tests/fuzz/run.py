@@ -12,8 +12,15 @@ from pathlib import Path
 import numpy as np
 import onnx
 import safetensors.numpy
+from PIL import Image
 
 TESTS = Path(__file__).parents[1]
+
+
+def image(mode, kind):
+    file = io.BytesIO()
+    Image.new(mode, (5, 3)).save(file, kind)
+    return file.getvalue()
 
 
 def npy(array):
@@ -33,6 +40,18 @@ def good_files():
         "idx": [idx, gzip.compress(idx)],
         "cifar": [bytes(3073)],
         "csv": [b'\xef\xbb\xbfa,"b",c\r\n1.5,"-2e3","x,""y"""\r\n'],
+        "table": [
+            b'id,day,city,price,\n1,2024-01-31T14:30:15.25+01:00,"Z\xc3\xbcrich, CH",1.2e3,\n2,31 Jan 2024,NA,,\n',
+            b"sep=;\nA title;;\n\na;b;c\n1,5;31/01/2024 2:30 PM;true\n2,5;01/02/2024;false\nTotal;;4\n",
+        ],
+        "plain_image": [
+            *(image(mode, kind) for mode in ("1", "L", "RGB") for kind in ("BMP", "PPM")),
+            b"P2 # text\n2 1 999\n0 999\n",
+            b"BM"
+            + struct.pack("<4I2i2H6I", 0, 0, 62, 40, 4, 2, 1, 8, 1, 0, 0, 0, 2, 0)
+            + bytes(8)
+            + b"\4\1\0\0\0\3abc\0\0\1",
+        ],
     }
 
 
