@@ -4,6 +4,7 @@
 
 #include <spool/spool.h>
 
+#include <fstream>
 #include <iostream>
 
 using namespace spool;
