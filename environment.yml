@@ -14,6 +14,10 @@ dependencies:
   - libdeflate=1
   - libpng=1.6
   - libjpeg-turbo=3
+  - libtiff=4
+  - libwebp-base=1
+  - giflib=5
+  - libutf8proc=2
   - nlohmann_json=3
   - dlpack=1
   - openmpi=5
