@@ -6,6 +6,7 @@
 #include "spool/autograd.h"
 #include "spool/compile.h"
 #include "spool/data/dataset.h"
+#include "spool/data/images.h"
 #include "spool/data/loader.h"
 #include "spool/data/readers.h"
 #include "spool/data/transforms.h"
