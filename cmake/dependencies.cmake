@@ -41,12 +41,15 @@ find_library(SPOOL_DEFLATE_LIBRARY deflate REQUIRED)
 find_path(SPOOL_DEFLATE_INCLUDE_DIR libdeflate.h REQUIRED)
 find_package(PNG REQUIRED)
 find_package(JPEG REQUIRED)
+find_library(SPOOL_ZIP_LIBRARY zip REQUIRED)
+find_path(SPOOL_ZIP_INCLUDE_DIR zip.h REQUIRED)
 find_package(nlohmann_json 3 REQUIRED)
 find_path(SPOOL_DLPACK_INCLUDE_DIR dlpack/dlpack.h REQUIRED)
 add_library(spool_formats INTERFACE IMPORTED)
 target_link_libraries(spool_formats INTERFACE ZLIB::ZLIB ${SPOOL_DEFLATE_LIBRARY} PNG::PNG JPEG::JPEG
-                                              nlohmann_json::nlohmann_json)
-target_include_directories(spool_formats INTERFACE ${SPOOL_DEFLATE_INCLUDE_DIR} ${SPOOL_DLPACK_INCLUDE_DIR})
+                                              ${SPOOL_ZIP_LIBRARY} nlohmann_json::nlohmann_json)
+target_include_directories(spool_formats INTERFACE ${SPOOL_DEFLATE_INCLUDE_DIR} ${SPOOL_DLPACK_INCLUDE_DIR}
+                                                   ${SPOOL_ZIP_INCLUDE_DIR})
 
 # Libraries from conda-forge need the C++ runtime that they came with, which may be newer than the compiler's. A program
 # loads its runtime before Spool's dependencies, so it must be given that one too.

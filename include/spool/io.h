@@ -3,6 +3,7 @@
 #include <concepts>
 #include <filesystem>
 #include <functional>
+#include <iosfwd>
 #include <optional>
 #include <string>
 #include <vector>
@@ -22,18 +23,51 @@ namespace spool {
 void save(const std::filesystem::path& path, const StateDict& tensors);
 inline void save(const std::filesystem::path& path, const nn::Module& module) { save(path, module.state_dict()); }
 
-/// All the tensors of a safetensors file, on the CPU.
-StateDict load(const std::filesystem::path& path);
-
-struct LoadOptions {
-  std::vector<std::string> skip =
-      {};  ///< Submodules or tensors, such as "fc", to leave as they are and to ignore in the file.
+/// Replaces the start of each name that matches the pattern `from`. The wildcards of `to` repeat, in order, what those
+/// of `from` stood for. `{"module", ""}` removes a prefix, and `{"", "body"}` adds one.
+struct Renaming {
+  std::string from;
+  std::string to;
 };
 
-/// Sets a module's parameters and buffers, converting between floating-point dtypes. If any name is missing, unexpected
-/// or of another shape, or the file has different values for weights that the module ties, throws with a list of them
-/// all and changes nothing.
-void load(const std::filesystem::path& path, nn::Module& module, const LoadOptions& options = {});
+/// Which tensors to take from a file, and under which names. They apply in the order part, rename, skip, transpose.
+///
+/// A pattern is a dotted name, such as "layer1.0", and matches that name and all names below it. In place of a word
+/// between dots, `*` stands for any one word, and `**` for any number of them.
+struct LoadOptions {
+  /// Patterns of names to leave as they are in the module, and not to read from the file. Each must match something.
+  std::vector<std::string> skip = {};
+  /// Each rule works on the result of the one before.
+  std::vector<Renaming> rename = {};
+  /// Patterns of names whose matrices are stored transposed. Tensors of another rank stay as they are.
+  std::vector<std::string> transpose = {};
+  /// If false, names that only the file or only the module has are reported and left. Shapes must still fit.
+  bool strict = true;
+  /// The part of a checkpoint that holds the weights: its position, such as "0", if `save_checkpoint` wrote it, or its
+  /// key, such as "state_dict", if `torch.save` did. A module finds its part by itself if only one has its names.
+  std::string part = {};
+};
+
+/// What a load that is not strict has left.
+struct LoadReport {
+  std::vector<std::string> missing_keys;     ///< Of the module. They keep their values.
+  std::vector<std::string> unexpected_keys;  ///< Of the file, after renaming.
+};
+
+std::ostream& operator<<(std::ostream& stream, const LoadReport& report);
+
+/// The tensors of a file, on the CPU. Whatever its extension, it may be a safetensors file, a checkpoint, a file from
+/// `torch.save`, or the JSON index of a sharded model. Nested dicts and lists give dotted names, and their numbers and
+/// strings are left out. Nothing in a file is ever run: any other pickled object throws, with its name.
+StateDict load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+/// Sets a module's parameters and buffers from such a file, converting between floating-point dtypes. If any name is
+/// missing, unexpected or of another shape, or the file has different values for weights that the module ties, throws
+/// with a list of them all and changes nothing. Even a load that is not strict throws if no name matches.
+LoadReport load(const std::filesystem::path& path, nn::Module& module, const LoadOptions& options = {});
+
+/// The same from tensors in memory, such as another module's `state_dict()`.
+LoadReport load_state_dict(const StateDict& tensors, nn::Module& module, const LoadOptions& options = {});
 
 namespace detail {
 

@@ -1,3 +1,5 @@
+#include "src/io/checkpoint.h"
+
 #include <libdeflate.h>
 
 #include <numeric>
@@ -23,16 +25,26 @@ constexpr const char* kVersionKey = "spool_checkpoint";
 constexpr const char* kVersion = "2";
 constexpr const char* kOldVersion = "1";
 
-/// The sum of each tensor's CRC-32, which covers its name, dtype and shape too.
-std::string checksum(const StateDict& tensors) {
+/// A file's checksum is the sum of these CRC-32s, which cover a tensor's name, dtype and shape too.
+std::uint64_t checksum(const std::string& name, const Tensor& tensor) {
+  const auto extend = [](std::uint32_t crc, std::string_view bytes) {
+    return bytes.empty() ? crc : libdeflate_crc32(crc, bytes.data(), bytes.size());
+  };
+  return extend(extend(0, fmt::format("{} {} {}", name, tensor.dtype(), tensor.shape())), HostBytes(tensor).view());
+}
+
+std::uint64_t checksum(const StateDict& tensors) {
   std::uint64_t total = 0;
-  for (const auto& [name, tensor] : tensors) {
-    const auto extend = [](std::uint32_t crc, std::string_view bytes) {
-      return bytes.empty() ? crc : libdeflate_crc32(crc, bytes.data(), bytes.size());
-    };
-    total += extend(extend(0, fmt::format("{} {} {}", name, tensor.dtype(), tensor.shape())), HostBytes(tensor).view());
-  }
-  return std::to_string(total);
+  for (const auto& [name, tensor] : tensors) total += checksum(name, tensor);
+  return total;
+}
+
+/// Why a checkpoint whose tensors have this checksum cannot be used, or "".
+std::string fault_of(std::map<std::string, std::string> metadata, std::uint64_t total) {
+  const std::string version = metadata[kVersionKey];
+  if (version != kVersion && version != kOldVersion)
+    return fmt::format("it has format version {}, and this Spool reads {} and {}", version, kOldVersion, kVersion);
+  return metadata["checksum"] == std::to_string(total) ? "" : "it is damaged: its checksum is wrong";
 }
 
 StateDict take_part(const StateDict& all, const std::string& prefix) {
@@ -77,26 +89,32 @@ std::string load_parts(const std::vector<Slot>& parts, const std::vector<StateDi
 
 }  // namespace
 
+bool is_checkpoint(const WeightsFile& file) { return file.metadata.contains(kVersionKey); }
+
+std::string checkpoint_fault(const WeightsFile& file) {
+  std::uint64_t total = 0;
+  for (const StoredTensor& each : file.tensors) total += checksum(each.name, each.read());
+  return fault_of(file.metadata, total);
+}
+
 void save_checkpoint(const std::filesystem::path& path, const std::vector<StateDict>& parts) {
   const auto [seed, offset] = get_rng_state();
   StateDict all{{"random.value", tensor<int64_t>({static_cast<int64_t>(seed), static_cast<int64_t>(offset)})}};
   for (std::size_t position = 0; position < parts.size(); ++position) {
     for (const auto& [name, tensor] : parts[position]) all.push_back({fmt::format("{}.{}", position, name), tensor});
   }
-  write_safetensors(
-      "save_checkpoint", path,
-      {all, {{kVersionKey, kVersion}, {"parts", std::to_string(parts.size())}, {"checksum", checksum(all)}}});
+  write_safetensors("save_checkpoint", path,
+                    {all,
+                     {{kVersionKey, kVersion},
+                      {"parts", std::to_string(parts.size())},
+                      {"checksum", std::to_string(checksum(all))}}});
 }
 
 void load_checkpoint(const std::filesystem::path& path, const std::vector<Slot>& parts) {
   auto [all, metadata] = read_safetensors("load_checkpoint", path);
   const auto refuse = [&](const std::string& cause) { fail("load_checkpoint", "{}: {}", path.string(), cause); };
   if (!metadata.contains(kVersionKey)) refuse("it is not a checkpoint; plain weights are for load()");
-  if (metadata[kVersionKey] != kVersion && metadata[kVersionKey] != kOldVersion) {
-    refuse(fmt::format("it has format version {}, and this Spool reads {} and {}", metadata[kVersionKey], kOldVersion,
-                       kVersion));
-  }
-  if (metadata["checksum"] != checksum(all)) refuse("it is damaged: its checksum is wrong");
+  if (const std::string fault = fault_of(metadata, checksum(all)); !fault.empty()) refuse(fault);
   if (metadata["parts"] != std::to_string(parts.size()))
     refuse(fmt::format("it has {} parts, but {} were given", metadata["parts"], parts.size()));
   const StateDict generator{{"value", zeros({2}, {.dtype = DType::i64})}};

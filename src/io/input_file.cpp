@@ -23,6 +23,11 @@ void InputFile::skip(std::uint64_t count) {
     refuse("{}", std::generic_category().message(errno));
 }
 
+void InputFile::seek(std::uint64_t position) {
+  position_ = 0;
+  skip(position);
+}
+
 std::string InputFile::read(std::uint64_t count) {
   require(count);
   std::string bytes(count, '\0');

@@ -11,7 +11,7 @@
 
 namespace spool {
 
-/// A regular file that is read from the start. Nothing is allocated for more than it holds. Errors read
+/// A regular file that is being read. Nothing is allocated for more than it holds. Errors read
 /// "op: path: cause".
 class InputFile {
  public:
@@ -19,7 +19,11 @@ class InputFile {
 
   std::uint64_t remaining() const { return size_ - position_; }
 
+  std::uint64_t position() const { return position_; }
+
   void skip(std::uint64_t count);
+  /// Goes to a position that counts from the start.
+  void seek(std::uint64_t position);
   std::string read(std::uint64_t count);
   std::string read_rest() { return read(remaining()); }
 

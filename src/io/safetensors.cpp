@@ -23,9 +23,10 @@ constexpr std::uint64_t kLongestHeader = 100'000'000;
 
 struct Entry {
   std::string name;
-  DType dtype;
-  Shape shape;
   std::array<std::uint64_t, 2> offsets;
+  DType dtype = DType::u8;
+  Shape shape = {};
+  std::string obstacle = {};  ///< Why Spool cannot hold it, if so. The dtype and the shape then mean nothing.
 };
 
 std::uint64_t whole_number(const InputFile& file, const Json& value) {
@@ -36,31 +37,22 @@ std::uint64_t whole_number(const InputFile& file, const Json& value) {
 Entry read_entry(const InputFile& file, const std::string& name, const Json& fields) {
   const auto type = fields.at("dtype").get<std::string>();
   const auto* known = std::ranges::find(kTypeNames, type);
-  if (known == kTypeNames.end()) file.refuse("{} has the dtype {}, which Spool lacks", name, type);
   const auto& sizes = fields.at("shape").get_ref<const Json::array_t&>();
-  if (sizes.size() > kMaxRank) file.refuse("{} has {} axes, and at most {} are possible", name, sizes.size(), kMaxRank);
   const Json& offsets = fields.at("data_offsets");
-  Entry entry{name,
-              static_cast<DType>(known - kTypeNames.begin()),
-              {},
-              {whole_number(file, offsets.at(0)), whole_number(file, offsets.at(1))}};
+  Entry entry{name, {whole_number(file, offsets.at(0)), whole_number(file, offsets.at(1))}};
+  entry.obstacle = obstacle_to_reading(type, known != kTypeNames.end(), sizes.size());
+  if (!entry.obstacle.empty()) return entry;
+  entry.dtype = static_cast<DType>(known - kTypeNames.begin());
   for (const Json& size : sizes) entry.shape.push_back(static_cast<int64_t>(whole_number(file, size)));
   return entry;
 }
 
-}  // namespace
-
-TensorFile read_safetensors(std::string_view op, const std::filesystem::path& path) {
-  InputFile file(op, path);
-  const std::string start = file.read(sizeof(std::uint64_t));
+/// The entries, in the order of their bytes.
+std::vector<Entry> read_header(InputFile& file, std::map<std::string, std::string>& metadata) {
   std::uint64_t length = 0;
-  std::memcpy(&length, start.data(), sizeof(length));
-  if (length > kLongestHeader) {
-    file.refuse("it is not a safetensors file{}",
-                start.starts_with("PK") ? "; if torch.save wrote it, convert it with safetensors.torch.save_file" : "");
-  }
+  std::memcpy(&length, file.read(sizeof(length)).data(), sizeof(length));
+  if (length > kLongestHeader) file.refuse("it is not a safetensors file");
 
-  TensorFile contents;
   std::vector<Entry> entries;
   try {
     const auto is_shallow = [&](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
@@ -70,25 +62,46 @@ TensorFile read_safetensors(std::string_view op, const std::filesystem::path& pa
     const Json header = Json::parse(file.read(length), is_shallow);
     for (const auto& [name, fields] : header.get_ref<const Json::object_t&>()) {
       if (name != kMetadata) entries.push_back(read_entry(file, name, fields));
-      if (name == kMetadata && !fields.is_null()) fields.get_to(contents.metadata);
+      if (name == kMetadata && !fields.is_null()) fields.get_to(metadata);
     }
   } catch (const Json::exception& error) {
     file.refuse("its header is damaged: {}", error.what());
   }
-
   std::ranges::stable_sort(entries, {}, &Entry::offsets);
+  return entries;
+}
+
+void check_offsets(const InputFile& file, const std::vector<Entry>& entries) {
   std::uint64_t end = 0;
-  for (const auto& [name, dtype, shape, offsets] : entries) {
-    if (offsets[0] != end || offsets[1] < end || offsets[1] - end != file.bytes_of(dtype, shape)) {
+  for (const auto& [name, offsets, dtype, shape, obstacle] : entries) {
+    if (offsets[0] != end || offsets[1] < end || (obstacle.empty() && offsets[1] - end != file.bytes_of(dtype, shape)))
       file.refuse("the offsets of {} do not fit its shape {}, or leave a gap or an overlap", name, shape);
-    }
     end = offsets[1];
   }
   if (end != file.remaining())
     file.refuse("the file is cut short or too long: its tensors take {} bytes, and it has {}", end, file.remaining());
-  for (const Entry& entry : entries)
-    contents.tensors.push_back({entry.name, file.read_tensor(entry.dtype, entry.shape)});
+}
+
+}  // namespace
+
+WeightsFile open_safetensors(std::string_view op, const std::filesystem::path& path) {
+  const auto file = std::make_shared<InputFile>(op, path);
+  WeightsFile contents;
+  const std::vector<Entry> entries = read_header(*file, contents.metadata);
+  check_offsets(*file, entries);
+  for (const Entry& entry : entries) {
+    contents.tensors.push_back({entry.name, [file, entry, start = file->position()] {
+                                  if (!entry.obstacle.empty()) file->refuse("{} {}", entry.name, entry.obstacle);
+                                  file->seek(start + entry.offsets[0]);
+                                  return file->read_tensor(entry.dtype, entry.shape);
+                                }});
+  }
   return contents;
+}
+
+TensorFile read_safetensors(std::string_view op, const std::filesystem::path& path) {
+  const WeightsFile file = open_safetensors(op, path);
+  return {read_all(file.tensors), file.metadata};
 }
 
 void write_safetensors(std::string_view op, const std::filesystem::path& path, const TensorFile& contents) {
