@@ -21,10 +21,22 @@ void load_run(Path path) {
   load_checkpoint(path, model, adam, loader);
 }
 
+/// Also reads each view through, so that the sanitizer sees one that leaves its storage.
+void load_weights(Path path) {
+  for (const auto& [name, tensor] : load(path)) {
+    if (tensor.numel() < 10'000) tensor.to_vector<double>();
+  }
+  nn::Linear model(3, 2);
+  load(path, model, {.rename = {{"**.0", ""}}, .strict = false});
+}
+
 std::function<void(Path)> chosen_reader() {
   const std::map<std::string, std::function<void(Path)>> readers{
       {"onnx", [](Path path) { onnx::load(path); }},
       {"safetensors", [](Path path) { load(path); }},
+      {"torch_zip", load_weights},
+      {"torch_legacy", load_weights},
+      {"shard_index", load_weights},
       {"checkpoint", load_run},
       {"npy", data::read_npy},
       {"idx", data::read_idx},

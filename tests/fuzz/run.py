@@ -6,6 +6,7 @@ import os
 import struct
 import subprocess
 import sys
+import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -22,12 +23,24 @@ def npy(array):
     return file.getvalue()
 
 
+def without_checksums(path):
+    """Then a changed byte of the pickle reaches its parser."""
+    contents = path.read_bytes()
+    for entry in zipfile.ZipFile(path).infolist():
+        contents = contents.replace(struct.pack("<I", entry.CRC), bytes(4))
+    return contents
+
+
 def good_files():
     models = (Path(onnx.__file__).parent / "backend/test/data").glob("*/*/model.onnx")
+    torch_files = sorted(TESTS.glob("io/torch/*.pt"))
     idx = struct.pack(">4B2I", 0, 0, 8, 2, 2, 3) + bytes(6)
     return {
         "onnx": [path.read_bytes() for path in models if path.stat().st_size < 4096],
         "safetensors": [safetensors.numpy.save({"a": np.ones((2, 3), np.float32), "b": np.arange(2)}, {"k": "v"})],
+        "torch_zip": [without_checksums(path) for path in torch_files if zipfile.is_zipfile(path)],
+        "torch_legacy": [path.read_bytes() for path in torch_files if not zipfile.is_zipfile(path)],
+        "shard_index": [b'{"metadata": {"total_size": 4}, "weight_map": {"a.weight": "one/../first.safetensors"}}'],
         "checkpoint": [(TESTS / "io/version1.ckpt").read_bytes()],
         "npy": [npy(np.ones((2, 3), dtype, order)) for dtype in ("<f4", ">i8", "?", "<u2") for order in "CF"],
         "idx": [idx, gzip.compress(idx)],
