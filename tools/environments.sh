@@ -21,7 +21,7 @@ conda_cuda=(cuda-nvcc cuda-nvrtc-dev libcublas-dev libcudnn-dev nccl)
 
 # Each set of tools has an environment of its own, since their protobufs and OpenMPs differ from Spool's.
 declare -A conda_tools=(
-  [test]="onnx=1.22 onnxruntime=*=*cpu* pytest=9 safetensors pillow"
+  [test]="onnx=1.22 onnxruntime=*=*cpu* pytest=9 safetensors pillow tensorboard"
   [lint]="clang-tools=22 clang=22 ruff=0.16 mypy=2"
   [peer]="pytorch-cpu=2.14 numpy safetensors pillow"
   [vision_peer]="pytorch-cpu torchvision=0.28=cpu* numpy safetensors pillow"
@@ -30,7 +30,7 @@ declare -A conda_tools=(
   [docs]="doxygen"
 )
 declare -A pip_tools=(
-  [test]="onnx==1.22.* onnxruntime pytest==9.* safetensors pillow"
+  [test]="onnx==1.22.* onnxruntime pytest==9.* safetensors pillow tensorboard"
   [lint]="clang-format==22.* clang-tidy==22.* ruff==0.16.* mypy==2.*"
   [peer]="torch numpy safetensors pillow"
   [vision_peer]="torch torchvision numpy safetensors pillow"
