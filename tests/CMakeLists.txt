@@ -8,7 +8,7 @@ target_compile_definitions(spool_test_support PRIVATE TESTS_FOLDER="${CMAKE_CURR
 target_link_libraries(spool_test_support PUBLIC spool GTest::gtest)
 add_dependencies(spool_test_support spool_libraries)
 
-spool_sources(test_sources core ops ops/table autograd graph layers optim io data onnx)
+spool_sources(test_sources core ops ops/table autograd graph layers optim io logging data onnx)
 add_executable(spool-tests ${test_sources})
 target_link_libraries(spool-tests PRIVATE spool_test_support GTest::gtest_main)
 target_include_directories(spool-tests SYSTEM PRIVATE ${SPOOL_DLPACK_INCLUDE_DIR})
@@ -19,6 +19,8 @@ add_executable(spool-rank-tests distributed/ranks.cpp)
 target_link_libraries(spool-rank-tests PRIVATE spool_test_support)
 add_executable(spool-test-probe formats/probe.cpp)
 target_link_libraries(spool-test-probe PRIVATE spool)
+add_executable(spool-test-logs formats/write_logs.cpp)
+target_link_libraries(spool-test-logs PRIVATE spool)
 
 add_subdirectory(threads)
 
