@@ -6,9 +6,7 @@
 
 #include <algorithm>
 
-#include "examples/support/accuracy.h"
 #include "examples/support/files.h"
-#include "examples/support/progress.h"
 #include "examples/support/run.h"
 
 using namespace spool;
@@ -72,20 +70,22 @@ void train(support::Run& run, const Settings& settings) {
     return loss;
   });
 
-  support::Progress progress(run.epochs, loader.size(), "lines");
+  logging::Progress progress = run.progress(loader.size(), "lines");
   run.keep(model, adam, loader, progress);
   while (loader.epoch() < run.epochs) {
     for (auto [tokens, lengths, labels] : loader) {
       progress.step(step(tokens, lengths, labels), labels.size(0));
       run.stop_if_interrupted();
     }
-    const double accuracy = support::accuracy(model, validating, std::ref(model));
-    support::say(fmt::format("validation accuracy: {:.2f}%", 100 * accuracy));
+    const double accuracy = logging::evaluate(model, validating, [&](auto& tokens, auto& lengths, auto& labels) {
+      return logging::accuracy(model(tokens, lengths), labels);
+    });
+    support::report_accuracy(progress, accuracy);
     rate.observe(accuracy);
     run.save();
   }
 
-  run.finish(progress.losses(), [&](const std::string& path) {
+  run.finish(progress, [&](const std::string& path) {
     const TensorOptions integers{DType::i64, run.device};
     onnx::save(path, model, {zeros({2, 4}, integers), ones({2}, integers)},
                {.inputs = {{"tokens", {"batch", "time"}}, {"lengths", {"batch"}}}, .outputs = {"logits"}});

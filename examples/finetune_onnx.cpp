@@ -1,11 +1,8 @@
 // Imports an ONNX image model, puts a new head on one of its inner values, fine-tunes it, and exports it again.
 
-#include <fmt/format.h>
 #include <spool/spool.h>
 
-#include "examples/support/accuracy.h"
 #include "examples/support/image_folders.h"
-#include "examples/support/progress.h"
 #include "examples/support/run.h"
 
 using namespace spool;
@@ -46,8 +43,11 @@ void train(support::Run& run, const support::ImageFolders& folders, const std::s
     parallel.step(backward(loss), data.training.share());
     return loss;
   });
+  const auto accuracy = [&](const Tensor& images, const Tensor& labels) {
+    return logging::accuracy(model(images), labels);
+  };
 
-  support::Progress progress(run.epochs, data.training.size(), "images");
+  logging::Progress progress = run.progress(data.training.size(), "images");
   run.keep(model, adam, data.training, progress);
   while (data.training.epoch() < run.epochs) {
     for (auto [images, labels] : data.training) {
@@ -55,12 +55,11 @@ void train(support::Run& run, const support::ImageFolders& folders, const std::s
       run.stop_if_interrupted();
     }
     parallel.average_buffers();
+    support::report_accuracy(progress, logging::evaluate(model, data.validation, accuracy));
     run.save();
-    support::say(
-        fmt::format("validation accuracy: {:.2f}%", 100 * support::accuracy(model, data.validation, std::ref(model))));
   }
 
-  run.finish(progress.losses(), [&](const std::string& path) {
+  run.finish(progress, [&](const std::string& path) {
     const auto classify = [&](const Tensor& images) { return model(support::normalized(images)); };
     const int opset = std::max(static_cast<int>(model.body.opset()), 17);
     onnx::save(path, classify, {folders.example(run.device)}, {{{"image", {"batch"}}}, {"logits"}, opset, &model});

@@ -1,11 +1,8 @@
 // Fine-tunes a pretrained ResNet on a folder of images, and exports it to ONNX.
 
-#include <fmt/format.h>
 #include <spool/spool.h>
 
-#include "examples/support/accuracy.h"
 #include "examples/support/image_folders.h"
-#include "examples/support/progress.h"
 #include "examples/support/run.h"
 
 using namespace spool;
@@ -41,8 +38,11 @@ void train(support::Run& run, const support::ImageFolders& folders, const Settin
     parallel.step(backward(loss), training.share());
     return loss;
   });
+  const auto accuracy = [&](const Tensor& images, const Tensor& labels) {
+    return logging::accuracy(model(images), labels);
+  };
 
-  support::Progress progress(run.epochs, training.size(), "images");
+  logging::Progress progress = run.progress(training.size(), "images");
   run.keep(model, adam, training, progress);
   while (training.epoch() < run.epochs) {
     for (auto [images, labels] : training) {
@@ -50,12 +50,11 @@ void train(support::Run& run, const support::ImageFolders& folders, const Settin
       run.stop_if_interrupted();
     }
     parallel.average_buffers();
+    support::report_accuracy(progress, logging::evaluate(model, data.validation, accuracy));
     run.save();
-    support::say(
-        fmt::format("validation accuracy: {:.2f}%", 100 * support::accuracy(model, data.validation, std::ref(model))));
   }
 
-  run.finish(progress.losses(), [&](const std::string& path) {
+  run.finish(progress, [&](const std::string& path) {
     const auto classify = [&](const Tensor& images) { return model(support::normalized(images)); };
     onnx::save(path, classify, {folders.example(run.device)},
                {.inputs = {{"image", {"batch"}}}, .outputs = {"logits"}, .module = &model});
@@ -70,7 +69,7 @@ int main(int argc, char** argv) {
   support::ImageFolders folders;
   folders.add_flags(run);
   Settings settings;
-  run.required_flag("--weights", settings.weights, "A safetensors file, such as that of timm/resnet18.a1_in1k");
+  run.required_flag("--weights", settings.weights, "A safetensors or PyTorch file, as of timm/resnet18.a1_in1k");
   run.flag("--model", settings.model, "", {"resnet-18", "resnet-34", "resnet-50", "resnet-101", "resnet-152"});
   run.flag("--train", settings.trained, "Which layers learn", {"all", "head"});
   return run.main(argc, argv, [&] { train(run, folders, settings); });

@@ -6,7 +6,6 @@
 
 #include <stdexcept>
 
-#include "examples/support/progress.h"
 #include "examples/support/run.h"
 
 using namespace spool;
@@ -70,7 +69,7 @@ void train(support::Run& run, const Settings& settings) {
     return loss;
   });
 
-  support::Progress progress(run.epochs, chunks, "rows");
+  logging::Progress progress = run.progress(chunks, "rows");
   run.keep(model, adam, state.h, state.c, progress);
   while (adam.completed_steps() < run.epochs * chunks) {
     const int64_t chunk = adam.completed_steps() % chunks;
@@ -79,7 +78,7 @@ void train(support::Run& run, const Settings& settings) {
     if (chunk == chunks - 1) run.save();
   }
 
-  run.finish(progress.losses(), [&](const std::string& path) {
+  run.finish(progress, [&](const std::string& path) {
     const auto stream = [&](const Tensor& x, const Tensor& h, const Tensor& c) { return model(x, {h, c}); };
     const Tensor no_state = zeros({1, 1, settings.hidden}, {.device = run.device});
     onnx::save(path, stream, {series.slice(0, 0, 2), no_state, no_state},

@@ -1,4 +1,5 @@
 // Trains a recurrent network to predict the next byte of a text, and exports it to ONNX. A token is a byte's value.
+// With --sample-from, it writes text from a saved model instead.
 
 #include <fmt/format.h>
 #include <spool/spool.h>
@@ -9,8 +10,8 @@
 
 #include "examples/support/files.h"
 #include "examples/support/own_streams.h"
-#include "examples/support/progress.h"
 #include "examples/support/run.h"
+#include "examples/support/sampling.h"
 
 using namespace spool;
 
@@ -25,6 +26,8 @@ struct Settings {
   int hidden = 256;
   int batch = 32;
   int steps = 128;
+  std::string saved_model;
+  support::Sampling sampling;
 };
 
 template <class Recurrent>
@@ -85,18 +88,42 @@ double bits_per_char(Model& model, const std::vector<Tensor>& chunks) {
 }
 
 template <class Model>
-std::string sample(Model& model, Device device) {
-  constexpr double kTemperature = 0.7;
-  const NoGrad inference;
+std::string sample(Model& model, const Settings& settings, Device device) {
   typename Model::State state;
-  std::string text;
-  for (Tensor token = full({1, 1}, int{'\n'}, {.device = device}); text.size() < 400;) {
-    token = multinomial(softmax(model.continue_from(state, token)[0] / kTemperature, 1), 1);
-    const int byte = token.item<int>();
-    const bool would_control_terminal = (byte < ' ' && byte != '\n' && byte != '\t') || byte == 127;
-    text += would_control_terminal ? ' ' : static_cast<char>(byte);
+  return support::sample_text(settings.sampling,
+                              [&](const Tensor& tokens) { return model.continue_from(state, tokens.to(device)); });
+}
+
+/// The exported model takes no state, so for each byte it reads the last --steps bytes again.
+std::string sample_from_onnx(const Settings& settings, Device device) {
+  onnx::Model model = onnx::load(settings.saved_model);
+  model.to(device);
+  Tensor recent = zeros({0, 1}, {.dtype = DType::i64});
+  return support::sample_text(settings.sampling, [&](const Tensor& tokens) {
+    recent = cat({recent, tokens}, 0).slice(0, -settings.steps);
+    return model({recent.to(device)})[0];
+  });
+}
+
+/// The kind of cell and the sizes follow from the weights, so no flag has to be repeated.
+std::string sample_from_checkpoint(const Settings& settings, Device device) {
+  int layers = 0;
+  Shape shape;  // [gates * hidden, hidden]
+  for (const auto& [name, weight] : load(settings.saved_model, {.part = "0"})) {
+    if (!name.starts_with("recurrent.weight_hh_l")) continue;
+    ++layers;
+    shape = weight.shape();
   }
-  return text;
+  if (shape.size() != 2) throw std::runtime_error(settings.saved_model + ": is not a checkpoint of this program");
+  const auto sample_with = [&](auto model) {
+    load(settings.saved_model, model);
+    model.to(device);
+    return sample(model, settings, device);
+  };
+  const auto hidden = static_cast<int>(shape[1]);
+  if (shape[0] == 4 * shape[1]) return sample_with(LanguageModel<nn::LSTM>(hidden, layers));
+  if (shape[0] == 3 * shape[1]) return sample_with(LanguageModel<nn::GRU>(hidden, layers));
+  return sample_with(LanguageModel<nn::RNN>(hidden, layers));
 }
 
 Tensor read_text(const std::string& path) {
@@ -136,7 +163,7 @@ void train(support::Run& run, const Settings& settings) {
     return loss;
   });
 
-  support::Progress progress(run.epochs, chunks, "bytes");
+  logging::Progress progress = run.progress(chunks, "bytes");
   run.keep(model, adam, streams, progress);
   while (adam.completed_steps() < steps) {
     const Tensor chunk = streams.of(training[adam.completed_steps() % chunks]);
@@ -148,11 +175,11 @@ void train(support::Run& run, const Settings& settings) {
     run.stop_if_interrupted();
   }
 
-  run.finish(progress.losses(), [&](const std::string& path) {
+  run.finish(progress, [&](const std::string& path) {
     const Tensor example = zeros({4, 2}, {.dtype = DType::i64, .device = run.device});
     onnx::save(path, model, {example}, {.inputs = {{"tokens", {"time", "batch"}}}, .outputs = {"logits"}});
   });
-  support::say(fmt::format("\n{}\n", sample(model, run.device)));
+  support::say(fmt::format("\n{}\n", sample(model, settings, run.device)));
   support::say(
       fmt::format("validation bits/char: {:.4f}", bits_per_char(model, chunks_of(text.slice(0, -held_out), settings))));
 }
@@ -169,7 +196,13 @@ int main(int argc, char** argv) {
   run.flag("--hidden", settings.hidden);
   run.flag("--batch", settings.batch);
   run.flag("--steps", settings.steps, "How far gradients reach back in time");
+  run.flag("--sample-from", settings.saved_model, "Only write text, from this checkpoint or .onnx file");
+  run.flag("--prompt", settings.sampling.prompt, "How the written text starts");
+  run.flag("--length", settings.sampling.length, "How many bytes are written after it");
+  run.flag("--temperature", settings.sampling.temperature, "At 0, the likeliest byte is always taken");
   return run.main(argc, argv, [&] {
+    if (settings.saved_model.ends_with(".onnx")) return support::say(sample_from_onnx(settings, run.device));
+    if (!settings.saved_model.empty()) return support::say(sample_from_checkpoint(settings, run.device));
     if (settings.cell == "lstm") return train<nn::LSTM>(run, settings);
     (settings.cell == "gru" ? train<nn::GRU> : train<nn::RNN>)(run, settings);
   });

@@ -37,7 +37,7 @@ Tensor read_items(const fs::path& path, Shape item) {
 
 }  // namespace
 
-data::Dataset<2> read_mnist(const fs::path& folder, const std::string& split, Device device) {
+data::LabelledImages read_mnist(const fs::path& folder, const std::string& split) {
   const fs::path images_path = find_file(folder, split + "-images", 3);
   const fs::path labels_path = find_file(folder, split + "-labels", 1);
   const Tensor images = read_items(images_path, {28, 28});
@@ -49,7 +49,7 @@ data::Dataset<2> read_mnist(const fs::path& folder, const std::string& split, De
   if (const auto largest = max(labels).item<int>(); largest >= kMnistClasses) {
     reject(labels_path, fmt::format("has the label {}, but there are {} classes", largest, kMnistClasses));
   }
-  return data::tensors(images.unsqueeze(1).to(device), labels.to(DType::i64).to(device));
+  return {images.unsqueeze(1), labels.to(DType::i64)};
 }
 
 }  // namespace support

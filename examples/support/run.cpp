@@ -8,7 +8,6 @@
 #include <utility>
 
 #include "examples/support/files.h"
-#include "examples/support/loss_chart.h"
 #include "examples/support/program.h"
 
 namespace support {
@@ -35,12 +34,21 @@ void say(const std::string& line) {
   std::fflush(stdout);
 }
 
+void report_accuracy(logging::Progress& progress, double accuracy, const std::string& data) {
+  progress.record("validation accuracy", 100 * accuracy);
+  say(fmt::format("{} accuracy: {:.2f}%", data, 100 * accuracy));
+}
+
 Run::Run(const std::string& name, const std::string& description, int epochs, double rate, std::string output)
     : epochs(epochs), rate(rate), app_(std::make_unique<CLI::App>(description, name)), output_(std::move(output)) {
   app_->option_defaults()->always_capture_default();
 }
 
 Run::~Run() = default;
+
+void Run::flag(const std::string& name, double& value, const std::string& help) {
+  app_->add_option(name, value, help)->check(CLI::Range(0.0, 1e6));
+}
 
 void Run::flag(const std::string& name, int& value, const std::string& help) {
   app_->add_option(name, value, help)->check(CLI::Range(1, 1'000'000));
@@ -64,7 +72,8 @@ int Run::main(int argc, char** argv, const std::function<void()>& train) {
   flag("--epochs", epochs);
   app_->add_option("--lr", rate, "The highest learning rate");
   flag("--device", device_name_, "auto, cpu, cuda or cuda:N");
-  flag("--output", output_, "The ONNX file; the loss curve and the checkpoint go beside it");
+  flag("--output", output_, "The ONNX file; the chart and the checkpoint go beside it");
+  flag("--logdir", log_dir_, "A folder for TensorBoard's files and scalars.csv");
   flag("--dtype", precision_, "Of the products; the weights stay f32", {"f32", "bf16"});
   app_->add_option("--seed", seed_);
   app_->add_flag("--eager", eager_, "Run op by op, without compile");
@@ -74,8 +83,7 @@ int Run::main(int argc, char** argv, const std::function<void()>& train) {
   try {
     return run_program(*app_, argc, argv, [&] {
       choose_checkpoints(resume->count() > 0);
-      flags_ = FlagValues(*app_, {"--help", "--output", "--resume"});
-      distributed::on_first_rank([&] { require_writable(output_); });
+      flags_ = FlagValues(*app_, {"--help", "--logdir", "--output", "--resume"});
       device = own_device(device_name_);
       manual_seed(seed_);
       train();
@@ -92,6 +100,10 @@ void Run::choose_checkpoints(bool resumes) {
   owns_checkpoint_ = is_same_file(checkpoint_, resumed_);
   if (is_same_file(output_, checkpoint_) || is_same_file(output_, resumed_))
     throw std::runtime_error(fmt::format("--output {} would overwrite a checkpoint", output_));
+}
+
+void Run::check_output() const {
+  distributed::on_first_rank([&] { require_writable(output_); });
 }
 
 void Run::save() {
@@ -124,10 +136,12 @@ void Run::stop_if_interrupted() {
   throw Interrupted();
 }
 
-void Run::finish(const std::vector<float>& losses, const std::function<void(const std::string&)>& export_to) const {
+void Run::finish(const logging::Progress& progress, const std::function<void(const std::string&)>& export_to) const {
   distributed::on_first_rank([&] {
     export_to(output_);
-    say(fmt::format("wrote {} and {}", output_, write_loss_chart(output_, losses).string()));
+    const std::string chart = std::filesystem::path(output_).replace_extension().string() + "-loss.svg";
+    logging::write_chart(chart, progress.curves());
+    say(fmt::format("wrote {} and {}", output_, chart));
   });
 }
 

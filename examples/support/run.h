@@ -21,13 +21,17 @@ namespace support {
 /// Prints a line, on the first rank alone.
 void say(const std::string& line);
 
+/// Prints an accuracy from 0 to 1 as that of the "validation" or the "test" data, and records it for the chart.
+void report_accuracy(spool::logging::Progress& progress, double accuracy, const std::string& data = "validation");
+
 class Run {
  public:
   /// The three may be changed by flags.
   Run(const std::string& name, const std::string& description, int epochs, double rate, std::string output);
   ~Run();
 
-  /// Adds a flag, whose default is the variable's value. An integer must be positive.
+  /// Adds a flag, whose default is the variable's value. An integer must be positive, and a real not negative.
+  void flag(const std::string& name, double& value, const std::string& help);
   void flag(const std::string& name, int& value, const std::string& help = "");
   void flag(const std::string& name, std::string& value, const std::string& help,
             const std::vector<std::string>& choices = {});
@@ -52,9 +56,15 @@ class Run {
                auto&&... arguments) mutable { return eager ? mixed(arguments...) : compiled(arguments...); };
   }
 
+  /// The bar for all the epochs, which also logs to --logdir. `unit` is what its speed counts.
+  spool::logging::Progress progress(std::int64_t steps_per_epoch, const std::string& unit) const {
+    return {epochs, steps_per_epoch, {.unit = unit, .log_dir = log_dir_}};
+  }
+
   /// Names what checkpoints hold. With --resume it loads that, and says which flags differ from the saved run's.
   template <class... Parts>
   void keep(Parts&... parts) {
+    check_output();
     write_ = [this, &parts...] { spool::distributed::save_checkpoint(checkpoint_, parts..., flags_); };
     if (!resumed_.empty()) {
       FlagValues earlier;
@@ -71,8 +81,8 @@ class Run {
   /// Call between steps. After Ctrl-C or SIGTERM, it saves a checkpoint and ends `main`.
   void stop_if_interrupted();
 
-  /// Calls `export_to` with the output's path, and draws the losses beside that.
-  void finish(const std::vector<float>& losses, const std::function<void(const std::string&)>& export_to) const;
+  /// Calls `export_to` with the output's path, and draws the curves beside that.
+  void finish(const spool::logging::Progress& progress, const std::function<void(const std::string&)>& export_to) const;
 
   int epochs;
   double rate;
@@ -81,12 +91,14 @@ class Run {
  private:
   spool::DType precision() const { return precision_ == "bf16" ? spool::DType::bf16 : spool::DType::f32; }
   void choose_checkpoints(bool resumes);
+  void check_output() const;
   static void catch_interrupts();
 
   std::unique_ptr<CLI::App> app_;
   std::string output_;
   std::string checkpoint_;  ///< The one that is written.
   std::string resumed_;     ///< The one that is read, if any.
+  std::string log_dir_;
   std::string device_name_ = "auto";
   std::string precision_ = "f32";
   std::uint64_t seed_ = 0;

@@ -28,8 +28,9 @@ def test_resnet_learns_and_exports(data, mode):
     accuracy = 100 * np.mean(logits.argmax(1) == labels)
     assert accuracy > 90
     assert re.findall(r"test accuracy: (.*)%", result.stdout)[-1] == f"{accuracy:.2f}"
-    curve = ElementTree.parse(data / "resnet-loss.svg").find("{*}polyline")
-    assert len(curve.get("points").split()) == 12 * 10
+    chart = ElementTree.parse(data / "resnet-loss.svg")
+    assert [len(curve.get("points").split()) for curve in chart.findall("{*}polyline")] == [12 * 10, 12]
+    assert "validation accuracy" in [each.text for each in chart.findall("{*}text")]
 
 
 @pytest.mark.parametrize(
@@ -73,6 +74,10 @@ def test_char_rnn_learns_and_exports(tmp_path, cell, mode):
     tokens = np.array(list(line * 2), np.int64)[:, None]
     (logits,) = onnxruntime.InferenceSession(tmp_path / "lm.onnx").run(None, {"tokens": tokens})
     assert (logits[5:-1].argmax(2) == tokens[6:]).all()
+    for saved in ("lm.ckpt", "lm.onnx"):
+        flags = ["--sample-from", saved, "--prompt", "thé qu", "--length", 13, "--temperature", 0]
+        assert run("train_char_rnn", *flags, cwd=tmp_path).stdout == "thé quick brown fox\n"
+    assert not list(tmp_path.glob("char_rnn*"))
 
 
 @pytest.mark.parametrize(
@@ -82,6 +87,8 @@ def test_char_rnn_learns_and_exports(tmp_path, cell, mode):
         (["--text", "."], "Is a directory"),
         (["--text", "short"], "short: has 5 bytes"),
         (["--output", "absent/lm.onnx"], "absent/lm.onnx: No such file"),
+        (["--sample-from", "absent.ckpt"], "absent.ckpt: No such file"),
+        (["--temperature", "-1"], "--temperature"),
         (["--cell", "transformer"], "--cell"),
         (["--device", "tpu"], "tpu"),
     ],

@@ -33,6 +33,7 @@ def test_ctrl_c_saves_and_the_run_goes_on_bit_for_bit(data, program):
     assert b"--resume" in interrupt(program, "--output", "broken.onnx", cwd=data)
     assert run(program, *COMMANDS[program], "--output", "broken.onnx", "--resume", cwd=data).returncode == 0
     assert (data / "broken.onnx").read_bytes() == (data / "unbroken.onnx").read_bytes()
+    assert (data / "broken-loss.svg").read_bytes() == (data / "unbroken-loss.svg").read_bytes()
 
 
 def test_a_checkpoint_that_is_named_is_only_read(data):
