@@ -14,9 +14,12 @@ namespace {
 namespace fs = std::filesystem;
 using namespace spool;
 
-using Transform = std::function<Tensor(const Tensor&)>;
+struct Augmentation {
+  bool crops;
+  bool flips;
+};
 
-data::Dataset<2> with_images(const data::Dataset<2>& samples, const Transform& transform) {
+data::Dataset<2> with_images(const data::Dataset<2>& samples, const auto& transform) {
   return samples.map(
       [transform](const Tensor& image, const Tensor& label) { return std::array{transform(image), label}; });
 }
@@ -52,12 +55,12 @@ InMemory read_cifar(const fs::path& folder) {
 }
 
 /// Cropping shifts an image by up to an eighth of its side, as He et al. do for CIFAR.
-ImageSet from_memory(const InMemory& all, const ImageSetOptions& options, const std::string& augment, Device device) {
+ImageSet from_memory(const InMemory& all, const ImageSetOptions& options, Augmentation augment, Device device) {
   if (!options.validation_folder.empty())
     throw std::runtime_error(options.folder + ": has test images of its own, so --validation does not apply");
   const int64_t own = all.training.images.size(-1);
   const int64_t side = side_for(options, static_cast<int>(own));
-  const bool needs_workers = augment != "none" || side != own;
+  const bool needs_workers = augment.crops || side != own;
   const auto samples = [place = needs_workers ? Device::cpu() : device](const data::LabelledImages& split) {
     return data::tensors(split.images.to(place), split.labels.to(place));
   };
@@ -73,13 +76,13 @@ ImageSet from_memory(const InMemory& all, const ImageSetOptions& options, const 
   const auto resized = [=](const Tensor& image) { return side == own ? image : data::resize(image, side); };
   set.held_out = with_images(set.held_out, resized);
   set.training = with_images(set.training, [=](Tensor image) {
-    if (augment != "none") image = data::random_crop(image, own, {.padding = own / 8});
-    return resized(augment == "crop-flip" ? data::random_flip(image) : image);
+    if (augment.crops) image = data::random_crop(image, own, {.padding = own / 8});
+    return resized(augment.flips ? data::random_flip(image) : image);
   });
   return set;
 }
 
-ImageSet from_subfolders(const ImageSetOptions& options, const std::string& augment) {
+ImageSet from_subfolders(const ImageSetOptions& options, Augmentation augment) {
   const data::ImageFolder all(options.folder);
   // The model would learn to tell one split from another.
   const auto is_class = [&](const char* name) { return std::ranges::count(all.classes(), name) > 0; };
@@ -95,9 +98,9 @@ ImageSet from_subfolders(const ImageSetOptions& options, const std::string& augm
     return data::center_crop(data::resize_shorter_side(image, side), side);
   };
   const auto augmented = [=](const Tensor& image) {
-    if (augment == "none") return centered(image);
+    if (!augment.crops) return centered(image);
     const Tensor part = data::random_resized_crop(image, side, {.scale = {0.4, 1}});
-    return augment == "crop-flip" ? data::random_flip(part) : part;
+    return augment.flips ? data::random_flip(part) : part;
   };
   return {with_images(training, augmented),
           with_images(validation, centered),
@@ -113,7 +116,10 @@ ImageSet from_subfolders(const ImageSetOptions& options, const std::string& augm
 
 ImageSet read_image_set(const ImageSetOptions& options, Device device) {
   const fs::path folder = options.folder;
-  const auto augment_or = [&](const std::string& usual) { return options.augment == "auto" ? usual : options.augment; };
+  const auto augment_or = [&](const std::string& usual) {
+    const std::string& name = options.augment == "auto" ? usual : options.augment;
+    return Augmentation{.crops = name != "none", .flips = name == "crop-flip"};
+  };
   // Of a folder that is missing or empty, MNIST's reader says how to get data.
   if (!fs::is_directory(folder) || fs::is_empty(folder) ||
       has_file(folder, {"train-images", "train-labels", "t10k-"})) {
