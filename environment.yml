@@ -12,6 +12,7 @@ dependencies:
   - cli11=2
   - zlib=1
   - libdeflate=1
+  - libzip=1
   - libpng=1.6
   - libjpeg-turbo=3
   - nlohmann_json=3

@@ -16,7 +16,7 @@ esac
 
 apt_libraries=(g++ cmake ninja-build ccache libhwy-dev libopenblas-openmp-dev libonnx-dev libprotobuf-dev libfmt-dev
   libcli11-dev zlib1g-dev libdeflate-dev libpng-dev libjpeg-dev nlohmann-json3-dev libdlpack-dev libopenmpi-dev
-  openmpi-bin libgtest-dev)
+  openmpi-bin libgtest-dev libzip-dev)
 conda_cuda=(cuda-nvcc cuda-nvrtc-dev libcublas-dev libcudnn-dev nccl)
 
 # Each set of tools has an environment of its own, since their protobufs and OpenMPs differ from Spool's.
