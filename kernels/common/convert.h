@@ -48,9 +48,15 @@ inline Float16 to_float16(float value) {
 
 inline float to_float(double value) { return static_cast<float>(value); }
 #else
+#ifdef __aarch64__
+using CpuHalf = __fp16;  // There, g++ has _Float16 only from version 13.
+#else
+using CpuHalf = _Float16;
+#endif
+
 // Forced inline, so that they take on the caller's instruction set.
-[[gnu::always_inline]] inline float widen(Float16 value) { return static_cast<float>(bits_as<_Float16>(value)); }
-[[gnu::always_inline]] inline Float16 to_float16(float value) { return bits_as<Float16>(static_cast<_Float16>(value)); }
+[[gnu::always_inline]] inline float widen(Float16 value) { return static_cast<float>(bits_as<CpuHalf>(value)); }
+[[gnu::always_inline]] inline Float16 to_float16(float value) { return bits_as<Float16>(static_cast<CpuHalf>(value)); }
 
 /// Keeps a subnormal result, which the processor's own conversion flushes to zero inside a kernel.
 [[gnu::always_inline]] inline float to_float(double value) {
