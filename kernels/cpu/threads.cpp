@@ -23,13 +23,10 @@ constexpr std::uint64_t kFlushToZero = _MM_FLUSH_ZERO_ON;
 std::uint64_t float_mode() { return _mm_getcsr(); }
 void set_float_mode(std::uint64_t mode) { _mm_setcsr(mode); }
 #elif defined(__aarch64__)
-constexpr std::uint64_t kFlushToZero = 1 << 24;
-std::uint64_t float_mode() {
-  std::uint64_t mode = 0;
-  asm volatile("mrs %0, fpcr" : "=r"(mode));
-  return mode;
-}
-void set_float_mode(std::uint64_t mode) { asm volatile("msr fpcr, %0" : : "r"(mode)); }
+// Arm's mode also reads subnormal inputs as zero, which would spoil comparing, sorting and converting. So it stays off.
+constexpr std::uint64_t kFlushToZero = 0;
+std::uint64_t float_mode() { return 0; }
+void set_float_mode(std::uint64_t /*mode*/) {}
 #else
 #error "Spool runs on x86-64 and AArch64"
 #endif
@@ -63,10 +60,11 @@ Team try_team(int requested, int level) {
   bool inherits = true;
   for (const bool flushes : {was_flushing, !was_flushing}) {
     set_flushing(flushes);
+    const bool leader_flushes = is_flushing();
 #pragma omp parallel num_threads(requested) reduction(&& : is_whole, inherits)
     {
       is_whole = omp_get_num_threads() == requested;
-      inherits = is_flushing() == flushes;
+      inherits = is_flushing() == leader_flushes;
     }
   }
   set_flushing(was_flushing);

@@ -149,8 +149,13 @@ TEST_P(Numbers, PoolingAtTheEdges) {
       holds(max_pool2d(reals({1, 9, 2, 3, 8}, {1, 1, 1, 5}), {1, 2}, {.stride = 1, .dilation = {1, 2}}), {2, 9, 8}));
 }
 
-TEST(Subnormals, AreFlushedWithoutChangingTheCallersMode) {
-  EXPECT_TRUE(holds(max(full({1 << 20}, 1e-30) * 1e-10), {0}, 0));
+TEST(Subnormals, AreFlushedOnX86WithoutChangingTheCallersMode) {
+#ifdef __x86_64__
+  constexpr float kProduct = 0;
+#else
+  constexpr float kProduct = 1e-30F * 1e-10F;
+#endif
+  EXPECT_TRUE(holds(max(full({1 << 20}, 1e-30) * 1e-10), {kProduct}, 0));
   const nn::LSTM lstm(8, 64);
   EXPECT_EQ(lstm(randn({50, 16, 8})).output.numel(), 50 * 16 * 64);
   const volatile float small = 1e-30F;

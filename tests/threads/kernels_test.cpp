@@ -103,7 +103,12 @@ TEST_F(Threads, AThreadCountThatOtherCodeGaveOpenBlasDoesNoHarm) {
   expect_right_results();
 }
 
-TEST_F(Threads, EveryWorkerFlushesSubnormalsOnlyWithinAKernel) {
+TEST_F(Threads, EveryWorkerFlushesSubnormalsOnlyWithinAKernelOnX86) {
+#ifdef __x86_64__
+  constexpr bool kFlushes = true;
+#else
+  constexpr bool kFlushes = false;
+#endif
   // The workers are started outside any kernel, and so without flushing.
   const auto count_flushing_threads = [] {
     int count = 0;
@@ -120,7 +125,8 @@ TEST_F(Threads, EveryWorkerFlushesSubnormalsOnlyWithinAKernel) {
     const Tensor images = full({4, 8, 24, 24}, tiny, {.dtype = dtype});
     for (const Tensor& result : {matrix * matrix, matmul(matrix, matrix), matmul(matrix.slice(0, 0, 128), matrix),
                                  conv2d(images, full({8, 8, 5, 5}, tiny, {.dtype = dtype}))}) {
-      EXPECT_EQ(std::ranges::count(result.to_vector<double>(), 0), result.numel()) << dtype << ' ' << result.shape();
+      EXPECT_EQ(std::ranges::count(result.to_vector<double>(), 0), kFlushes ? result.numel() : 0)
+          << dtype << ' ' << result.shape();
     }
   }
   EXPECT_EQ(count_flushing_threads(), 0);
