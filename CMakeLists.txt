@@ -19,7 +19,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
-set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
+set(CMAKE_INSTALL_RPATH $ORIGIN/spool)
 add_compile_options(-Wall -Wextra $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # g++ 12 raises it falsely for string concatenation.
@@ -79,7 +79,7 @@ target_precompile_headers(spool PRIVATE <algorithm> <cmath> <filesystem> <functi
 target_link_libraries(spool PRIVATE spool_cpu spool_onnx spool_formats Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(spool PRIVATE ${spool_link_options} LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 if(SPOOL_CXX_RUNTIME)
-  target_link_libraries(spool PUBLIC ${SPOOL_CXX_RUNTIME})
+  target_link_libraries(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_CXX_RUNTIME}>)
 endif()
 
 # libspool opens its CUDA, MPI and NCCL libraries at run time, so nothing links to them.

@@ -1,62 +1,12 @@
-"""Builds the manual's programs against Spool as users get it."""
+"""Checks the library's symbols, and builds the manual's samples."""
 
 import ctypes
-import os
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import pytest
-
-PROJECT = Path(__file__).parents[2]
-BUILD = Path(os.environ["SPOOL_TEST_BUILD"])
-FIND = "find_package(spool REQUIRED)"
-
-
-def run(*command, cwd=None):
-    return subprocess.run(command, cwd=cwd, check=True, stdout=subprocess.PIPE, text=True).stdout
-
-
-def samples(page):
-    return re.findall(r"```cpp\n(.*?)```", page.read_text(), re.DOTALL)
-
-
-def train_and_export(folder, get_spool, *flags):
-    (program,) = samples(PROJECT / "README.md")
-    (folder / "app.cpp").write_text(program)
-    lines = ["cmake_minimum_required(VERSION 3.25)", "project(app CXX)", get_spool, "add_executable(app app.cpp)"]
-    (folder / "CMakeLists.txt").write_text("\n".join([*lines, "target_link_libraries(app spool::spool)"]))
-    run("cmake", "-B", "build", "-G", "Ninja", *flags, cwd=folder)
-    run("cmake", "--build", "build", cwd=folder)
-    assert float(re.search(r"accuracy (\S+)", run("build/app", cwd=folder))[1]) > 0.9
-    assert (folder / "net.onnx").exists()
-
-
-def test_an_installed_prefix(tmp_path):
-    run("cmake", "--install", BUILD, "--prefix", tmp_path / "prefix")
-    train_and_export(tmp_path, FIND, f"-DCMAKE_PREFIX_PATH={tmp_path / 'prefix'}")
-    assert "opset 17" in run(tmp_path / "prefix/bin/spool-onnx", "info", tmp_path / "net.onnx")
-
-
-def test_an_archive_that_is_unpacked_elsewhere(tmp_path):
-    run("cpack", "-B", tmp_path / "packed", cwd=BUILD)
-    shutil.unpack_archive(*tmp_path.glob("packed/*.tar.gz"), tmp_path / "elsewhere")
-    shutil.rmtree(tmp_path / "packed")
-    (prefix,) = (tmp_path / "elsewhere").iterdir()
-    train_and_export(tmp_path, FIND, f"-DCMAKE_PREFIX_PATH={prefix}")
-    assert str(PROJECT) not in run("ldd", tmp_path / "build/app") + (tmp_path / "build/build.ninja").read_text()
-
-
-@pytest.mark.skipif("SPOOL_TEST_SLOW" not in os.environ, reason="it builds the library again; set SPOOL_TEST_SLOW")
-def test_fetch_content(tmp_path):
-    commit = run("git", "rev-parse", "HEAD", cwd=PROJECT).strip()
-    fetch = f"FetchContent_Declare(spool GIT_REPOSITORY {PROJECT.as_uri()} GIT_TAG {commit})"
-    prefixes = re.search(r"^CMAKE_PREFIX_PATH:\w+=(.*)", (BUILD / "CMakeCache.txt").read_text(), re.MULTILINE)[1]
-    script = f"include(FetchContent)\n{fetch}\nFetchContent_MakeAvailable(spool)"
-    train_and_export(tmp_path, script, f"-DCMAKE_PREFIX_PATH={prefixes}")
+from project import BUILD, PROJECT, run, samples
 
 
 def test_only_spools_symbols_are_exported():

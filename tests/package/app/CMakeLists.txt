@@ -1,0 +1,5 @@
+cmake_minimum_required(VERSION 3.25)
+project(app CXX)
+find_package(spool REQUIRED)
+add_executable(app app.cpp)
+target_link_libraries(app spool::spool)
