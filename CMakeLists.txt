@@ -4,10 +4,15 @@ project(spool VERSION 0.1.0 DESCRIPTION "Deep learning in C++20" LANGUAGES C CXX
 option(SPOOL_BUILD_PROGRAMS "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+option(SPOOL_ALWAYS_OPTIMIZE "Within another project, optimize Spool whatever the build type is" ON)
 set(SPOOL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# Without optimization the kernels are dozens of times slower, which nobody asks for by debugging their own program.
+if(NOT PROJECT_IS_TOP_LEVEL AND SPOOL_ALWAYS_OPTIMIZE)
+  add_compile_options(-O3 -DNDEBUG)
 endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
