@@ -20,6 +20,7 @@ target_link_libraries(spool-rank-tests PRIVATE spool_test_support)
 add_executable(spool-test-probe formats/probe.cpp)
 target_link_libraries(spool-test-probe PRIVATE spool)
 
+add_subdirectory(package)
 add_subdirectory(threads)
 
 add_library(spool_fuzz_target OBJECT fuzz/readers.cpp)
