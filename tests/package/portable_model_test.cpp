@@ -42,7 +42,7 @@ struct Training {
   }
 
   Net model;
-  optim::Adam adam{model.parameters(), {.lr = 0.01}};
+  optim::Adam adam{model.parameters(), {.lr = 0.002}};
 };
 
 void store(const Tensor& tensor, const std::string& name) { save(stored(name + ".safetensors"), {{name, tensor}}); }
@@ -67,7 +67,8 @@ TEST(Writing, ATrainedModel) {
   const Tensor logits = detach(training.model(images));
   training.model.train();
   const Tensor losses = stack({training.step(), training.step()});
-  EXPECT_LT(mean(losses).item<double>(), 0.7);  // Guessing gives 1.1.
+  const Tensor is_right = argmax(logits, 1) == argmax(mean(images, {2, 3}), 1);
+  EXPECT_GT(mean(is_right.to(DType::f32)).item<double>(), 0.6);  // Guessing gives a third.
   store(images, "images");
   store(logits, "logits");
   store(losses, "losses");
