@@ -4,10 +4,15 @@ project(spool VERSION 0.1.0 DESCRIPTION "Deep learning in C++20" LANGUAGES C CXX
 option(SPOOL_BUILD_PROGRAMS "Build the examples and the benchmark" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(SPOOL_WARNINGS_AS_ERRORS "Treat compiler warnings as errors" OFF)
+option(SPOOL_ALWAYS_OPTIMIZE "Within another project, optimize Spool whatever the build type is" ON)
 set(SPOOL_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+# Without optimization the kernels are dozens of times slower, which nobody asks for by debugging their own program.
+if(NOT PROJECT_IS_TOP_LEVEL AND SPOOL_ALWAYS_OPTIMIZE)
+  add_compile_options(-O3 -DNDEBUG)
 endif()
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -19,7 +24,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
-set(CMAKE_INSTALL_RPATH $ORIGIN/../lib)
+set(CMAKE_INSTALL_RPATH $ORIGIN/spool)
 add_compile_options(-Wall -Wextra $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # g++ 12 raises it falsely for string concatenation.
@@ -79,8 +84,11 @@ target_precompile_headers(spool PRIVATE <algorithm> <cmath> <filesystem> <functi
                           <span> <unordered_map> <vector> <fmt/ranges.h>)
 target_link_libraries(spool PRIVATE spool_cpu spool_onnx spool_formats Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(spool PRIVATE ${spool_link_options} LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
+# This code describes models and files, and leaves the work to ops. With less optimization it compiles a quarter faster.
+spool_sources(describing_sources layers layers/models onnx onnx/export onnx/import onnx/import/operators src/io)
+set_source_files_properties(${describing_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 if(SPOOL_CXX_RUNTIME)
-  target_link_libraries(spool PUBLIC ${SPOOL_CXX_RUNTIME})
+  target_link_libraries(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_CXX_RUNTIME}>)
 endif()
 
 # libspool opens its CUDA, MPI and NCCL libraries at run time, so nothing links to them.

@@ -22,6 +22,7 @@ target_link_libraries(spool-test-probe PRIVATE spool)
 add_executable(spool-test-logs formats/write_logs.cpp)
 target_link_libraries(spool-test-logs PRIVATE spool)
 
+add_subdirectory(package)
 add_subdirectory(threads)
 
 add_library(spool_fuzz_target OBJECT fuzz/readers.cpp)
