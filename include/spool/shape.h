@@ -1,11 +1,13 @@
 #pragma once
 
 #include <array>
+#include <concepts>
 #include <cstdint>
 #include <initializer_list>
 #include <iosfwd>
 #include <span>
 #include <string>
+#include <vector>
 
 #pragma GCC visibility push(default)
 namespace spool {
@@ -23,6 +25,14 @@ class IntList {
   IntList(std::initializer_list<std::int64_t> values) : IntList(std::span(values.begin(), values.size())) {}
   explicit IntList(std::span<const std::int64_t> values) {
     for (const std::int64_t value : values) push_back(value);
+  }
+  template <std::integral Integer>
+  IntList(const std::vector<Integer>& values) {
+    for (const Integer value : values) push_back(static_cast<std::int64_t>(value));
+  }
+  template <std::integral Integer, std::size_t kCount>
+  IntList(const std::array<Integer, kCount>& values) {
+    for (const Integer value : values) push_back(static_cast<std::int64_t>(value));
   }
 
   int size() const { return static_cast<int>(size_); }
