@@ -1,5 +1,6 @@
 #include "spool/ops/random.h"
 
+#include <algorithm>
 #include <mutex>
 #include <numbers>
 #include <numeric>
@@ -110,6 +111,18 @@ Tensor randint(int64_t high, const Shape& shape, const TensorOptions& options) {
   if (high < 1) fail("randint", "high must be positive, but is {}", high);
   const DType dtype = counting_dtype("randint", high, options);
   return remainder(draw(shape, DType::i64, options.device), high).to(dtype);
+}
+
+Tensor detail::randint_between(int64_t low, int64_t high, const Shape& shape, const TensorOptions& options) {
+  int64_t count = 0;
+  if (low >= high || __builtin_sub_overflow(high, low, &count))
+    fail("randint", "low must be below high, by less than 2^63, but they are {} and {}", low, high);
+  const DType dtype = counting_dtype("randint", std::max<int64_t>(high, 1), options);
+  const bool is_unsigned = dtype == DType::boolean || dtype == DType::u8;
+  // In two's complement, an integer type holds one more negative number than positive ones.
+  const int64_t least = is_unsigned ? 0 : -counting_limit(dtype) - (is_floating(dtype) ? 0 : 1);
+  if (low < least) fail("randint", "{} cannot hold every integer from {}", dtype, low);
+  return (randint(count, shape, {.device = options.device}) + low).to(dtype);
 }
 
 Tensor randperm(int64_t count, const TensorOptions& options) {

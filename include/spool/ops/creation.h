@@ -62,6 +62,9 @@ Tensor arange(std::int64_t end, const TensorOptions& options = {});
 
 /// `start`, `start + step`, ... up to before `end`: i64 if all three are integers, else f32.
 Tensor arange(Number start, Number end, Number step, const TensorOptions& options = {});
+inline Tensor arange(Number start, Number end, const TensorOptions& options = {}) {
+  return arange(start, end, 1, options);
+}
 
 /// `count` evenly spaced values, from `start` to `end` inclusive.
 Tensor linspace(double start, double end, std::int64_t count, const TensorOptions& options = {});

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <concepts>
 #include <cstdint>
+#include <type_traits>
 
 #include "spool/ops/creation.h"
 
@@ -37,6 +39,17 @@ Tensor rand(const Shape& shape, const TensorOptions& options = {});
 Tensor randn(const Shape& shape, const TensorOptions& options = {});
 /// Uniform integers in [0, high); i64 by default.
 Tensor randint(std::int64_t high, const Shape& shape, const TensorOptions& options = {});
+
+namespace detail {
+Tensor randint_between(std::int64_t low, std::int64_t high, const Shape& shape, const TensorOptions& options);
+}  // namespace detail
+
+/// The same in [low, high). It is a template, so that the braces of `randint(10, {3}, {})` stay a shape.
+template <std::integral High>
+Tensor randint(std::int64_t low, High high, const Shape& shape, const TensorOptions& options = {}) {
+  return detail::randint_between(low, static_cast<std::int64_t>(high), shape, options);
+}
+
 /// 0, 1, ..., count - 1 in random order; i64 by default.
 Tensor randperm(std::int64_t count, const TensorOptions& options = {});
 
@@ -70,6 +83,20 @@ Tensor dropout(const Tensor& x, const DropoutOptions& options = {});
 
 /// The same for whole channels of `x` [batch, channels, ...].
 Tensor channel_dropout(const Tensor& x, const DropoutOptions& options = {});
+
+// The same with the options in order. They are templates, so that `dropout(x, {})` does not mean a `p` of 0.
+
+template <class Probability>
+  requires std::is_arithmetic_v<Probability>
+Tensor dropout(const Tensor& x, Probability p, bool training = true) {
+  return dropout(x, {static_cast<double>(p), training});
+}
+
+template <class Probability>
+  requires std::is_arithmetic_v<Probability>
+Tensor channel_dropout(const Tensor& x, Probability p, bool training = true) {
+  return channel_dropout(x, {static_cast<double>(p), training});
+}
 
 }  // namespace spool
 #pragma GCC visibility pop

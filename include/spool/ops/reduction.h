@@ -53,6 +53,10 @@ Tensor norm(const Tensor& x, const Axes& axes, const NormOptions& options = {});
 Tensor argmin(const Tensor& x, int axis, const ReduceOptions& options = {});
 Tensor argmax(const Tensor& x, int axis, const ReduceOptions& options = {});
 
+/// The same among all elements, in row-major order.
+inline Tensor argmin(const Tensor& x) { return argmin(x.flatten(), 0); }
+inline Tensor argmax(const Tensor& x) { return argmax(x.flatten(), 0); }
+
 struct VarianceOptions {
   int correction = 1;  ///< Subtracted from the count: 1 is unbiased, 0 is the mean squared deviation.
   bool keepdim = false;
