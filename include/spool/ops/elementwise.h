@@ -41,6 +41,8 @@ Tensor log10(const Tensor& x);
 Tensor rsqrt(const Tensor& x);
 Tensor reciprocal(const Tensor& x);
 Tensor erf(const Tensor& x);
+Tensor lgamma(const Tensor& x);   ///< The logarithm of the gamma function's magnitude.
+Tensor digamma(const Tensor& x);  ///< The derivative of that.
 Tensor tanh(const Tensor& x);
 Tensor sigmoid(const Tensor& x);
 Tensor operator/(const Operand& a, const Operand& b);
@@ -68,6 +70,7 @@ Tensor clamp_max(const Tensor& x, const Operand& max);
 Tensor floor_divide(const Operand& a, const Operand& b);
 /// Python's `%`: the result has the sign of `b`. Throws as `floor_divide` does.
 Tensor remainder(const Operand& a, const Operand& b);
+inline Tensor operator%(const Operand& a, const Operand& b) { return remainder(a, b); }
 
 /// C's `%`: the result has the sign of `a`.
 Tensor fmod(const Operand& a, const Operand& b);
@@ -95,6 +98,17 @@ Tensor operator<(const Operand& a, const Operand& b);
 Tensor operator<=(const Operand& a, const Operand& b);
 Tensor operator>(const Operand& a, const Operand& b);
 Tensor operator>=(const Operand& a, const Operand& b);
+
+struct CloseOptions {
+  double rtol = 1e-5;
+  double atol = 1e-8;
+  bool equal_nan = false;
+};
+
+/// Where `abs(a - b) <= atol + rtol * abs(b)`. An infinity is close only to itself. Throws if a tolerance is negative.
+Tensor isclose(const Operand& a, const Operand& b, const CloseOptions& options = {});
+/// Whether that holds everywhere. Waits for the device.
+bool allclose(const Operand& a, const Operand& b, const CloseOptions& options = {});
 
 /// `a` where the boolean condition holds, else `b`.
 Tensor where(const Tensor& condition, const Operand& a, const Operand& b);

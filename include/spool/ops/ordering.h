@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "spool/ops/reduction.h"
 #include "spool/tensor.h"
 
 // Ops along one axis that depend on the order of its elements. Sorting is stable, and takes NaN as the largest value.
@@ -30,6 +31,11 @@ struct TopKOptions {
 
 /// The `k` largest values, or smallest, with the most extreme first.
 Sorted topk(const Tensor& x, std::int64_t k, int axis = -1, const TopKOptions& options = {});
+
+/// The middle value, the lower of two, or NaN if there is one. Ties share the gradient. Throws if `x` is empty.
+Tensor median(const Tensor& x);
+/// The same along an axis, with its position, which alone gets the gradient.
+Sorted median(const Tensor& x, int axis, const ReduceOptions& options = {});
 
 struct SearchSortedOptions {
   bool right = false;  ///< Go past equal elements.
