@@ -1,14 +1,12 @@
 #include <algorithm>
 #include <cmath>
 #include <tuple>
-#include <utility>
 
 #include "onnx/import/node_call.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/elementwise.h"
-#include "spool/ops/indexing.h"
+#include "spool/ops/sampling.h"
 #include "src/ops/resampling.h"
-#include "src/ops/windows.h"
 
 namespace spool::onnx::imported {
 namespace {
@@ -132,63 +130,16 @@ Tensor resize(Call node) {
   return rounded_to(region.empty() ? result : where(is_inside, result, node.real("extrapolation_value", 0)), x.dtype());
 }
 
-/// An element that a sample takes along one axis, and its weight.
-struct Tap {
-  Tensor position;
-  Tensor weight;
-};
-
-std::vector<Tap> taps_at(Call node, const Tensor& coordinate, int64_t size) {
-  const bool aligns = node.flag("align_corners");
-  const int mode = node.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
-  const int padding = node.choice("padding_mode", {"zeros", "border", "reflection"});
-  const Tensor place =
-      clamp(nan_to_num(aligns ? (coordinate + 1) / 2 * (size - 1) : ((coordinate + 1) * size - 1) / 2), -1e15, 1e15);
-  const int reach = mode >= 3 ? 2 : 1;
-  std::vector<Tap> taps;
-  for (int offset = mode == 2 ? 1 : 1 - reach; offset <= reach; ++offset) {
-    const Tensor whole = mode == 2 ? round(place) : floor(place) + offset;
-    const Tensor distance = abs(place - whole);
-    Tensor weight = mode == 2 ? ones_like(place) : 1 - distance;
-    if (mode >= 3)
-      weight = offset == 0 || offset == 1 ? (1.25 * distance - 2.25) * square(distance) + 1
-                                          : -0.75 * (((distance - 5) * distance + 8) * distance - 4);
-    Tensor position = whole.to(DType::i64);
-    if (padding == 2) {
-      const int64_t period = std::max<int64_t>(aligns ? 2 * size - 2 : 2 * size, 1);
-      position = minimum(remainder(position, period), period - (aligns ? 0 : 1) - remainder(position, period));
-    }
-    const Tensor within = clamp(position, 0, size - 1);
-    taps.push_back({within, padding == 0 ? weight * (within == position) : weight});
-  }
-  return taps;
-}
-
 Tensor sample_grid(Call node) {
+  using enum Interpolation;
+  const int mode = node.choice("mode", {"linear", "bilinear", "nearest", "cubic", "bicubic"});
+  const auto padding = static_cast<GridPadding>(node.choice("padding_mode", {"zeros", "border", "reflection"}));
   const Tensor x = node[0];
-  const int rank = x.dim() - 2;
-  require_spatial_axes(node.type, x, rank);
-  const Tensor grid = node[1];
-  require(grid.dim() == x.dim() && grid.size(-1) == rank && grid.size(0) == x.size(0), "the grid {} does not fit {}",
-          grid.shape(), x.shape());
-  std::vector<Tap> corners{{full({}, 0, {.device = node.device}), ones({}, {grid.dtype(), node.device})}};
-  for (int axis = 0; axis < rank; ++axis) {
-    // The grid lists the last axis first.
-    const std::vector<Tap> taps =
-        taps_at(node, grid.select(-1, rank - 1 - axis).flatten(1).unsqueeze(1), x.size(axis + 2));
-    for (const Tap& corner : std::exchange(corners, {})) {
-      for (const Tap& tap : taps)
-        corners.push_back({corner.position * x.size(axis + 2) + tap.position, corner.weight * tap.weight});
-    }
-  }
-  const Tensor flat = x.flatten(2);
-  Tensor total = zeros({}, {grid.dtype(), node.device});
-  for (const auto& [position, weight] : corners)
-    total = total + gather(flat, 2, position.expand({-1, x.size(1), -1})) * weight;
-  Shape shape = grid.shape();
-  shape.erase(rank + 1);
-  shape.insert(1, x.size(1));
-  return total.reshape(shape).to(x.dtype());
+  // ONNX also samples integers, and lets the grid have a dtype of its own.
+  const DType dtype = promote_types(x.dtype(), node[1].dtype());
+  return grid_sample(x.to(dtype), node[1].to(dtype),
+                     {std::array{linear, linear, nearest, cubic, cubic}.at(mode), padding, node.flag("align_corners")})
+      .to(x.dtype());
 }
 
 }  // namespace
