@@ -95,6 +95,10 @@ class Tensor {
   Tensor contiguous() const;
   Tensor clone() const;
 
+  /// A copy of the windows of `size` elements that start at every `step`th position of an axis. That axis then counts
+  /// the windows, and a new last one runs through each. Throws if no window fits.
+  Tensor unfold(int axis, std::int64_t size, std::int64_t step) const;
+
   // Views, which share this tensor's memory.
 
   /// The same elements in another shape; one size may be -1. Copies only if strides cannot express the result.

@@ -3,6 +3,7 @@
 #include "onnx/import/node_call.h"
 #include "onnx/import/operators/common.h"
 #include "spool/ops/creation.h"
+#include "spool/ops/patches.h"
 #include "spool/ops/reduction.h"
 #include "src/ops/convolution.h"
 #include "src/ops/indexing.h"
@@ -158,36 +159,11 @@ Tensor unpool(Call node) {
   return pad(spread, margins);
 }
 
-/// Adding blocks back into an image is a transposed convolution whose filters each pick one tap.
 Tensor blocks_to_image(Call node) {
-  const Tensor x = node[0];
   const Sizes image(node.integers(1));
   const int rank = image.size();
-  const Sizes block = for_each_axis(node.type, "block_shape", Sizes(node.integers(2)), rank, 1);
-  const WindowSettings settings{block, sizes_of(node, "strides", rank, 1), explicit_padding(node, rank),
-                                sizes_of(node, "dilations", rank, 1)};
-  Shape whole(image);
-  whole.insert(0, 1);
-  whole.insert(0, 1);
-  const Windows windows = slide_windows(node.type, zeros({}).expand(whole), rank, settings);
-
-  Shape filters(block);
-  const int64_t taps = zeros({}).expand(filters).numel();
-  require(x.size(1) % taps == 0, "the input {} does not hold blocks of {}", x.shape(), filters);
-  filters.insert(0, 1);
-  filters.insert(0, taps);
-  Shape blocks{x.size(0) * (x.size(1) / taps), taps};
-  Sizes added;
-  for (const WindowAxis& axis : windows.axes()) {
-    blocks.push_back(axis.output);
-    added.push_back((axis.input + 2 * axis.padding + axis.extra_padding - axis.extent()) % axis.stride);
-  }
-  const Tensor picks = eye(taps, {x.dtype(), node.device}).reshape(filters);
-  whole[0] = x.size(0);
-  whole[1] = x.size(1) / taps;
-  return transposed_convolution(rank, x.reshape(blocks), picks, {},
-                                {settings.stride, settings.padding, added, 1, settings.dilation})
-      .reshape(whole);
+  return fold(node[0], image, node.integers(2),
+              {sizes_of(node, "dilations", rank, 1), explicit_padding(node, rank), sizes_of(node, "strides", rank, 1)});
 }
 
 }  // namespace
