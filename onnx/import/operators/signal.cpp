@@ -1,44 +1,23 @@
-#include <cmath>
-#include <numbers>
-
 #include "onnx/import/node_call.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/elementwise.h"
-#include "spool/ops/joining.h"
-#include "spool/ops/matmul.h"
-#include "src/ops/indexing.h"
+#include "src/ops/fourier.h"
 #include "src/ops/padding.h"
+#include "src/ops/spectral.h"
 
-// Fourier transforms, as products with the transform's matrix. That suits the short frames of speech models.
+// Fourier transforms and mel filters.
 
 namespace spool::onnx::imported {
 namespace {
 
 using Call = const NodeCall&;
 
-constexpr int64_t kLongest = 4096;
-
 /// `x` is [..., length, 1 or 2]: real, or real and imaginary. The result has `outputs` of the `length` frequencies.
 Tensor transform(const Tensor& x, int64_t length, int64_t outputs, bool inverse) {
-  require(length >= 1 && length <= kLongest, "the length must be from 1 to {}, but is {}", kLongest, length);
-  require(x.size(-1) == 1 || x.size(-1) == 2, "the last axis of {} must hold 1 or 2 parts", x.shape());
+  require_transform_length("DFT", length);
   Margins margins;
   margins.set(x.dim() - 2, 0, length - x.size(-2));
-  const Tensors parts = unbind(pad(x, margins).to(DType::f64), -1);
-  const TensorOptions there{.device = x.device()};
-  const Tensor turns =
-      remainder(arange(length, there).unsqueeze(1) * arange(outputs, there), length).to(DType::f64) / length;
-  const Tensor angles = turns * (inverse ? 2 : -2) * std::numbers::pi;
-  const auto rotated = [&](const Tensor& part) {
-    return std::array{matmul(part, cos(angles)), matmul(part, sin(angles))};
-  };
-  auto [real, imaginary] = rotated(parts[0]);
-  if (parts.size() == 2) {
-    const auto [by_cosine, by_sine] = rotated(parts[1]);
-    real = real - by_sine;
-    imaginary = imaginary + by_cosine;
-  }
-  return (stack({real, imaginary}, -1) / (inverse ? length : 1)).to(x.dtype());
+  return fourier_transform("DFT", pad(x, margins).to(DType::f64), outputs, inverse).to(x.dtype());
 }
 
 Tensor discrete_transform(Call node) {
@@ -61,12 +40,9 @@ Tensor short_time_transform(Call node) {
   const Tensor x = node[0].dim() == 2 ? node[0].unsqueeze(-1) : node[0];
   const int64_t step = node.integer(1);
   const int64_t length = node.has(3) ? node.integer(3) : node[2].numel();
-  require(x.dim() == 3 && step > 0 && length > 0 && length <= std::min(x.size(1), kLongest),
-          "frames of {} every {} do not fit {}", length, step, x.shape());
-  const TensorOptions there{.device = node.device};
-  Tensor frames = take(x, 1, arange(0, x.size(1) - length + 1, step, there).unsqueeze(1) + arange(length, there));
-  if (node.has(2)) frames = frames * node[2].unsqueeze(1);
-  return transform(frames, length, node.flag("onesided", true) ? length / 2 + 1 : length, false);
+  require(x.dim() == 3, "the signal must be [batch, time, 1 or 2], but has shape {}", x.shape());
+  const Frames frames{length, step, node.optional(2), node.flag("onesided", true)};
+  return transform_frames("STFT", x.to(DType::f64), frames).to(x.dtype());
 }
 
 /// A triangle for each band, whose corners are whole frequencies of the transform.
@@ -75,17 +51,11 @@ Tensor mel_weights(Call node) {
   const int64_t length = node.integer(1);
   const double rate = node.real(2);
   require(bands >= 0 && bands <= INT32_MAX && length >= 0 && rate > 0, "a count or the sample rate is out of range");
-  const auto in_mels = [&](int input) { return 2595 * std::log10(1 + node.real(input) / 700); };
+  const auto in_mels = [&](int input) { return hertz_to_mel(node.real(input), MelScale::htk); };
   const TensorOptions there{DType::f64, node.device};
   const Tensor mels = arange(bands + 2, there) * ((in_mels(4) - in_mels(3)) / (bands + 2)) + in_mels(3);
-  const Tensor corners = floor((length + 1) * (700 * (pow(10, mels / 2595) - 1)) / rate);
-  const Tensor low = corners.slice(0, 0, bands);
-  const Tensor center = corners.slice(0, 1, bands + 1);
-  const Tensor high = corners.slice(0, 2);
-  const Tensor bins = arange(length / 2 + 1, there).unsqueeze(1);
-  const Tensor slopes =
-      where(bins < center, (bins - low) / clamp_min(center - low, 1), (high - bins) / clamp_min(high - center, 1));
-  return where(bins == center, 1, clamp_min(slopes, 0)).to(node.dtype("output_datatype", DType::f32));
+  const Tensor corners = floor((length + 1) * mel_to_hertz(mels, MelScale::htk) / rate);
+  return triangular_filters(arange(length / 2 + 1, there), corners).to(node.dtype("output_datatype", DType::f32));
 }
 
 }  // namespace
