@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <vector>
 
 #include "spool/tensor.h"
@@ -18,6 +19,20 @@ Tensor index(const Tensor& x, const std::vector<Tensor>& indices);
 
 /// The rows of `table` [rows, features] that `indices` name: [...indices' shape, features].
 Tensor embedding(const Tensor& indices, const Tensor& table);
+
+enum class BagMode : std::uint8_t { sum, mean, max };
+
+struct BagOptions {
+  Tensor offsets = {};  ///< Where each bag starts, rising from 0; they are read on the host, so keep them on the CPU.
+  BagMode mode = BagMode::mean;
+  Tensor per_sample_weights = {};                          ///< Shaped as the indices; only for `sum`.
+  bool include_last_offset = false;                        ///< The offsets end with the number of indices.
+  std::optional<std::int64_t> padding_idx = std::nullopt;  ///< An index that is left out of its bag.
+};
+
+/// Combines the rows of `table` that each bag of indices names, which gives [bags, features]. `indices` are
+/// [bags, length], or a vector with `offsets`. An empty bag gives zeros.
+Tensor embedding_bag(const Tensor& indices, const Tensor& table, const BagOptions& options = {});
 
 /// `result[i][j] = x[i][index[i][j]]` for axis 1, and so on. On the other axes, `index` is no larger than `x`.
 Tensor gather(const Tensor& x, int axis, const Tensor& index);
