@@ -122,18 +122,6 @@ constexpr Op kScan{
     .differentiable_outputs = 3,
 };
 
-/// Which steps lie within their sequence: [time, batch, 1].
-Tensor active_steps(const Tensor& lengths, const Tensor& x) {
-  require_indices("recurrent layer", "the lengths", lengths);
-  require_shape("recurrent layer", "the lengths", lengths, {x.size(1)});
-  for (const int64_t length : skips_kernels() ? std::vector<int64_t>() : lengths.to_vector<int64_t>()) {
-    if (length < 1 || length > x.size(0)) {
-      fail("recurrent layer", "lengths must be from 1 to the {} steps, but one is {}", x.size(0), length);
-    }
-  }
-  return (arange(x.size(0), {.device = x.device()}).unsqueeze(1) < lengths.to(x.device())).unsqueeze(2);
-}
-
 Tensors run_direction(const Scan& scan, const Tensor& x, const RecurrentWeights& weights, const Tensor& initial_hidden,
                       const Tensor& initial_cell, const Tensor& active) {
   const auto state = [&](const Tensor& given) {
@@ -149,6 +137,17 @@ Tensors run_direction(const Scan& scan, const Tensor& x, const RecurrentWeights&
 }
 
 }  // namespace
+
+Tensor active_steps(const Tensor& lengths, const Tensor& x) {
+  require_indices("recurrent layer", "the lengths", lengths);
+  require_shape("recurrent layer", "the lengths", lengths, {x.size(1)});
+  for (const int64_t length : skips_kernels() ? std::vector<int64_t>() : lengths.to_vector<int64_t>()) {
+    if (length < 1 || length > x.size(0)) {
+      fail("recurrent layer", "lengths must be from 1 to the {} steps, but one is {}", x.size(0), length);
+    }
+  }
+  return (arange(x.size(0), {.device = x.device()}).unsqueeze(1) < lengths.to(x.device())).unsqueeze(2);
+}
 
 CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& from_state, const Tensor& hidden,
                            const Tensor& cell) {
@@ -179,7 +178,7 @@ Tensors scanned_layer(Cell kind, std::span<const Tensor> inputs) {
 Tensors recurrent_layer(Cell kind, const Tensor& x, std::span<const RecurrentWeights> directions,
                         const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths) {
   Tensors inputs{x, initial_hidden, initial_cell, lengths};
-  for (const auto& [weight_ih, weight_hh, bias_ih, bias_hh] : directions) {
+  for (const auto& [weight_ih, weight_hh, bias_ih, bias_hh, no_projection] : directions) {
     inputs.insert(inputs.end(), {weight_ih, weight_hh, bias_ih, bias_hh});
   }
   return composite("recurrent_layer", inputs, RecurrentLayer{kind, static_cast<int>(directions.size())}, [&] {

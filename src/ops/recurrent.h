@@ -13,11 +13,15 @@ struct RecurrentWeights {
   Tensor weight_hh;
   Tensor bias_ih;
   Tensor bias_hh;
+  Tensor weight_hr = {};  ///< Only in an LSTM with projections.
 };
 
 /// One step from elementary ops. The input's and the state's shares of the gates are [batch, gates * hidden].
 CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& from_state, const Tensor& hidden,
                            const Tensor& cell);
+
+/// Which steps of `x` lie within their sequence: [time, batch, 1]. Throws if a length is out of range.
+Tensor active_steps(const Tensor& lengths, const Tensor& x);
 
 /// Runs one layer, in as many directions as there are weights, over `x` [time, batch, features]. The initial states
 /// are [directions, batch, hidden], or undefined for zeros. `lengths` [batch] is optional. Gives the output
@@ -25,7 +29,11 @@ CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& fr
 Tensors recurrent_layer(Cell kind, const Tensor& x, std::span<const RecurrentWeights> directions,
                         const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths);
 
-/// The same from inputs by RecurrentInput, as a product and a scan for each direction.
+/// The same for an LSTM with projections, whose output and hidden state have their size.
+Tensors projected_lstm_layer(const Tensor& x, std::span<const RecurrentWeights> directions,
+                             const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths);
+
+/// `recurrent_layer` from inputs by RecurrentInput, as a product and a scan for each direction.
 Tensors scanned_layer(Cell kind, std::span<const Tensor> inputs);
 
 /// The same as one kernel, if the device offers that.
