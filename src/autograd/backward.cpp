@@ -4,6 +4,7 @@
 
 #include "spool/autograd.h"
 #include "spool/ops/creation.h"
+#include "src/autograd/sparse_lookup.h"
 #include "src/autograd/tape_walk.h"
 #include "src/autograd/unused_inputs.h"
 #include "src/ops/checks.h"
@@ -92,7 +93,9 @@ Backward backward(const Tensor& loss, std::span<const Tensor> params, const Back
       fail("backward", "a tensor of shape {} is not a parameter; gradients() takes any tensor", param.shape());
     }
   }
-  return start_backward(loss, params, options);
+  Tensors wanted = sparse_lookups_in({&loss, 1}, params);
+  wanted.insert(wanted.end(), params.begin(), params.end());
+  return start_backward(loss, wanted, options);
 }
 
 Tensors gradients(const Tensors& outputs, const Tensors& inputs, const GradientsOptions& options) {
@@ -102,6 +105,8 @@ Tensors gradients(const Tensors& outputs, const Tensors& inputs, const Gradients
     }
   }
   require_history(outputs);
+  if (!sparse_lookups_in(outputs, inputs).empty())
+    fail("gradients", "an input is the table of a sparse embedding, whose gradient only backward gives, row by row");
   const bool retain_graph = options.retain_graph.value_or(options.create_graph);
   TapeWalk walk({"gradients", options.create_graph, retain_graph}, outputs, seeds_for(outputs, options.seeds), inputs);
   Tensors unused;
