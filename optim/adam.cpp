@@ -1,5 +1,6 @@
 #include <cmath>
 
+#include "optim/lazy_rows.h"
 #include "optim/update_rule.h"
 #include "spool/optim/algorithms.h"
 
@@ -12,12 +13,12 @@ UpdateRule::Moments moments_of(const AdamOptions& options) {
   return moments;
 }
 
-std::unique_ptr<UpdateRule> adam_rule(const AdamOptions& options) {
+std::unique_ptr<UpdateRule> adam_rule(const AdamOptions& options, std::string_view name = "Adam") {
   for (const double beta : options.betas) {
-    if (!(beta >= 0 && beta < 1)) fail("Adam", "betas must be from 0 to below 1, but one is {}", beta);
+    if (!(beta >= 0 && beta < 1)) fail(name, "betas must be from 0 to below 1, but one is {}", beta);
   }
-  require_non_negative("Adam", "eps", options.eps);
-  require_non_negative("Adam", "weight_decay", options.weight_decay);
+  require_non_negative(name, "eps", options.eps);
+  require_non_negative(name, "weight_decay", options.weight_decay);
 
   // Every form is `w = kept * w - step * m / (sqrt(v) + eps)`, with the bias corrections folded into the coefficients.
   const auto coefficients = [options](auto rate, auto update) {
@@ -43,7 +44,7 @@ std::unique_ptr<UpdateRule> adam_rule(const AdamOptions& options) {
     weight = weight - step * mean / (sqrt(element.state.back()) + eps);
   };
 
-  return std::make_unique<UpdateRule>("Adam", options, moments_of(options), coefficients, update);
+  return std::make_unique<UpdateRule>(name, options, moments_of(options), coefficients, update);
 }
 
 AdamOptions as_adam(const AdamWOptions& options) {
@@ -54,6 +55,13 @@ AdamOptions as_adam(const AdamWOptions& options) {
 std::unique_ptr<UpdateRule> group_rule(const AdamOptions& group, const AdamOptions& whole) {
   using Own = AdamOptions;
   return adam_rule(inherit(group, whole, &Own::betas, &Own::eps, &Own::weight_decay, &Own::amsgrad, &Own::form));
+}
+
+// PyTorch's SparseAdam adds epsilon before it corrects the bias, as NNVM's Adam does.
+std::unique_ptr<UpdateRule> sparse_rule(const SparseAdamOptions& options) {
+  const auto& [lr, betas, eps, rescale_grad, clip_norm, clip_value, accumulate] = options;
+  const AdamOptions same{lr, betas, eps, 0.0, false, AdamForm::nnvm, rescale_grad, clip_norm, clip_value, accumulate};
+  return std::make_unique<LazyRule>(std::move(*adam_rule(same, "SparseAdam")));
 }
 
 }  // namespace
@@ -70,6 +78,14 @@ AdamW::AdamW(const std::vector<Tensor>& params, const AdamWOptions& options)
 
 void AdamW::add_group(const std::vector<Tensor>& params, const AdamWOptions& options) {
   add(params, options.lr, group_rule(as_adam(options), as_adam(options_)), moments_of(as_adam(options)));
+}
+
+SparseAdam::SparseAdam(const std::vector<Tensor>& params, const SparseAdamOptions& options)
+    : Optimizer(params, options.lr, sparse_rule(options)), options_(options) {}
+
+void SparseAdam::add_group(const std::vector<Tensor>& params, const SparseAdamOptions& options) {
+  using Own = SparseAdamOptions;
+  add(params, options.lr, sparse_rule(inherit(options, options_, &Own::betas, &Own::eps)), moments_of({}));
 }
 
 }  // namespace spool::optim

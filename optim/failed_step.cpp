@@ -19,10 +19,12 @@ void Optimizer::prepare_for_failure() {
     std::int64_t updates;
     Tensor skipped;
     Tensor held_grad;
+    Tensor held_rows;
   };
   std::vector<Progress> before;
   before.reserve(entries_.size());
-  for (const Entry& entry : entries_) before.push_back({entry.updates, entry.skipped, entry.held_grad});
+  for (const Entry& entry : entries_)
+    before.push_back({entry.updates, entry.skipped, entry.held_grad, entry.held_rows});
   if (lifetime_.token == nullptr) lifetime_.token = std::make_shared<char>();
   deferral->on_failure([this, alive = std::weak_ptr(lifetime_.token), before = std::move(before), steps = steps_,
                         held_batches = held_batches_, held_scale = held_scale_](bool was_reached) {
@@ -33,6 +35,7 @@ void Optimizer::prepare_for_failure() {
       if (was_reached) continue;
       entry.updates = before[index].updates;
       entry.held_grad = before[index].held_grad;
+      entry.held_rows = before[index].held_rows;
       entry.applied = false;
     }
     if (!was_reached) {

@@ -6,10 +6,12 @@
 #include <tuple>
 
 #include "optim/lasting_state.h"
+#include "optim/lazy_rows.h"
 #include "optim/rates.h"
 #include "optim/update_rule.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/joining.h"
+#include "src/autograd/sparse_lookup.h"
 #include "src/core/deferral.h"
 #include "src/ops/pointwise.h"
 #include "src/ops/reduction.h"
@@ -35,6 +37,12 @@ class CancelOnError {
   const bool& is_open_;
   bool was_open_ = is_open_;
 };
+
+/// The parameter that a pair from `backward` is meant for.
+const Tensor& updated_by(const Tensor& param) {
+  const SparseLookup* lookup = sparse_lookup_of(param);
+  return lookup != nullptr ? lookup->table : param;
+}
 
 }  // namespace
 
@@ -94,6 +102,12 @@ void Optimizer::set_learning_rate(Schedule schedule, std::size_t group) {
   rates_->set(group, std::move(schedule), steps_);
 }
 
+Tensor Optimizer::grad_norm() const {
+  if (!last_norm_.defined())
+    fail(rule().name, "no update has measured its gradients yet; give it a clip_norm, which may be infinite, and step");
+  return abs(last_norm_ * last_rescale_);
+}
+
 Tensors Optimizer::parameters() const {
   Tensors params;
   for (const Entry& entry : entries_) params.push_back(entry.param);
@@ -101,11 +115,11 @@ Tensors Optimizer::parameters() const {
 }
 
 void Optimizer::apply(const Tensor& param, const Tensor& grad) {
-  if (held_scale_.defined() && positions_.contains(&param.impl())) fail(rule().name, kMixedScales);
+  if (held_scale_.defined() && positions_.contains(&updated_by(param).impl())) fail(rule().name, kMixedScales);
   Entry* entry = accept(param, grad);
   if (entry == nullptr) return;
   const UpdateRule::Preparation& whole = rule().preparation;
-  if (whole.clip_norm || whole.accumulate > 1) return hold(*entry, grad);
+  if (whole.clip_norm || whole.accumulate > 1 || rule().is_lazy()) return hold(*entry, param, grad);
   update(*entry, grad, Operand(whole.rescale_grad).tensor(), host_coefficients(*entry), false);
   entry->applied = true;
 }
@@ -115,6 +129,12 @@ void Optimizer::step() {
 }
 
 void Optimizer::step(Backward pairs) {
+  const CancelOnError guard(*this, is_open_);
+  for (const auto& [param, grad] : pairs) apply(param, grad);
+  step();
+}
+
+void Optimizer::step(std::span<const ParamGrad> pairs) {
   const CancelOnError guard(*this, is_open_);
   for (const auto& [param, grad] : pairs) apply(param, grad);
   step();
@@ -130,6 +150,7 @@ void Optimizer::flush() {
 void Optimizer::update_from_held() {
   if (held_scale_.defined()) return static_cast<void>(update_unscaled());
   const NoGrad unrecorded;
+  last_norm_ = {};
   const double share = rule().preparation.rescale_grad / static_cast<double>(held_batches_);
   const Tensor scale = rule().preparation.clip_norm ? clipping_scale(held_norm(), share) : Operand(share).tensor();
   for (Entry& entry : entries_) {
@@ -148,7 +169,7 @@ Tensor Optimizer::step_scaled(const Tensor& loss, const Tensor& loss_scale) {
   for (const auto& [param, grad] : backward(loss * scale)) {
     if (Entry* entry = accept(param, grad)) {
       held_scale_ = scale;
-      hold(*entry, grad);
+      hold(*entry, param, grad);
     }
   }
   return end_batch() ? update_unscaled() : Tensor();
@@ -204,6 +225,7 @@ void Optimizer::cancel_step() {
   for (Entry& entry : entries_) {
     entry.applied = false;
     entry.held_grad = {};
+    entry.held_rows = {};
   }
   held_batches_ = 0;
   held_scale_ = {};
@@ -214,10 +236,14 @@ Optimizer::Entry* Optimizer::accept(const Tensor& param, const Tensor& grad) {
   if (const Deferral* deferral = Deferral::active(); deferral != nullptr && !deferral->runs_kernels()) {
     fail(rule().name, "cannot take a step within infer_shapes");
   }
-  const auto position = positions_.find(&param.impl());
-  if (position == positions_.end() || !param.requires_grad()) return nullptr;
+  const Tensor& updated = updated_by(param);
+  const auto position = positions_.find(&updated.impl());
+  if (position == positions_.end() || !updated.requires_grad()) return nullptr;
   Entry& entry = entries_[position->second];
-  if (entry.applied)
+  if (!updated.is(param) && !rule().is_lazy())
+    fail(rule().name, "the table {} is a sparse embedding's; give it to SparseAdam, or leave out sparse",
+         updated.shape());
+  if (entry.applied && !rule().is_lazy())
     fail(rule().name, "a parameter of shape {} got two gradients in one step; call step() between them", param.shape());
   if (grad.shape() != param.shape() || grad.device() != param.device()) {
     fail(rule().name, "a gradient {} on {} does not fit its parameter, {} on {}", grad.shape(), grad.device(),
@@ -227,8 +253,16 @@ Optimizer::Entry* Optimizer::accept(const Tensor& param, const Tensor& grad) {
   return &entry;
 }
 
-void Optimizer::hold(Entry& entry, const Tensor& grad) {
-  if (rule().preparation.accumulate == 1) {
+void Optimizer::hold(Entry& entry, const Tensor& param, const Tensor& grad) {
+  const SparseLookup* lookup = sparse_lookup_of(param);
+  if (lookup != nullptr && (entry.held_rows.defined() || !entry.held_grad.defined())) {
+    const RowGradient total = add_rows({entry.held_rows, entry.held_grad}, {lookup->rows, detach(grad)});
+    std::tie(entry.held_rows, entry.held_grad) = std::tie(total.rows, total.values);
+  } else if (rule().is_lazy() && entry.held_grad.defined()) {
+    const Tensor added = lookup != nullptr ? whole_gradient({lookup->rows, detach(grad)}, entry.param) : detach(grad);
+    entry.held_grad = at_least_f32(whole_held_grad(entry)).to(grad.device()) + added;
+    entry.held_rows = {};
+  } else if (rule().preparation.accumulate == 1) {
     entry.held_grad = grad;
   } else if (entry.held_grad.defined()) {
     entry.held_grad = entry.held_grad.to(grad.device());
@@ -237,6 +271,10 @@ void Optimizer::hold(Entry& entry, const Tensor& grad) {
     entry.held_grad = detach(grad).to(arithmetic_type(grad.dtype())).clone();
   }
   entry.applied = true;
+}
+
+Tensor Optimizer::whole_held_grad(const Entry& entry) {
+  return entry.held_rows.defined() ? whole_gradient({entry.held_rows, entry.held_grad}, entry.param) : entry.held_grad;
 }
 
 /// Returns whether an update is due.
@@ -293,10 +331,7 @@ void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, co
   for (Tensor& input : inputs) {
     if (!is_literal(input) && input.device() != param.device()) input = input.to(param.device());
   }
-  const std::optional<Number>& number = scale.impl().literal;
-  const Program* unguarded = number && number->as<double>() == 1 ? rule.unscaled_program : rule.program;
-  const Program& program = guarded ? *rule.guarded_program : *unguarded;
-  update_in_place(is_narrow ? rule.with_remainder(program, param.dtype()) : program, inputs);
+  rule.run({std::move(inputs), 1 + state_count, guarded, entry.held_rows});
   ++entry.updates;
 }
 
@@ -311,8 +346,10 @@ Tensor Optimizer::held_norm() const {
   return sqrt(sum(stack(squares)));
 }
 
-Tensor Optimizer::clipping_scale(const Tensor& norm, const Operand& rescale) const {
+Tensor Optimizer::clipping_scale(const Tensor& norm, const Operand& rescale) {
   const OriginScope origin(rule().name);
+  last_norm_ = norm;
+  last_rescale_ = rescale.tensor();
   const auto scale = [](auto length, auto factor, auto limit) {
     return factor * minimum(limit / (length * maximum(factor, -factor) + 1e-6), 1);
   };

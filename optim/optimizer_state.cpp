@@ -93,7 +93,7 @@ StateDict Optimizer::state_without_rates() const {
           entry.param.shape());
     }
     if (rule().preparation.accumulate > 1)
-      put(fmt::format("{}.held_grad", number), entry.held_grad, entry.param.shape());
+      put(fmt::format("{}.held_grad", number), whole_held_grad(entry), entry.param.shape());
     ++number;
   }
   return state;

@@ -1,5 +1,7 @@
 #include "optim/update_rule.h"
 
+#include "src/ops/pointwise.h"
+
 namespace spool::optim {
 
 void UpdateRule::build(const Coefficients<Value>& symbolic, const std::function<void(Element&)>& update) {
@@ -12,9 +14,18 @@ void UpdateRule::build(const Coefficients<Value>& symbolic, const std::function<
     const Value count = builder.add_input();
     coefficient_programs.push_back(&Program::intern(builder.finish(std::array{symbolic(rate, count)[index]})));
   }
+  if (!update) return;
   unscaled_program = &build_update(update, false, false);
   program = &build_update(update, true, false);
   guarded_program = &build_update(update, true, true);
+}
+
+void UpdateRule::run(Operands operands) {
+  const DType dtype = operands.tensors[0].dtype();
+  const std::optional<Number>& scale = operands.tensors[operands.written + 1].impl().literal;
+  const Program* unguarded = scale && scale->as<double>() == 1 ? unscaled_program : program;
+  const Program& chosen = operands.guarded ? *guarded_program : *unguarded;
+  update_in_place(has_remainder(dtype) ? with_remainder(chosen, dtype) : chosen, operands.tensors);
 }
 
 const Program& UpdateRule::build_update(const std::function<void(Element&)>& update, bool scales, bool guarded) const {

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "spool/tensor.h"
 #include "src/core/error.h"
 #include "src/core/program.h"
 
@@ -52,14 +53,32 @@ class UpdateRule {
   /// The names of what a rule keeps for each element.
   using Moments = std::vector<std::string_view>;
 
+  /// What one update works on.
+  struct Operands {
+    /// The weight, its state, the gradient, its scale, the coefficients and, if it is guarded, whether to proceed.
+    std::vector<Tensor> tensors;
+    std::size_t written;  ///< How many of them are the weight and its state.
+    bool guarded;
+    Tensor rows;  ///< If it is defined, the gradient is only for these rows.
+  };
+
   /// The moments start at zero. `coefficients` is generic, since under a loss scaler only the device knows how many
-  /// updates there have been.
+  /// updates there have been. A rule that runs no program has no `update`.
   template <class Generic>
   UpdateRule(std::string_view name, const Preparation& preparation, Moments moments, const Generic& coefficients,
              const std::function<void(Element&)>& update)
       : name(name), preparation(preparation), moments(std::move(moments)), coefficients(coefficients) {
     build(coefficients, update);
   }
+
+  UpdateRule(UpdateRule&&) = default;
+  virtual ~UpdateRule() = default;
+
+  /// Updates the weight and its state in place.
+  virtual void run(Operands operands);
+
+  /// Whether it takes a gradient for some rows only.
+  virtual bool is_lazy() const { return false; }
 
   /// Computed once for all the parameters that have had as many updates.
   const std::vector<double>& coefficients_for(double rate, double update) {

@@ -85,6 +85,28 @@ class AdamW : public Optimizer {
   AdamWOptions options_;
 };
 
+struct SparseAdamOptions {
+  Option<Schedule> lr = Default(1e-3);
+  Option<std::array<double, 2>> betas = Default(std::array{0.9, 0.999});
+  Option<double> eps = Default(1e-8);
+  Option<double> rescale_grad = Default(1);
+  Option<std::optional<double>> clip_norm = Default(std::nullopt);
+  Option<std::optional<double>> clip_value = Default(std::nullopt);
+  Option<std::int64_t> accumulate = Default(1);
+};
+
+/// A lazy Adam: a row of a parameter whose gradient is all zeros keeps its values and its moments. For an embedding
+/// with `sparse`, it does not even visit such rows. It updates at the end of a step, and adds up the gradients that a
+/// parameter gets within one.
+class SparseAdam : public Optimizer {
+ public:
+  explicit SparseAdam(const std::vector<Tensor>& params, const SparseAdamOptions& options = {});
+  void add_group(const std::vector<Tensor>& params, const SparseAdamOptions& options);
+
+ private:
+  SparseAdamOptions options_;
+};
+
 struct RMSPropOptions {
   Option<Schedule> lr = Default(1e-2);
   Option<double> alpha = Default(0.99);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <span>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -44,6 +45,7 @@ class Optimizer {
 
   /// Applies each pair, then ends the step. If that fails halfway, as when memory runs out, the step is cancelled.
   void step(Backward pairs);
+  void step(std::span<const ParamGrad> pairs);
 
   /// Makes an update from the steps that have accumulated, if there are any, as at the end of an epoch. Throws if
   /// they are followed by a step that is still open.
@@ -59,6 +61,10 @@ class Optimizer {
 
   /// How many updates have been made, which is what schedules count.
   std::int64_t completed_steps() const { return steps_; }
+
+  /// The joint Euclidean norm of the last update's gradients, after `rescale_grad` and before clipping, as a tensor
+  /// without axes. Throws unless that update had a `clip_norm`, which may be infinite, or a `LossScaler`.
+  Tensor grad_norm() const;
 
   std::vector<Tensor> parameters() const;
 
@@ -89,6 +95,7 @@ class Optimizer {
     Tensor skipped = {};
     bool applied = false;
     Tensor held_grad = {};
+    Tensor held_rows = {};  ///< If it is defined, the held gradient is only for these rows of the parameter.
 
     std::int64_t updates_made() const { return updates - (skipped.defined() ? skipped.item<std::int64_t>() : 0); }
   };
@@ -109,7 +116,8 @@ class Optimizer {
   void move_to_last_group(Entry& entry);
   void prepare_for_failure();
   Entry* accept(const Tensor& param, const Tensor& grad);
-  void hold(Entry& entry, const Tensor& grad);
+  void hold(Entry& entry, const Tensor& param, const Tensor& grad);
+  static Tensor whole_held_grad(const Entry& entry);
   bool end_batch();
   void update_from_held();
   void end_update();
@@ -117,7 +125,7 @@ class Optimizer {
               bool guarded);
   std::vector<Tensor> host_coefficients(Entry& entry) const;
   Tensor held_norm() const;
-  Tensor clipping_scale(const Tensor& norm, const Operand& rescale) const;
+  Tensor clipping_scale(const Tensor& norm, const Operand& rescale);
   std::vector<Tensor> skip_counters(Device device);
   Tensor update_unscaled();
 
@@ -137,6 +145,8 @@ class Optimizer {
   std::int64_t held_batches_ = 0;
   Tensor held_scale_;     ///< What a LossScaler has multiplied the held gradients by.
   bool is_open_ = false;  ///< Whether the current step has had a gradient.
+  Tensor last_norm_;      ///< Before it is multiplied by `last_rescale_`, which is done only for a reader.
+  Tensor last_rescale_;
   Lifetime lifetime_;
 };
 
