@@ -66,7 +66,7 @@ if(dnnl_FOUND)
 endif()
 
 spool_sources(library_sources src/core src/ops src/autograd src/graph src/graph/passes src/io src/data
-              src/distributed layers layers/models optim onnx onnx/export onnx/import onnx/import/operators)
+              src/distributed src/distributions layers layers/models layers/parametrize optim onnx onnx/export onnx/import onnx/import/operators)
 list(REMOVE_ITEM library_sources ${base_sources})
 add_library(spool SHARED ${library_sources} $<TARGET_OBJECTS:spool_base>)
 add_library(spool::spool ALIAS spool)

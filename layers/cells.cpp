@@ -16,7 +16,8 @@ Tensor initial(bool wanted, Cell cell, int64_t hidden_size, Shape shape) {
 }  // namespace
 
 RecurrentCell::RecurrentCell(Cell cell, int64_t input_size, int64_t hidden_size, bool bias)
-    : weight_ih(
+    : Hookable(Signature::other),
+      weight_ih(
           param("weight_ih", initial(true, cell, hidden_size, {positive("recurrent cell", "input_size", input_size)}))),
       weight_hh(param("weight_hh", initial(true, cell, hidden_size, {hidden_size}))),
       bias_ih(param("bias_ih", initial(bias, cell, hidden_size, {}))),
@@ -24,6 +25,12 @@ RecurrentCell::RecurrentCell(Cell cell, int64_t input_size, int64_t hidden_size,
       cell_(cell) {}
 
 LSTMState RecurrentCell::step(const Tensor& x, const LSTMState& state) const {
+  LSTMState next;
+  const Tensor h = with_hooks(x, [&](const Tensor& input) { return (next = next_state(input, state)).h; });
+  return {h, next.c};
+}
+
+LSTMState RecurrentCell::next_state(const Tensor& x, const LSTMState& state) const {
   if (x.dim() != 2)
     fail("recurrent cell", "the input must be [batch, {}], but has shape {}", weight_ih.size(1), x.shape());
   const Shape shape{x.size(0), weight_hh.size(1)};
@@ -41,12 +48,18 @@ LSTMState RecurrentCell::step(const Tensor& x, const LSTMState& state) const {
 
 RNNCell::RNNCell(int64_t input_size, int64_t hidden_size, const RNNCellOptions& options)
     : RecurrentCell(options.nonlinearity == Nonlinearity::tanh ? Cell::tanh : Cell::relu, input_size, hidden_size,
-                    options.bias) {}
+                    options.bias) {
+  constructed_from<RNNCell>(input_size, hidden_size, options);
+}
 
 GRUCell::GRUCell(int64_t input_size, int64_t hidden_size, const CellOptions& options)
-    : RecurrentCell(Cell::gru, input_size, hidden_size, options.bias) {}
+    : RecurrentCell(Cell::gru, input_size, hidden_size, options.bias) {
+  constructed_from<GRUCell>(input_size, hidden_size, options);
+}
 
 LSTMCell::LSTMCell(int64_t input_size, int64_t hidden_size, const CellOptions& options)
-    : RecurrentCell(Cell::lstm, input_size, hidden_size, options.bias) {}
+    : RecurrentCell(Cell::lstm, input_size, hidden_size, options.bias) {
+  constructed_from<LSTMCell>(input_size, hidden_size, options);
+}
 
 }  // namespace spool::nn

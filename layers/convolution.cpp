@@ -35,10 +35,17 @@ Conv<kRank>::Conv(int64_t in_channels, int64_t out_channels, const Sizes& kernel
     : weight(param("weight", initial_weight(fmt::format("Conv{}d", kRank), kRank, out_channels, in_channels, kernel,
                                             options.groups))),
       bias(param("bias", initial_bias(options.bias, out_channels, weight))),
-      options_(options) {}
+      options_(options) {
+  constructed_from<Conv>(in_channels, out_channels, kernel, options);
+}
 
 template <int kRank>
 Tensor Conv<kRank>::operator()(const Tensor& x) const {
+  return with_hooks(x, [&](const Tensor& input) { return convolve(input); });
+}
+
+template <int kRank>
+Tensor Conv<kRank>::convolve(const Tensor& x) const {
   const auto& [stride, padding, dilation, groups, has_bias, mode] = options_;
   if (mode == PadMode::constant) return convolution(kRank, x, weight, bias, {stride, padding, dilation, groups});
   const Windows windows = slide_windows("Conv", x, kRank, {spatial_sizes(weight), stride, padding, dilation});
@@ -54,12 +61,16 @@ ConvTranspose<kRank>::ConvTranspose(int64_t in_channels, int64_t out_channels, c
     : weight(param("weight", initial_weight(fmt::format("ConvTranspose{}d", kRank), kRank, in_channels, out_channels,
                                             kernel, options.groups))),
       bias(param("bias", initial_bias(options.bias, out_channels, weight))),
-      options_(options) {}
+      options_(options) {
+  constructed_from<ConvTranspose>(in_channels, out_channels, kernel, options);
+}
 
 template <int kRank>
 Tensor ConvTranspose<kRank>::operator()(const Tensor& x) const {
-  const auto& [stride, padding, output_padding, groups, has_bias, dilation] = options_;
-  return transposed_convolution(kRank, x, weight, bias, {stride, padding, output_padding, groups, dilation});
+  return with_hooks(x, [&](const Tensor& input) {
+    const auto& [stride, padding, output_padding, groups, has_bias, dilation] = options_;
+    return transposed_convolution(kRank, input, weight, bias, {stride, padding, output_padding, groups, dilation});
+  });
 }
 
 template class Conv<1>;
@@ -73,6 +84,12 @@ SeparableConv2d::SeparableConv2d(int64_t in_channels, int64_t out_channels, cons
                                  const SeparableConv2dOptions& options)
     : depthwise(child("depthwise", Conv2d(in_channels, in_channels * options.depth_multiplier, kernel,
                                           {options.stride, options.padding, options.dilation, in_channels, false}))),
-      pointwise(child("pointwise", Conv2d(depthwise.weight.size(0), out_channels, 1, {.bias = options.bias}))) {}
+      pointwise(child("pointwise", Conv2d(depthwise.weight.size(0), out_channels, 1, {.bias = options.bias}))) {
+  constructed_from<SeparableConv2d>(in_channels, out_channels, kernel, options);
+}
+
+Tensor SeparableConv2d::operator()(const Tensor& x) const {
+  return with_hooks(x, [&](const Tensor& input) { return pointwise(depthwise(input)); });
+}
 
 }  // namespace spool::nn

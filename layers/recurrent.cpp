@@ -13,7 +13,8 @@ namespace spool::nn {
 
 Recurrent::Recurrent(std::string name, Cell cell, int64_t input_size, int64_t hidden_size,
                      const RecurrentOptions& options)
-    : name_(std::move(name)),
+    : Hookable(Signature::other),
+      name_(std::move(name)),
       cell_(cell),
       input_size_(positive(name_, "input_size", input_size)),
       hidden_size_(positive(name_, "hidden_size", hidden_size)),
@@ -22,24 +23,29 @@ Recurrent::Recurrent(std::string name, Cell cell, int64_t input_size, int64_t hi
   if (!(options.dropout >= 0 && options.dropout <= 1))
     fail(name_, "dropout must be from 0 to 1, not {}", options.dropout);
   if (options.dropout > 0 && options.num_layers == 1) fail(name_, "dropout acts between layers, but there is only one");
+  const bool projects = options.proj_size != 0;
+  if (projects && cell != Cell::lstm) fail(name_, "only an LSTM takes a proj_size");
+  if (options.proj_size < 0 || options.proj_size >= hidden_size)
+    fail(name_, "proj_size must be from 0 to below the hidden size, {}, but is {}", hidden_size, options.proj_size);
   const int directions = options.bidirectional ? 2 : 1;
   const int64_t rows = gate_count(cell) * hidden_size;
   for (int layer = 0; layer < options.num_layers; ++layer) {
     for (int direction = 0; direction < directions; ++direction) {
-      const auto declare = [&](std::string_view stem, const Shape& shape) {
-        const Tensor initial = shape.size() == 2 || options.bias ? uniform_for_fan(shape, hidden_size) : Tensor();
+      const auto declare = [&](std::string_view stem, const Shape& shape, bool wanted = true) {
+        const Tensor initial = wanted ? uniform_for_fan(shape, hidden_size) : Tensor();
         return &param(fmt::format("{}_l{}{}", stem, layer, direction == 1 ? "_reverse" : ""), initial);
       };
-      weights_.push_back({declare("weight_ih", {rows, layer == 0 ? input_size : directions * hidden_size}),
-                          declare("weight_hh", {rows, hidden_size}), declare("bias_ih", {rows}),
-                          declare("bias_hh", {rows})});
+      weights_.push_back({declare("weight_ih", {rows, layer == 0 ? input_size : directions * output_size()}),
+                          declare("weight_hh", {rows, output_size()}), declare("bias_ih", {rows}, options.bias),
+                          declare("bias_hh", {rows}, options.bias),
+                          declare("weight_hr", {options.proj_size, hidden_size}, projects)});
     }
   }
 }
 
-Tensor Recurrent::broadcast_state(const Tensor& state, const Tensor& sequence) const {
+Tensor Recurrent::broadcast_state(const Tensor& state, const Tensor& sequence, int64_t size) const {
   if (!state.defined()) return state;
-  const Shape shape{std::ssize(weights_), sequence.size(1 - time_axis()), hidden_size_};
+  const Shape shape{std::ssize(weights_), sequence.size(1 - time_axis()), size};
   if (!broadcasts_to(state.shape(), shape)) {
     fail(name_, "the state {} does not broadcast to {}, which is [layers * directions, batch, hidden]", state.shape(),
          shape);
@@ -51,6 +57,13 @@ Tensor Recurrent::broadcast_state(const Tensor& state, const Tensor& sequence) c
 
 std::array<Tensor, 3> Recurrent::run(const Tensor& input, const Tensor& h, const Tensor& c,
                                      const Tensor& lengths) const {
+  std::array<Tensor, 3> results;
+  const Tensor output = with_hooks(input, [&](const Tensor& x) { return (results = run_layers(x, h, c, lengths))[0]; });
+  return {output, results[1], results[2]};
+}
+
+std::array<Tensor, 3> Recurrent::run_layers(const Tensor& input, const Tensor& h, const Tensor& c,
+                                            const Tensor& lengths) const {
   const Tensor sequence = for_product(input);
   if (sequence.dim() != 3 || sequence.size(2) != input_size_ || sequence.size(time_axis()) == 0) {
     fail(name_, "the input must be [{}, {}] with at least one step, but has shape {}",
@@ -58,7 +71,7 @@ std::array<Tensor, 3> Recurrent::run(const Tensor& input, const Tensor& h, const
   }
 
   common_device(name_, std::array{sequence, *weights_[0][0], h, c});
-  const std::array initial{broadcast_state(h, sequence), broadcast_state(c, sequence)};
+  const std::array initial{broadcast_state(h, sequence, output_size()), broadcast_state(c, sequence, hidden_size_)};
 
   const int directions = options_.bidirectional ? 2 : 1;
   const bool stacked = options_.num_layers > 1;
@@ -69,13 +82,16 @@ std::array<Tensor, 3> Recurrent::run(const Tensor& input, const Tensor& h, const
     if (first > 0) x = dropout(x, {.p = options_.dropout, .training = is_training()});
     std::vector<RecurrentWeights> weights;
     for (const auto& each : std::span(weights_).subspan(first, directions)) {
-      weights.push_back({for_product(*each[0]), for_product(*each[1]), for_product(*each[2]), for_product(*each[3])});
+      weights.push_back({for_product(*each[0]), for_product(*each[1]), for_product(*each[2]), for_product(*each[3]),
+                         for_product(*each[4])});
       require_same_dtype(name_, sequence, weights.back().weight_ih);
     }
     const auto part = [&](const Tensor& state) {
       return state.defined() && stacked ? state.slice(0, first, first + directions) : state;
     };
-    const Tensors results = recurrent_layer(cell_, x, weights, part(initial[0]), part(initial[1]), lengths);
+    const Tensors results = options_.proj_size > 0
+                                ? projected_lstm_layer(x, weights, part(initial[0]), part(initial[1]), lengths)
+                                : recurrent_layer(cell_, x, weights, part(initial[0]), part(initial[1]), lengths);
     x = results[0];
     last_h.push_back(results[1]);
     last_c.push_back(results[2]);
@@ -99,13 +115,19 @@ auto SingleStateRecurrent::operator()(const Tensors& steps, const State& h, cons
 RNN::RNN(int64_t input_size, int64_t hidden_size, const RNNOptions& options)
     : SingleStateRecurrent(
           "RNN", options.nonlinearity == Nonlinearity::tanh ? Cell::tanh : Cell::relu, input_size, hidden_size,
-          {options.num_layers, options.bias, options.batch_first, options.dropout, options.bidirectional}) {}
+          {options.num_layers, options.bias, options.batch_first, options.dropout, options.bidirectional}) {
+  constructed_from<RNN>(input_size, hidden_size, options);
+}
 
 GRU::GRU(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options)
-    : SingleStateRecurrent("GRU", Cell::gru, input_size, hidden_size, options) {}
+    : SingleStateRecurrent("GRU", Cell::gru, input_size, hidden_size, options) {
+  constructed_from<GRU>(input_size, hidden_size, options);
+}
 
 LSTM::LSTM(int64_t input_size, int64_t hidden_size, const RecurrentOptions& options)
-    : Recurrent("LSTM", Cell::lstm, input_size, hidden_size, options) {}
+    : Recurrent("LSTM", Cell::lstm, input_size, hidden_size, options) {
+  constructed_from<LSTM>(input_size, hidden_size, options);
+}
 
 auto LSTM::operator()(const Tensor& sequence, const State& state, const SequenceOptions& options) const
     -> Result<Tensor> {

@@ -12,6 +12,7 @@
 #include <string>
 #include <tuple>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "spool/nn/module.h"
@@ -74,11 +75,12 @@ struct LoadOptions {
 /// An ONNX graph that runs through Spool's ordinary ops. Its parameters are the tensors that its author would train,
 /// under their names in the file; a name that an exporter made up goes below the module that uses it. It starts in eval
 /// mode; after `train()`, BatchNormalization and Dropout train.
-class Model : public nn::Module {
+class Model : public nn::Hookable {
  public:
   struct Definition;
 
-  /// Throws if an input has another dtype or a fixed size differs. An error within names its node.
+  /// Throws if an input has another dtype or a fixed size differs. An error within names its node. Hooks see the first
+  /// input and the first output.
   std::vector<Tensor> operator()(const std::vector<Tensor>& inputs) const;
 
   template <std::same_as<Tensor>... Inputs>
@@ -90,13 +92,16 @@ class Model : public nn::Module {
   const std::vector<ValueInfo>& outputs() const;
   std::int64_t opset() const;
 
-  /// Writes the graph as it was loaded, in its own opset, with the current weights.
+  /// Writes the graph as it was loaded, in its own opset, with the current weights. Parametrized ones are merged.
   void save(const std::filesystem::path& path) const;
 
  private:
   friend Model load(const std::filesystem::path& path, const LoadOptions& options);
 
-  Model(std::shared_ptr<const Definition> definition, nn::Module&& tree, std::vector<const Tensor*> weights);
+  /// Declares the weights under their dotted names, in the order that the graph takes them.
+  Model(std::shared_ptr<const Definition> definition, const StateDict& weights);
+
+  std::vector<Tensor> run(const std::vector<Tensor>& inputs) const;
 
   std::shared_ptr<const Definition> definition_;
   std::vector<const Tensor*> weights_;
@@ -134,26 +139,64 @@ void write_tensor(const std::filesystem::path& path, const Tensor& tensor, const
 
 namespace detail {
 
-/// Takes a tensor, a vector, tuple or array of results, or a recurrent layer's result.
+/// Takes a tensor, a vector, tuple or array of results, or one of the structs that Spool's layers and ops return.
 template <class Result>
 void append_outputs(const Result& result, std::vector<Tensor>& outputs) {
+  const auto append = [&](const auto&... parts) { (append_outputs(parts, outputs), ...); };
   if constexpr (std::same_as<Result, Tensor>) {
     outputs.push_back(result);
   } else if constexpr (requires { result.begin(); }) {
-    for (const auto& each : result) append_outputs(each, outputs);
-  } else if constexpr (requires { result.output; }) {
-    append_outputs(result.output, outputs);
-    outputs.push_back(result.h);
-    if constexpr (requires { result.c; }) outputs.push_back(result.c);
+    for (const auto& each : result) append(each);
+  } else if constexpr (requires { result.h; }) {
+    if constexpr (requires { result.output; }) append(result.output);
+    append(result.h);
+    if constexpr (requires { result.c; }) append(result.c);
+  } else if constexpr (requires { result.output, result.weights; }) {
+    append(result.output, result.weights);
+  } else if constexpr (requires { result.values, result.indices; }) {
+    append(result.values, result.indices);
+  } else if constexpr (requires { std::tuple_size<Result>::value; }) {
+    std::apply(append, result);
   } else {
-    std::apply([&](const auto&... each) { (append_outputs(each, outputs), ...); }, result);
+    static_assert(
+        sizeof(Result) == 0,
+        "onnx::save: the model must return a Tensor, or a vector, tuple or array of them; wrap it in a lambda "
+        "that does, and name the module in the options");
   }
 }
 
-template <class Callable>
-nn::Module* module_of(Callable& model, nn::Module* otherwise) {
-  if constexpr (std::derived_from<Callable, nn::Module>) return &model;
-  return otherwise;
+template <class Callable, std::size_t... kIndex>
+Function with_arguments(Callable& model, std::index_sequence<kIndex...> /*positions*/) {
+  if constexpr (!std::is_invocable_v<Callable&, std::tuple_element_t<kIndex * 0, std::tuple<Tensor&>>...>) {
+    static_assert(sizeof(Callable*) == 0,
+                  "onnx::save: the model cannot be called with these examples; give one Tensor for each of its "
+                  "arguments, or wrap it in a lambda that takes only tensors, and name the module in the options");
+    return nullptr;
+  } else {
+    return [&model](const std::vector<Tensor>& inputs) {
+      std::array arguments{inputs[kIndex]...};
+      std::vector<Tensor> outputs;
+      if constexpr (std::is_void_v<decltype(model(arguments[kIndex]...))>) {
+        static_assert(sizeof(Callable*) == 0, "onnx::save: the model returns nothing, so it has no output to export");
+      } else {
+        append_outputs(model(arguments[kIndex]...), outputs);
+      }
+      return outputs;
+    };
+  }
+}
+
+template <std::size_t kCount, class Callable>
+void save_callable(const std::filesystem::path& path, Callable& model, const Tensor* examples, SaveOptions options) {
+  constexpr bool kIsModule = std::derived_from<std::remove_const_t<Callable>, nn::Module>;
+  if constexpr (kIsModule && std::is_const_v<Callable>) {
+    static_assert(sizeof(Callable*) == 0,
+                  "onnx::save: the module cannot be const, since it is put in eval mode meanwhile");
+  } else {
+    if constexpr (kIsModule) options.module = &model;
+    save(path, with_arguments(model, std::make_index_sequence<kCount>()),
+         std::vector<Tensor>(examples, examples + kCount), options);
+  }
 }
 
 }  // namespace detail
@@ -163,16 +206,26 @@ nn::Module* module_of(Callable& model, nn::Module* otherwise) {
 template <class Callable, std::size_t kCount>
 void save(const std::filesystem::path& path, Callable&& model, const Tensor (&examples)[kCount],
           const SaveOptions& options = {}) {
-  SaveOptions completed = options;
-  completed.module = detail::module_of(model, options.module);
-  const Function function = [&](const std::vector<Tensor>& inputs) {
-    std::array<Tensor, kCount> arguments;
-    for (std::size_t index = 0; index < kCount; ++index) arguments[index] = inputs[index];
-    std::vector<Tensor> outputs;
-    detail::append_outputs(std::apply(model, arguments), outputs);
-    return outputs;
-  };
-  save(path, function, std::vector<Tensor>(examples, examples + kCount), completed);
+  detail::save_callable<kCount>(path, model, examples, options);
+}
+
+/// The same for one example without braces, or for a module that takes a vector of them.
+template <class Callable, class Examples>
+  requires(!std::is_array_v<Examples> &&
+           (!std::same_as<Examples, std::vector<Tensor>> ||
+            std::derived_from<std::remove_cvref_t<Callable>, nn::Module> || !std::is_convertible_v<Callable, Function>))
+void save(const std::filesystem::path& path, Callable&& model, const Examples& examples, SaveOptions options = {}) {
+  if constexpr (std::same_as<Examples, Tensor>) {
+    detail::save_callable<1>(path, model, &examples, std::move(options));
+  } else if constexpr (std::same_as<Examples, std::vector<Tensor>> && std::is_convertible_v<Callable&, Function> &&
+                       std::is_convertible_v<std::remove_reference_t<Callable>*, nn::Module*>) {
+    options.module = &model;
+    save(path, Function(std::ref(model)), examples, options);
+  } else {
+    static_assert(sizeof(Examples) == 0,
+                  "onnx::save: list the examples in braces, as in save(path, model, {x, y}); only a function from a "
+                  "vector of tensors to a vector of tensors takes them as a vector");
+  }
 }
 
 }  // namespace spool::onnx

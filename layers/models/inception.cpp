@@ -30,15 +30,15 @@ Tensor halved(const Tensor& x) { return max_pool2d(x, 3, {.stride = 2}); }
 /// Branches side by side, whose channels are joined.
 class Mixed : public nn::Module {
  public:
-  explicit Mixed(int64_t inputs) : inputs_(inputs) {}
+  explicit Mixed(int64_t inputs) : inputs_(inputs) { constructed_from<Mixed>(inputs); }
 
   Tensor operator()(const Tensor& x) {
     std::vector<Tensor> parts;
     for (const Branch& branch : branches_) {
       Tensor y = branch.pool != nullptr ? branch.pool(x) : x;
-      for (Sequential* unit : branch.chain) y = (*unit)(y);
+      for (const std::string& unit : branch.chain) y = get_submodule(unit).call(y);
       if (branch.fork.empty()) parts.push_back(y);
-      for (Sequential* unit : branch.fork) parts.push_back((*unit)(y));
+      for (const std::string& unit : branch.fork) parts.push_back(get_submodule(unit).call(y));
     }
     return cat(parts, 1);
   }
@@ -50,12 +50,14 @@ class Mixed : public nn::Module {
     for (const Unit& unit : units) {
       const std::string numbered =
           units.size() > 1 || forks ? fmt::format("{}_{}", name, branch.chain.size() + 1) : name;
-      branch.chain.push_back(&child(numbered, make_unit(std::exchange(channels, unit.width), unit)));
+      child(numbered, make_unit(std::exchange(channels, unit.width), unit));
+      branch.chain.push_back(numbered);
     }
     if (!forks) return *this;
     const std::string last = fmt::format("{}_{}", name, units.size() + 1);
-    branch.fork = {&child(last + "a", make_unit(channels, {channels, {1, 3}})),
-                   &child(last + "b", make_unit(channels, {channels, {3, 1}}))};
+    branch.fork = {last + "a", last + "b"};
+    child(branch.fork[0], make_unit(channels, {channels, {1, 3}}));
+    child(branch.fork[1], make_unit(channels, {channels, {3, 1}}));
     return *this;
   }
 
@@ -69,9 +71,13 @@ class Mixed : public nn::Module {
  private:
   struct Branch {
     Tensor (*pool)(const Tensor&) = nullptr;
-    std::vector<Sequential*> chain = {};
-    std::vector<Sequential*> fork = {};
+    std::vector<std::string> chain = {};  ///< The names of children.
+    std::vector<std::string> fork = {};
   };
+
+  void copy_settings_from(const Module& original) override {
+    branches_ = static_cast<const Mixed&>(original).branches_;
+  }
 
   int64_t inputs_;
   std::vector<Branch> branches_;
@@ -80,6 +86,7 @@ class Mixed : public nn::Module {
 }  // namespace
 
 InceptionV3::InceptionV3(const ModelOptions& options) {
+  constructed_from<InceptionV3>(options);
   append("Conv2d_1a_3x3", make_unit(options.in_channels, {32, 3, 2}));
   append("Conv2d_2a_3x3", make_unit(32, {32, 3, 1, false}));
   append("Conv2d_2b_3x3", make_unit(32, {64, 3}));

@@ -14,9 +14,10 @@ int64_t stage_outputs(const ResNet::Architecture& architecture, int64_t stage) {
   return (architecture.width << stage) * (architecture.bottleneck ? kExpansion : 1);
 }
 
-class Block : public nn::Module {
+class Block : public nn::Hookable {
  public:
   Block(int64_t inputs, int64_t outputs, int64_t stride, bool bottleneck) {
+    constructed_from<Block>(inputs, outputs, stride, bottleneck);
     if (bottleneck) {
       const int64_t width = outputs / kExpansion;
       add_layer(bare_conv(inputs, width, 1));
@@ -34,9 +35,11 @@ class Block : public nn::Module {
   }
 
   Tensor operator()(const Tensor& x) {
-    Tensor branch;
-    for (const auto& [conv, norm] : layers_) branch = (*norm)((*conv)(branch.defined() ? relu(branch) : x));
-    return relu(branch + (*shortcut_)(x));
+    return with_hooks(x, [this](const Tensor& input) {
+      Tensor branch;
+      for (const auto& [conv, norm] : layers_) branch = (*norm)((*conv)(branch.defined() ? relu(branch) : input));
+      return relu(branch + (*shortcut_)(input));
+    });
   }
 
  private:
@@ -67,7 +70,9 @@ ResNet::ResNet(const Architecture& architecture, const ResNetOptions& options)
                                                  : bare_conv(options.in_channels, architecture.width, 7, 2))),
       bn1(append("bn1", nn::BatchNorm2d(architecture.width))),
       stages(add_stages(architecture, !options.small_images)),
-      fc(append("fc", nn::Linear(stage_outputs(architecture, std::ssize(stages) - 1), options.num_classes))) {}
+      fc(append("fc", nn::Linear(stage_outputs(architecture, std::ssize(stages) - 1), options.num_classes))) {
+  constructed_from<ResNet>(architecture, options);
+}
 
 std::vector<nn::Sequential*> ResNet::add_stages(const Architecture& architecture, bool pools) {
   append(relu);

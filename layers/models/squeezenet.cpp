@@ -14,7 +14,9 @@ struct Fire : nn::Module {
   Fire(int64_t inputs, int64_t squeezed)
       : squeeze(child("squeeze", conv(inputs, squeezed, 1))),
         expand1x1(child("expand1x1", conv(squeezed, 4 * squeezed, 1))),
-        expand3x3(child("expand3x3", conv(squeezed, 4 * squeezed, 3, {.padding = 1}))) {}
+        expand3x3(child("expand3x3", conv(squeezed, 4 * squeezed, 3, {.padding = 1}))) {
+    constructed_from<Fire>(inputs, squeezed);
+  }
 
   Tensor operator()(const Tensor& x) const {
     const Tensor squeezed = relu(squeeze(x));

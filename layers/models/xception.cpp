@@ -13,6 +13,7 @@ struct Reduction : nn::Module {
   Reduction(int64_t inputs, int64_t middle, int64_t outputs, bool starts_with_relu)
       : shortcut(child("shortcut", Sequential(bare_conv(inputs, outputs, 1, 2), nn::BatchNorm2d(outputs)))),
         layers(child("layers", Sequential())) {
+    constructed_from<Reduction>(inputs, middle, outputs, starts_with_relu);
     if (starts_with_relu) layers.append(relu);
     add_separable(layers, inputs, middle);
     layers.append(relu);

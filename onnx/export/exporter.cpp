@@ -1,10 +1,12 @@
 #include "onnx/export/exporter.h"
 
 #include <algorithm>
+#include <optional>
 #include <set>
 
 #include "onnx/export/dry_run.h"
 #include "onnx/export/merge.h"
+#include "onnx/export/merged_weights.h"
 #include "onnx/export/survey.h"
 #include "onnx/export/tracer.h"
 #include "spool/grad_mode.h"
@@ -34,6 +36,7 @@ class Exporter {
     }
     while (inputs_.size() < examples.size()) inputs_.push_back({fmt::format("input_{}", inputs_.size())});
     if (options.module != nullptr) {
+      name_tensors(merged_.emplace(*options.module).tensors());
       name_tensors(options.module->named_parameters());
       name_tensors(options.module->named_buffers());
     }
@@ -208,6 +211,7 @@ class Exporter {
   const Function& function_;
   const Tensors& examples_;
   std::vector<Input> inputs_;
+  std::optional<MergedWeights> merged_;
   TraceContext context_;
   AxisSizes example_sizes_;
   std::map<std::string, AxisRange> ranges_;

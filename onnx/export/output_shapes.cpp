@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "onnx/export/eval_mode.h"
+#include "layers/eval_mode.h"
 #include "spool/grad_mode.h"
 #include "spool/ops/creation.h"
 #include "src/core/op.h"
@@ -29,7 +29,7 @@ void infer_outputs(proto::ModelProto& whole) {
 /// The outputs for inputs of ones, with the first open size that the model takes; none if it takes none.
 Tensors sample_outputs(const Model& model) {
   const NoGrad inference;
-  const EvalMode mode(const_cast<Model*>(&model));  // In training mode, a run would move the running statistics.
+  const nn::EvalMode mode(const_cast<Model*>(&model));  // In training mode, a run would move the running statistics.
   const StateDict weights = model.state_dict();
   const Device device = weights.empty() ? Device::cpu() : weights[0].tensor.device();
   // Sizes of 1 come last, since a Squeeze without axes would drop them.

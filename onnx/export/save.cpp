@@ -2,7 +2,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
-#include "onnx/export/eval_mode.h"
+#include "layers/eval_mode.h"
 #include "onnx/export/exporter.h"
 #include "onnx/export/writer.h"
 #include "spool/grad_mode.h"
@@ -60,7 +60,7 @@ void save(const std::filesystem::path& path, const Function& function, const Ten
   const Deferral::Scope eager(nullptr);
   const ThreadScope<Observer> unobserved(nullptr);
   const NoGrad inference;
-  const EvalMode mode(options.module);
+  const nn::EvalMode mode(options.module);
   Graph graph = trace_model(function, examples, options);
   name_outputs(graph, options.outputs);
   remove_unused(graph);

@@ -127,12 +127,11 @@ auto with_model(std::string_view op, const std::filesystem::path& path, Body bod
 Model load(const std::filesystem::path& path, const LoadOptions& options) {
   return with_model("onnx::load", path, [&](const std::shared_ptr<Model::Definition>& definition) {
     const ModelInfo info = prepare(definition->model, options.outputs);
-    WeightTree tree;
-    std::vector<const Tensor*> places;
     const std::vector<TakenWeight> weights = complete(*definition, info, path, options);
-    for (const TakenWeight& each : weights) places.push_back(tree.declare(each.path, each.tensor));
-    Model model(definition, std::move(tree), places);
-    model.earlier_layout_ = earlier_layout(weights, places);
+    StateDict named;
+    for (const TakenWeight& each : weights) named.push_back({each.path, each.tensor});
+    Model model(definition, named);
+    model.earlier_layout_ = earlier_layout(weights, model.weights_);
     return model;
   });
 }

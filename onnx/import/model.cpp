@@ -1,8 +1,10 @@
 #include <algorithm>
 
+#include "onnx/export/merged_weights.h"
 #include "onnx/export/model_file.h"
 #include "onnx/export/output_shapes.h"
 #include "onnx/import/definition.h"
+#include "onnx/import/weight_tree.h"
 #include "src/core/recorder.h"
 
 namespace spool::onnx {
@@ -20,8 +22,15 @@ void check_input(const ValueInfo& declared, const Tensor& given) {
 
 }  // namespace
 
-Model::Model(std::shared_ptr<const Definition> definition, nn::Module&& tree, std::vector<const Tensor*> weights)
-    : Module(std::move(tree)), definition_(std::move(definition)), weights_(std::move(weights)) {
+Model::Model(std::shared_ptr<const Definition> definition, const StateDict& weights)
+    : Hookable(Signature::other), definition_(std::move(definition)) {
+  StateDict empty;  // A copy gets its tensors after it has been constructed.
+  for (const auto& [path, tensor] : weights) {
+    weights_.push_back(&imported::declare_weight(module_state(), path, tensor));
+    empty.push_back({path, {}});
+  }
+  module_state().recipe = {&typeid(Model),
+                           [shared = definition_, empty] { return std::unique_ptr<Model>(new Model(shared, empty)); }};
   eval();
 }
 
@@ -31,6 +40,18 @@ const std::vector<ValueInfo>& Model::outputs() const { return definition_->graph
 int64_t Model::opset() const { return imported::opsets_of(definition_->model.opset_import())[""]; }
 
 Tensors Model::operator()(const Tensors& inputs) const {
+  Tensors outputs;
+  const Tensor first = with_hooks(inputs.empty() ? Tensor() : inputs[0], [&](const Tensor& input) {
+    Tensors hooked = inputs;
+    if (!hooked.empty()) hooked[0] = input;
+    outputs = run(hooked);
+    return outputs.empty() ? Tensor() : outputs[0];
+  });
+  if (!outputs.empty()) outputs[0] = first;
+  return outputs;
+}
+
+Tensors Model::run(const Tensors& inputs) const {
   if (inputs.size() != this->inputs().size())
     fail("onnx::Model", "it takes {} inputs, but got {}", this->inputs().size(), inputs.size());
   for (std::size_t index = 0; index < inputs.size(); ++index) check_input(this->inputs()[index], inputs[index]);
@@ -54,6 +75,7 @@ Tensors Model::operator()(const Tensors& inputs) const {
 }
 
 void Model::save(const std::filesystem::path& path) const {
+  const MergedWeights merged(*this);
   proto::ModelProto model = definition_->model;
   std::vector<Initializer> weights;
   for (const auto& [name, dtype, shape] : definition_->weights) {

@@ -5,7 +5,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "spool/nn/module.h"
+#include "layers/module_state.h"
 #include "src/core/tensor_impl.h"
 
 namespace spool::onnx::imported {
@@ -45,20 +45,13 @@ inline std::vector<std::size_t> tree_order(const std::vector<std::string>& paths
   return order;
 }
 
-/// A submodule for each part of a dotted name, so that "layer4" can be frozen as in a model that was written by hand.
-class WeightTree : public nn::Module {
- public:
-  /// Returns where the tensor now lives.
-  const Tensor* declare(const std::string& name, const Tensor& tensor) {
-    const std::size_t dot = name.find('.');
-    if (dot == std::string::npos) return &(tensor.impl().is_parameter ? param(name, tensor) : buffer(name, tensor));
-    WeightTree*& inner = scopes_[name.substr(0, dot)];
-    if (inner == nullptr) inner = &child(name.substr(0, dot), WeightTree());
-    return inner->declare(name.substr(dot + 1), tensor);
-  }
-
- private:
-  std::unordered_map<std::string, WeightTree*> scopes_;
-};
+/// Makes a submodule for each part of a dotted name, so that "layer4" can be frozen as in a model that was written by
+/// hand. Returns where the tensor now lives.
+inline const Tensor& declare_weight(nn::ModuleState& scope, const std::string& name, const Tensor& tensor) {
+  const std::size_t dot = name.find('.');
+  if (dot != std::string::npos) return declare_weight(scope.scope(name.substr(0, dot)), name.substr(dot + 1), tensor);
+  const bool is_buffer = tensor.defined() && !tensor.impl().is_parameter;
+  return is_buffer ? scope.add_buffer(name, tensor) : scope.add_parameter(name, tensor);
+}
 
 }  // namespace spool::onnx::imported

@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 
+#include "spool/nn/key_value_cache.h"
 #include "spool/nn/layers.h"
 #include "spool/nn/normalization.h"
 
@@ -28,7 +29,7 @@ struct AttentionMasks {
   bool is_causal = false;
 };
 
-class MultiheadAttention : public Module {
+class MultiheadAttention : public Hookable {
  public:
   struct Result {
     Tensor output;   ///< Shaped as the queries.
@@ -42,6 +43,12 @@ class MultiheadAttention : public Module {
   /// The same without the weights.
   Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionMasks& masks = {}) const;
 
+  /// The same for decoding: adds the keys and values to a cache, unless they are undefined, and attends to all that it
+  /// holds. The masks cover those too, and with `is_causal` the queries follow the keys that it held before. If this
+  /// throws, the cache is as it was.
+  Tensor attend(const Tensor& query, const Tensor& key, const Tensor& value, const AttentionMasks& masks,
+                KeyValueCache& cache) const;
+
   Tensor& in_proj_weight;  ///< [3 * embed_dim, embed_dim]; or, if the three sizes differ, the next three.
   Tensor& q_proj_weight;
   Tensor& k_proj_weight;
@@ -50,7 +57,8 @@ class MultiheadAttention : public Module {
   Linear& out_proj;
 
  private:
-  Result by_head(const std::array<Tensor, 3>& inputs, const AttentionMasks& masks) const;
+  Result run(const std::array<Tensor, 3>& inputs, const AttentionMasks& masks, KeyValueCache* cache) const;
+  Result by_head(const std::array<Tensor, 3>& inputs, const AttentionMasks& masks, KeyValueCache* cache) const;
   std::array<Tensor, 3> project(const std::array<Tensor, 3>& inputs) const;
 
   std::int64_t heads_;
@@ -68,11 +76,14 @@ struct TransformerEncoderLayerOptions {
 };
 
 /// Self-attention and a feed-forward network, each with a residual connection and a layer norm.
-class TransformerEncoderLayer : public Module {
+class TransformerEncoderLayer : public Hookable {
  public:
   TransformerEncoderLayer(std::int64_t d_model, std::int64_t num_heads,
                           const TransformerEncoderLayerOptions& options = {});
   Tensor operator()(const Tensor& x, const AttentionMasks& masks = {}) const;
+
+  /// For decoding with a model that has no encoder: `x` holds only the steps that follow those in the cache.
+  Tensor operator()(const Tensor& x, const AttentionMasks& masks, KeyValueCache& cache) const;
 
   MultiheadAttention& self_attn;
   Linear& linear1;
@@ -81,7 +92,58 @@ class TransformerEncoderLayer : public Module {
   LayerNorm& norm2;
 
  private:
+  Tensor run(const Tensor& x, const AttentionMasks& masks, KeyValueCache* cache) const;
+
   TransformerEncoderLayerOptions options_;
+};
+
+using TransformerDecoderLayerOptions = TransformerEncoderLayerOptions;
+
+/// As in `AttentionMasks`: the target's are for the self-attention, and the memory's for the attention to that.
+struct DecoderMasks {
+  Tensor tgt_mask = {};
+  Tensor memory_mask = {};
+  Tensor tgt_key_padding_mask = {};
+  Tensor memory_key_padding_mask = {};
+  bool tgt_is_causal = false;
+};
+
+/// What one decoder layer keeps from step to step, for one memory.
+struct DecoderCache {
+  KeyValueCache target;
+  KeyValueCache memory;
+
+  /// As `KeyValueCache::select`, for both.
+  void select(const Tensor& samples) {
+    target.select(samples);
+    memory.select(samples);
+  }
+};
+
+/// Self-attention, attention to an encoder's output, and a feed-forward network, each with a residual connection and a
+/// layer norm.
+class TransformerDecoderLayer : public Hookable {
+ public:
+  TransformerDecoderLayer(std::int64_t d_model, std::int64_t num_heads,
+                          const TransformerDecoderLayerOptions& options = {});
+  Tensor operator()(const Tensor& target, const Tensor& memory, const DecoderMasks& masks = {}) const;
+
+  /// For decoding: `target` holds only the steps that follow those in the cache, and the memory is read only at the
+  /// first call. If this throws, the cache is as it was.
+  Tensor operator()(const Tensor& target, const Tensor& memory, const DecoderMasks& masks, DecoderCache& cache) const;
+
+  MultiheadAttention& self_attn;
+  MultiheadAttention& multihead_attn;
+  Linear& linear1;
+  Linear& linear2;
+  LayerNorm& norm1;
+  LayerNorm& norm2;
+  LayerNorm& norm3;
+
+ private:
+  Tensor run(const Tensor& target, const Tensor& memory, const DecoderMasks& masks, DecoderCache* cache) const;
+
+  TransformerDecoderLayerOptions options_;
 };
 
 }  // namespace spool::nn

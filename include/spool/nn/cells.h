@@ -20,7 +20,7 @@ struct RNNCellOptions {
 };
 
 /// What the three cells share.
-class RecurrentCell : public Module {
+class RecurrentCell : public Hookable {
  public:
   Tensor& weight_ih;
   Tensor& weight_hh;
@@ -32,6 +32,8 @@ class RecurrentCell : public Module {
   LSTMState step(const Tensor& x, const LSTMState& state) const;
 
  private:
+  LSTMState next_state(const Tensor& x, const LSTMState& state) const;
+
   Cell cell_;
 };
 

@@ -20,7 +20,7 @@ struct ConvOptions {
 
 /// [batch, in, ...] to [batch, out, ...], with `kRank` spatial axes.
 template <int kRank>
-class Conv : public Module {
+class Conv : public Hookable {
  public:
   Conv(std::int64_t in_channels, std::int64_t out_channels, const Sizes& kernel, const ConvOptions& options = {});
   Tensor operator()(const Tensor& x) const;
@@ -29,6 +29,8 @@ class Conv : public Module {
   Tensor& bias;    ///< [out], or undefined.
 
  private:
+  Tensor convolve(const Tensor& x) const;
+
   ConvOptions options_;
 };
 
@@ -46,7 +48,7 @@ struct ConvTransposeOptions {
 };
 
 template <int kRank>
-class ConvTranspose : public Module {
+class ConvTranspose : public Hookable {
  public:
   ConvTranspose(std::int64_t in_channels, std::int64_t out_channels, const Sizes& kernel,
                 const ConvTransposeOptions& options = {});
@@ -72,11 +74,11 @@ struct SeparableConv2dOptions {
 };
 
 /// A convolution of each channel by itself, then a 1x1 convolution that mixes them.
-class SeparableConv2d : public Module {
+class SeparableConv2d : public Hookable {
  public:
   SeparableConv2d(std::int64_t in_channels, std::int64_t out_channels, const Sizes& kernel,
                   const SeparableConv2dOptions& options = {});
-  Tensor operator()(const Tensor& x) const { return pointwise(depthwise(x)); }
+  Tensor operator()(const Tensor& x) const;
 
   Conv2d& depthwise;
   Conv2d& pointwise;

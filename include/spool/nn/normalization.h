@@ -18,7 +18,7 @@ struct BatchNormOptions {
 /// Normalizes each channel of [batch, channels, ...], with `kRank` spatial axes or, for 1, also none: by the batch's
 /// statistics in training, and by the running ones in eval mode or when frozen.
 template <int kRank>
-class BatchNorm : public Module {
+class BatchNorm : public Hookable {
  public:
   explicit BatchNorm(std::int64_t channels, const BatchNormOptions& options = {});
   Tensor operator()(const Tensor& x);
@@ -30,6 +30,8 @@ class BatchNorm : public Module {
   Tensor& num_batches_tracked;
 
  private:
+  Tensor normalize_channels(const Tensor& x);
+
   BatchNormOptions options_;
 };
 
@@ -44,7 +46,7 @@ struct LayerNormOptions {
 };
 
 /// Normalizes over the last axes, which have this shape.
-class LayerNorm : public Module {
+class LayerNorm : public Hookable {
  public:
   explicit LayerNorm(const Shape& shape, const LayerNormOptions& options = {});
   explicit LayerNorm(std::int64_t size, const LayerNormOptions& options = {}) : LayerNorm(Shape{size}, options) {}
@@ -63,7 +65,7 @@ struct RMSNormOptions {
   bool elementwise_affine = true;
 };
 
-class RMSNorm : public Module {
+class RMSNorm : public Hookable {
  public:
   explicit RMSNorm(const Shape& shape, const RMSNormOptions& options = {});
   explicit RMSNorm(std::int64_t size, const RMSNormOptions& options = {}) : RMSNorm(Shape{size}, options) {}
@@ -81,7 +83,7 @@ struct GroupNormOptions {
   bool affine = true;
 };
 
-class GroupNorm : public Module {
+class GroupNorm : public Hookable {
  public:
   GroupNorm(std::int64_t groups, std::int64_t channels, const GroupNormOptions& options = {});
   Tensor operator()(const Tensor& x) const;
@@ -100,7 +102,7 @@ struct InstanceNormOptions {
 };
 
 /// Normalizes each channel of each sample, with any number of spatial axes. It keeps no running statistics.
-class InstanceNorm : public Module {
+class InstanceNorm : public Hookable {
  public:
   explicit InstanceNorm(std::int64_t channels, const InstanceNormOptions& options = {});
   Tensor operator()(const Tensor& x) const;

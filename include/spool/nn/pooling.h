@@ -7,10 +7,14 @@
 namespace spool::nn {
 
 template <class Options, auto kFunction>
-class Pool : public Module {
+class Pool : public Hookable {
  public:
-  explicit Pool(const Sizes& kernel, const Options& options = {}) : kernel_(kernel), options_(options) {}
-  Tensor operator()(const Tensor& x) const { return kFunction(x, kernel_, options_); }
+  explicit Pool(const Sizes& kernel, const Options& options = {}) : kernel_(kernel), options_(options) {
+    constructed_from<Pool>(kernel, options);
+  }
+  Tensor operator()(const Tensor& x) const {
+    return with_hooks(x, [this](const Tensor& input) { return kFunction(input, kernel_, options_); });
+  }
 
  private:
   Sizes kernel_;

@@ -26,6 +26,9 @@ struct RecurrentOptions {
   bool batch_first = false;  ///< Sequences are [batch, time, ...]; states and lists of steps are as ever.
   double dropout = 0;        ///< In training, on the output of each layer but the last.
   bool bidirectional = false;
+  /// For an LSTM, if it is above 0: each step multiplies its hidden state down to this size, which the output and `h`
+  /// then have.
+  std::int64_t proj_size = 0;
 };
 
 enum class Nonlinearity : std::uint8_t { tanh, relu };
@@ -46,7 +49,7 @@ struct SequenceOptions {
 };
 
 /// What the three layers share.
-class Recurrent : public Module {
+class Recurrent : public Hookable {
  protected:
   Recurrent(std::string name, Cell cell, std::int64_t input_size, std::int64_t hidden_size,
             const RecurrentOptions& options);
@@ -57,14 +60,16 @@ class Recurrent : public Module {
   int time_axis() const { return options_.batch_first ? 1 : 0; }
 
  private:
-  Tensor broadcast_state(const Tensor& state, const Tensor& sequence) const;
+  std::array<Tensor, 3> run_layers(const Tensor& input, const Tensor& h, const Tensor& c, const Tensor& lengths) const;
+  Tensor broadcast_state(const Tensor& state, const Tensor& sequence, std::int64_t size) const;
+  std::int64_t output_size() const { return options_.proj_size > 0 ? options_.proj_size : hidden_size_; }
 
   std::string name_;
   Cell cell_;
   std::int64_t input_size_;
   std::int64_t hidden_size_;
   RecurrentOptions options_;
-  std::vector<std::array<const Tensor*, 4>> weights_;  ///< For each layer and direction.
+  std::vector<std::array<const Tensor*, 5>> weights_;  ///< For each layer and direction.
 };
 
 /// A recurrent layer whose state is one tensor.

@@ -1,8 +1,10 @@
 #pragma once
 
 #include <concepts>
+#include <cstdint>
 #include <functional>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
@@ -13,47 +15,86 @@ namespace spool::nn {
 
 /// Applies its layers in order. Unless they are given names, those are "0", "1", and so on. Without any, it returns its
 /// input.
-class Sequential : public Module {
+class Sequential : public Hookable {
  public:
   Sequential() = default;
 
-  template <std::invocable<const Tensor&>... Layers>
-  explicit Sequential(Layers... layers) {
-    (append(std::move(layers)), ...);
+  template <class... Layers>
+  explicit Sequential(Layers&&... layers) {
+    (append(std::forward<Layers>(layers)), ...);
   }
 
-  /// Adds a module, and returns it in its new place.
-  template <std::derived_from<Module> Layer>
-  Layer& append(const std::string& name, Layer layer) {
-    Layer& placed = child(name, std::move(layer));
-    steps_.emplace_back(std::ref(placed));
-    return placed;
+  /// Adds a module, which it takes over, and returns that in its new place. Or adds a function from a tensor to a
+  /// tensor; parameters that it captures do not become this module's.
+  template <class Layer>
+  decltype(auto) append(Layer&& layer) {
+    if constexpr (std::derived_from<std::remove_cvref_t<Layer>, Module>) {
+      return append(std::to_string(size()), std::forward<Layer>(layer));
+    } else if constexpr (is_step<Layer>()) {
+      steps_.push_back({"", std::forward<Layer>(layer)});
+    }
   }
 
-  template <std::derived_from<Module> Layer>
-  Layer& append(Layer layer) {
-    return append(std::to_string(steps_.size()), std::move(layer));
-  }
-
-  /// Adds a plain function. Parameters that it captures do not become this module's.
-  template <std::invocable<const Tensor&> Function>
-    requires(!std::derived_from<Function, Module>)
-  void append(Function function) {
-    steps_.emplace_back(std::move(function));
+  /// The same under a name. A function then becomes a module, so that it can take hooks.
+  template <class Layer>
+  decltype(auto) append(const std::string& name, Layer&& layer) {
+    if constexpr (!is_step<Layer>()) {
+      return;
+    } else if constexpr (std::derived_from<Layer, Module>) {
+      Layer& placed = callable_child(name, std::forward<Layer>(layer));
+      add_step(name);
+      return placed;
+    } else {
+      Sequential wrapper;
+      wrapper.append(std::forward<Layer>(layer));
+      return static_cast<Module&>(append(name, std::move(wrapper)));
+    }
   }
 
   std::size_t size() const { return steps_.size(); }
 
-  Tensor operator()(const Tensor& x) { return run(x, 0, size()); }
+  /// The module of a step; a negative index counts from the end. Throws if there is no such step, or if it is a
+  /// function.
+  Module& operator[](std::int64_t index) { return get_submodule(name_at(index)); }
 
-  /// Applies only the steps from `first` to before `end`.
-  Tensor run(Tensor x, std::size_t first, std::size_t end) {
-    for (std::size_t step = first; step < end; ++step) x = steps_.at(step)(x);
-    return x;
+  /// The same as its own type. Throws if it has another.
+  template <std::derived_from<Module> Layer>
+  Layer& at(std::int64_t index) {
+    return get_submodule<Layer>(name_at(index));
   }
 
+  Tensor operator()(const Tensor& x);
+
+  /// Applies only the steps from `first` to before `end`.
+  Tensor run(Tensor x, std::size_t first, std::size_t end);
+
+ protected:
+  void copy_settings_from(const Module& original) override;
+
+  /// Makes a child the next step.
+  void add_step(const std::string& name);
+
  private:
-  std::vector<std::function<Tensor(const Tensor&)>> steps_;
+  struct Step {
+    std::string name;  ///< Of a child, or empty for a function.
+    std::function<Tensor(const Tensor&)> function = nullptr;
+  };
+
+  /// Says once what is wrong with an argument of `append`, which then compiles nothing more for it.
+  template <class Argument, class Layer = std::decay_t<Argument>>
+  static constexpr bool is_step() {
+    constexpr bool kIsCopied = std::derived_from<Layer, Module> && !std::same_as<Argument, Layer>;
+    static_assert(!kIsCopied,
+                  "Sequential takes a module over, so pass std::move(layer); std::ref(layer) only calls it");
+    static_assert(kIsCopied || detail::MapsTensors<Layer>,
+                  "a step of a Sequential must be a module or a function that takes one Tensor and returns one Tensor; "
+                  "wrap anything else, such as an LSTM or a function with options, in a module or a lambda");
+    return !kIsCopied && detail::MapsTensors<Layer>;
+  }
+
+  const std::string& name_at(std::int64_t index) const;
+
+  std::vector<Step> steps_;
 };
 
 }  // namespace spool::nn

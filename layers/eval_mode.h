@@ -5,14 +5,14 @@
 
 #include "spool/nn/module.h"
 
-namespace spool::onnx {
+namespace spool::nn {
 
 /// Puts a module in eval mode while it lives.
 class EvalMode {
  public:
-  explicit EvalMode(nn::Module* module) {
+  explicit EvalMode(Module* module) {
     if (module == nullptr) return;
-    for (nn::Module* each : module->modules()) modes_.emplace_back(each, each->is_training());
+    for (Module* each : module->modules()) modes_.emplace_back(each, each->is_training());
     module->eval();
   }
   // Parents come first, so each child has the last word.
@@ -23,7 +23,7 @@ class EvalMode {
   EvalMode& operator=(const EvalMode&) = delete;
 
  private:
-  std::vector<std::pair<nn::Module*, bool>> modes_;
+  std::vector<std::pair<Module*, bool>> modes_;
 };
 
-}  // namespace spool::onnx
+}  // namespace spool::nn
