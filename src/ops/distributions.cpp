@@ -1,3 +1,5 @@
+#include "src/ops/distributions.h"
+
 #include "spool/ops/ordering.h"
 #include "spool/ops/random.h"
 #include "spool/ops/reduction.h"
@@ -11,14 +13,20 @@ namespace {
 
 TensorOptions wide_like(const Tensor& x) { return {arithmetic_type(x.dtype()), x.device()}; }
 
-/// The logarithm of a draw from the gamma distribution, by Marsaglia and Tsang's method.
-Tensor log_gamma_draws(std::string_view op, double concentration, const Shape& shape, Device device) {
+double checked_concentration(std::string_view op, double concentration) {
   if (!(concentration > 0 && concentration < 1e30))
     fail(op, "a concentration must be positive and finite, but is {}", concentration);
+  return concentration;
+}
+
+}  // namespace
+
+// Marsaglia and Tsang's method.
+Tensor log_gamma_draws(const Operand& concentration, const Shape& shape, Device device) {
   // A try succeeds 95 times in 100 or more, so all of them fail less than once in 1e13 draws.
   constexpr int kTries = 10;
   const TensorOptions options{DType::f64, device};
-  const double scale = concentration + 2.0 / 3;
+  const Tensor scale = concentration + full({}, 2.0 / 3, options);
   Tensor accepted = ones(shape, options);
   for (int attempt = 0; attempt < kTries; ++attempt) {
     const auto retry = [](auto earlier, auto normal, auto uniform, auto d) {
@@ -33,8 +41,6 @@ Tensor log_gamma_draws(std::string_view op, double concentration, const Shape& s
   return log(accepted * scale) - random_exponential(shape, options) / concentration;
 }
 
-}  // namespace
-
 Tensor rand_like(const Tensor& other) { return rand(other.shape(), {other.dtype(), other.device()}); }
 Tensor randn_like(const Tensor& other) { return randn(other.shape(), {other.dtype(), other.device()}); }
 
@@ -46,13 +52,13 @@ Tensor random_exponential(const Shape& shape, const TensorOptions& options) {
 }
 
 Tensor random_gamma(double concentration, const Shape& shape, const TensorOptions& options) {
-  return exp(log_gamma_draws("random_gamma", concentration, shape, options.device))
+  return exp(log_gamma_draws(checked_concentration("random_gamma", concentration), shape, options.device))
       .to(options.dtype.value_or(DType::f32));
 }
 
 Tensor random_beta(double alpha, double beta, const Shape& shape, const TensorOptions& options) {
-  const Tensor first = log_gamma_draws("random_beta", alpha, shape, options.device);
-  return sigmoid(first - log_gamma_draws("random_beta", beta, shape, options.device))
+  const Tensor first = log_gamma_draws(checked_concentration("random_beta", alpha), shape, options.device);
+  return sigmoid(first - log_gamma_draws(checked_concentration("random_beta", beta), shape, options.device))
       .to(options.dtype.value_or(DType::f32));
 }
 
