@@ -51,6 +51,15 @@ TEST_P(Optimizers, StepsArePyTorchs) {
                    .clip_value = 0.6,
                    .accumulate = 3});
   });
+  expect_descent("Adamax", [](P p) {
+    const auto update = [](Update& u) {
+      u.moments[0] = lerp(u.moments[0], u.grad, 0.1);
+      u.moments[1] = maximum(0.999 * u.moments[1], abs(u.grad) + 1e-8);
+      u.weight -= u.lr / (1 - pow(0.9, u.step)) * u.moments[0] / u.moments[1];
+    };
+    return CustomOptimizer(p, {"Adamax", {"mean", "peak"}, update},
+                           {.lr = 0.1, .rescale_grad = 0.5, .clip_norm = 1.5, .clip_value = 0.6, .accumulate = 3});
+  });
 }
 
 TEST(Schedules, RatesArePyTorchs) {

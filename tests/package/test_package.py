@@ -93,3 +93,28 @@ def test_the_manuals_samples_compile(tmp_path):
 def test_the_architectures_sample_is_the_real_code():
     (sample,) = re.findall(r"```c\+\+\n(.*?)```", (PROJECT / "docs/architecture.md").read_text(), re.DOTALL)
     assert "".join(sample.split()) in "".join((PROJECT / "src/ops/unary.cpp").read_text().split())
+
+
+MISTAKES = {
+    "nn::Linear layer(2, 2); model.append(layer);": "std::move(layer)",
+    "nn::Linear layer(2, 2); nn::Sequential steps(layer, relu);": "std::move(layer)",
+    "model.append(nn::LSTM(2, 2));": "takes one Tensor and returns one Tensor",
+    'model.append("attention", nn::MultiheadAttention(2, 2));': "takes one Tensor and returns one Tensor",
+    "model.append(softmax);": "takes one Tensor and returns one Tensor",
+    'onnx::save("a", model, {x, x});': "cannot be called with these examples",
+    'onnx::save("a", [](const Tensor& y) { return y.numel(); }, {x});': "must return a Tensor",
+    'onnx::save("a", [](const Tensor&) {}, {x});': "returns nothing",
+    'onnx::save("a", model, std::vector{x});': "in braces",
+    'onnx::save("a", std::as_const(lstm), {x});': "cannot be const",
+}
+
+
+@pytest.mark.parametrize(("mistake", "advice"), MISTAKES.items())
+def test_a_mistake_gives_one_compiler_error_with_advice(mistake, advice):
+    headers = ("nn/attention", "nn/recurrent", "nn/sequential", "onnx")
+    lines = [*(f"#include <spool/{name}.h>" for name in headers), "using namespace spool;"]
+    source = "\n".join([*lines, f"void f(nn::Sequential& model, nn::LSTM& lstm, Tensor x) {{ {mistake} }}"])
+    command = ["c++", "-std=c++20", "-fsyntax-only", "-I", PROJECT / "include", "-x", "c++", "-"]
+    output = subprocess.run(command, input=source, capture_output=True, text=True, check=False).stderr
+    (error,) = (line for line in output.splitlines() if "error:" in line)
+    assert advice in error

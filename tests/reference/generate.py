@@ -10,9 +10,12 @@ import tempfile
 from pathlib import Path
 
 import torch
-from optimizers import RUNS
+from model_runs import MODEL_RUNS
+from optimizers import OPTIMIZER_RUNS
 from rows import ROWS
 from safetensors.torch import load_file, save_file
+
+RUNS = OPTIMIZER_RUNS | MODEL_RUNS
 
 
 def numbered(tensors, stem):

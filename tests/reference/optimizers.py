@@ -1,4 +1,4 @@
-"""The runs of tests/optim/reference_test.cpp, in PyTorch."""
+"""The runs of the tests in tests/optim, in PyTorch."""
 
 import torch
 from torch import optim
@@ -42,7 +42,38 @@ def rates(make):
     return run
 
 
-RUNS = {
+def lbfgs(steps, **options):
+    def run(given):
+        x = given["x"].requires_grad_()
+        optimizer = optim.LBFGS([x], **options)
+
+        def rosenbrock():
+            optimizer.zero_grad()
+            loss = (100 * (x[1:] - x[:-1] ** 2) ** 2 + (1 - x[:-1]) ** 2).sum()
+            loss.backward()
+            return loss
+
+        return [*(optimizer.step(rosenbrock) for _ in range(steps)), x]
+
+    return run
+
+
+def sparse_adam(given):
+    table = given["table"].requires_grad_()
+    optimizer = optim.SparseAdam([table], 0.1, (0.8, 0.9), 1e-3)
+    for first, second in given["indices"]:
+        optimizer.zero_grad()
+        rows = [torch.nn.functional.embedding(each, table, sparse=True) for each in (first, second)]
+        torch.sin(rows[0] * rows[1] + 1).sum().backward()
+        optimizer.step()
+    return [table]
+
+
+OPTIMIZER_RUNS = {
+    "LBFGS": lbfgs(3, lr=0.1, max_iter=4, history_size=3),
+    "LBFGS_with_line_search": lbfgs(3, max_iter=6, max_eval=50, history_size=4, line_search_fn="strong_wolfe"),
+    "SparseAdam": sparse_adam,
+    "Adamax": descent(lambda p: optim.Adamax(p, 0.1), 3, clip),
     "SGD": descent(lambda p: optim.SGD(p, 0.1, momentum=0.8, dampening=0.3, weight_decay=0.1)),
     "SGD_nesterov": descent(lambda p: optim.SGD(p, 0.1, momentum=0.8, nesterov=True)),
     "Adam": descent(lambda p: optim.Adam(p, 0.1, (0.8, 0.9), 1e-3, 0.1)),

@@ -4,7 +4,9 @@ import math
 
 import torch
 import torch.nn.functional as F
-from torch import nn
+from distribution_rows import DISTRIBUTIONS
+from layer_rows import LAYERS
+from sampling_rows import SAMPLING
 
 
 def in_place(a, b):
@@ -94,31 +96,6 @@ def dilated_average(x):
     return sums(x) / sums(torch.ones_like(x))
 
 
-def recurrent(layer, x, lengths=None, h=None, c=None):
-    state = h if c is None else (h, c.expand(h.shape))
-    if lengths is None:
-        output, last = layer(x, state)
-    else:
-        packed, last = layer(nn.utils.rnn.pack_padded_sequence(x, lengths, enforce_sorted=False), state)
-        output = nn.utils.rnn.pad_packed_sequence(packed, total_length=len(x))[0]
-    return [output, *(last if isinstance(last, tuple) else [last])]
-
-
-def plain(layer, x):
-    return layer(x)
-
-
-def separable():
-    layer = nn.Sequential()
-    layer.depthwise = nn.Conv2d(2, 4, 3, padding=1, groups=2, bias=False)
-    layer.pointwise = nn.Conv2d(4, 3, 1)
-    return layer
-
-
-def encoder(**options):
-    return nn.TransformerEncoderLayer(8, 2, 7, dropout=0, activation=F.silu, **options)
-
-
 SAME_NAME = """
 abs square floor relu exp log sqrt sin cos tanh sigmoid add subtract multiply divide maximum remainder atan sinh
 cosh asinh expm1 erf log1p log2 log10 rsqrt reciprocal ceil trunc round atan2 logaddexp xlogy fmod
@@ -147,6 +124,9 @@ ELEMENTWISE = {
     "in_place": in_place,
     "copy_in_place": lambda a, b: (a * b).copy_(b) + torch.full_like(a, 2),
     "cast": torch.clone,
+    "lgamma": torch.lgamma,
+    "digamma": lambda x: torch.digamma(x / 2),
+    "isclose": lambda a, b: [torch.isclose(a, b, 0.5, 0.25), torch.isclose(a, b, equal_nan=True)],
     "acosh": lambda x: torch.acosh(x + 1),
     "lerp": lambda a, b: torch.lerp(a, b, b.sigmoid()),
     "clamp_one_side": clamp_one_side,
@@ -238,6 +218,10 @@ REDUCTIONS = {
     "argsort": lambda x: stably_sorted(x).indices,
     # PyTorch's topk picks any among equal values, and Spool's the first.
     "topk": lambda x: (stably_sorted(x, descending=True).values + stably_sorted(x).values)[:, :2],
+    "median": lambda x: x.median(1).values + x.median(-1, keepdim=True).values[:, 0],
+    "median_position": lambda x: x.median(2).indices,
+    "median_of_all": torch.median,
+    "argmax_of_all": lambda x: x.argmax() - x.argmin(),
     "searchsorted": lambda a, b: (
         torch.searchsorted(a.sort().values, b) + torch.searchsorted(a.sort().values, a, right=True)[:, 6:]
     ),
@@ -332,43 +316,4 @@ SPATIAL = {
     ],
 }
 
-LAYERS = {
-    "rnn": (nn.RNN(4, 6), recurrent),
-    "rnn_relu_in_full": (nn.RNN(4, 6, 2, nonlinearity="relu", bidirectional=True), recurrent),
-    "gru": (nn.GRU(4, 6), recurrent),
-    "gru_without_bias": (nn.GRU(4, 6, bias=False, batch_first=True), recurrent),
-    "gru_in_full": (nn.GRU(4, 6, 2, bidirectional=True), recurrent),
-    "lstm": (nn.LSTM(4, 6), recurrent),
-    "lstm_of_one_step": (nn.LSTM(4, 6, bias=False, bidirectional=True), recurrent),
-    "lstm_in_full": (nn.LSTM(4, 6, 2, bidirectional=True), recurrent),
-    "Linear": (nn.Linear(5, 3), plain),
-    "Embedding": (nn.Embedding(4, 3), plain),
-    "PReLU": (nn.PReLU(4), plain),
-    "Conv1d": (nn.Conv1d(4, 2, 4, padding="same", padding_mode="reflect"), plain),
-    "Conv3d": (nn.Conv3d(2, 3, 2), plain),
-    "ConvTranspose2d": (nn.ConvTranspose2d(2, 3, 4, 2, 1), plain),
-    "SeparableConv2d": (separable(), plain),
-    "BatchNorm1d": (nn.BatchNorm1d(4, track_running_stats=False), plain),
-    "LayerNorm": (nn.LayerNorm(9), plain),
-    "RMSNorm": (nn.RMSNorm(9, 1e-6), plain),
-    "GroupNorm": (nn.GroupNorm(2, 4), plain),
-    "InstanceNorm": (nn.InstanceNorm1d(4, affine=True), plain),
-    "RNNCell": (nn.RNNCell(4, 6), lambda cell, x, h: cell(x, cell(x, h))),
-    "GRUCell": (nn.GRUCell(4, 6), lambda cell, x, h: [cell(x, h), cell(x)]),
-    "LSTMCell": (nn.LSTMCell(4, 6), lambda cell, x, h: cell(x, (h, -h))),
-    "MultiheadAttention": (
-        nn.MultiheadAttention(4, 2, kdim=6, vdim=2),
-        lambda layer, q, k, v, mask: layer(q, k, v, attn_mask=mask),
-    ),
-    "MultiheadAttention_packed": (nn.MultiheadAttention(4, 2), lambda layer, q, k: layer(q, k, k)[0]),
-    "TransformerEncoderLayer": (
-        encoder(batch_first=True),
-        lambda layer, x, lengths: layer(x, src_key_padding_mask=torch.arange(5) >= lengths[:, None]),
-    ),
-    "TransformerEncoderLayer_causal": (
-        encoder(norm_first=True),
-        lambda layer, x: layer(x, torch.ones(5, 5, dtype=bool).triu(1)),
-    ),
-}
-
-ROWS = ELEMENTWISE | SHAPES | REDUCTIONS | LOSSES | NETWORKS | SPATIAL | LAYERS
+ROWS = ELEMENTWISE | SHAPES | REDUCTIONS | LOSSES | NETWORKS | SPATIAL | LAYERS | SAMPLING | DISTRIBUTIONS

@@ -32,6 +32,13 @@ std::vector<OpRow> elementwise_rows() {
       op("cos", one, [](In x) { return cos(x[0]); }),
       op("tanh", one, [](In x) { return tanh(x[0]); }),
       op("sigmoid", one, [](In x) { return sigmoid(x[0]); }),
+      op("lgamma", one, [](In x) { return lgamma(x[0]); }),
+      op("digamma", above_zero, [](In x) { return digamma(x[0] / 2); }).but(kFlushes),
+      several("isclose", alike, kNoGradient,
+              [](In x) {
+                return Tensors{isclose(x[0], x[1], {.rtol = 0.5, .atol = 0.25}),
+                               isclose(x[0], x[1], {.equal_nan = true})};
+              }),
       op("add", two, kIntegers, [](In x) { return x[0] + x[1]; }),
       op("subtract", two, kIntegers, [](In x) { return x[0] - x[1]; }),
       op("multiply", two, kIntegers, [](In x) { return x[0] * x[1]; }),

@@ -58,8 +58,28 @@ std::vector<OpRow> layer_rows() {
       recurrent<nn::LSTM>("lstm_of_one_step", {real({1, kBatch, 4})}, {.bias = false, .bidirectional = true}),
       recurrent<nn::LSTM>("lstm_in_full", {sequence, lengths(5), state, real({6})},
                           {.num_layers = 2, .bidirectional = true}),
+      recurrent<nn::LSTM>("lstm_with_projections", {sequence, lengths(5), real({4, kBatch, 3}), real({6})},
+                          {.num_layers = 2, .bidirectional = true, .proj_size = 3})
+          .with(kNoExport),
       layer("Linear", {real({kBatch, 5})}, [] { return nn::Linear(5, 3); }),
       layer("Embedding", {indices(4, {kBatch, 6})}, [] { return nn::Embedding(4, 3); }),
+      layer("EmbeddingBag", {indices(4, {kBatch, 6})}, [] { return nn::EmbeddingBag(4, 3, {.padding_idx = 1}); }),
+      layer("weight_norm", {real({kBatch, 5})}, [] { return nn::weight_norm(nn::Linear(5, 3)); }),
+      layer("weight_norm_of_Conv1d", {signals}, [] { return nn::weight_norm(nn::Conv1d(4, 2, 3), {.axis = 2}); }),
+      layer("spectral_norm", {signals},
+            [] {
+              auto made = nn::spectral_norm(nn::ConvTranspose1d(4, 2, 3));
+              made.eval();
+              return made;
+            }),
+      layer("LoRA", {real({kBatch, 5})},
+            [] {
+              nn::Linear made(5, 3);
+              nn::add_lora(made, {"weight"}, {.rank = 2, .alpha = 3});
+              made.unfreeze();
+              nn::init::normal_(made.parameters().back());
+              return made;
+            }),
       layer("PReLU", {signals}, [] { return nn::PReLU(4); }),
       layer("Conv1d", {signals},
             [] { return nn::Conv1d(4, 2, 4, {.padding = Padding::same(), .padding_mode = PadMode::reflect}); }),
@@ -113,6 +133,29 @@ std::vector<OpRow> layer_rows() {
                 8, 2, {.dim_feedforward = 7, .dropout = 0, .activation = silu, .norm_first = true});
           },
           [](auto& self, In x) -> Tensors { return {self(x[0], {.is_causal = true})}; }),
+      layer(
+          "TransformerDecoderLayer", {real({kBatch, 4, 8}), real({kBatch, 5, 8}), lengths(5)},
+          [] {
+            return nn::TransformerDecoderLayer(
+                8, 2, {.dim_feedforward = 7, .dropout = 0, .activation = silu, .batch_first = true});
+          },
+          [](auto& self, In x) -> Tensors {
+            const Tensor padding = arange(5, {.device = x[0].device()}) >= x[2].unsqueeze(1);
+            return {self(x[0], x[1], {.memory_key_padding_mask = padding, .tgt_is_causal = true})};
+          }),
+      layer(
+          "TransformerDecoderLayer_cached",
+          {ordinary({2, kBatch, 8}), ordinary({3, kBatch, 8}), ordinary({5, kBatch, 8})},
+          [] {
+            return nn::TransformerDecoderLayer(
+                8, 2, {.dim_feedforward = 7, .dropout = 0, .activation = silu, .norm_first = true});
+          },
+          [](auto& self, In x) -> Tensors {
+            nn::DecoderCache cache;
+            const Tensor first = self(x[0], x[2], {.tgt_is_causal = true}, cache);
+            return {cat({first, self(x[1], x[2], {.tgt_is_causal = true}, cache)})};
+          })
+          .but(number_for_nan("the first call has no later keys to give the weight 0")),
   };
 }
 

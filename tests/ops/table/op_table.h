@@ -12,7 +12,7 @@ namespace spool::testing {
 inline constexpr int64_t kBatch = -1;
 
 struct InputSpec {
-  enum class Kind : std::uint8_t { real, positive, index, length };
+  enum class Kind : std::uint8_t { real, positive, ordinary, index, length };
 
   Kind kind;
   Shape shape;
@@ -21,6 +21,8 @@ struct InputSpec {
 
 inline InputSpec real(const Shape& shape) { return {InputSpec::Kind::real, shape}; }
 inline InputSpec positive(const Shape& shape) { return {InputSpec::Kind::positive, shape}; }
+/// Reals that special values do not take the place of, since PyTorch refuses those or leaves their meaning open.
+inline InputSpec ordinary(const Shape& shape) { return {InputSpec::Kind::ordinary, shape}; }
 inline InputSpec indices(int64_t limit, const Shape& shape) { return {InputSpec::Kind::index, shape, limit}; }
 inline InputSpec lengths(int64_t limit) { return {InputSpec::Kind::length, {kBatch}, limit}; }
 
@@ -35,6 +37,8 @@ struct Difference {
   enum class Kind : std::uint8_t {
     infinity_for_nan,  ///< Where PyTorch has NaN, Spool may have an infinity.
     number_for_nan,    ///< Or any number.
+    nan_for_infinity,  ///< Where PyTorch has an infinity, Spool may have NaN.
+    spreads_infinity,  ///< Spool may have an infinity or NaN anywhere, if PyTorch has one somewhere.
     gradient_of_nan,   ///< The gradient of an element whose result is NaN may be anything.
     flushed,           ///< A result may be the one for zeros in place of the subnormals.
   };
@@ -103,7 +107,7 @@ inline OpRow op(std::string name, Inputs inputs, Tensor (*function)(In)) {
   return op(std::move(name), std::move(inputs), kUsual, function);
 }
 
-// Each row has its counterpart in tests/reference/rows.py.
+// Each row has its counterpart in tests/reference/rows.py, or in the file there that has its function's name.
 std::vector<OpRow> elementwise_rows();
 std::vector<OpRow> shape_rows();
 std::vector<OpRow> reduction_rows();
@@ -111,5 +115,7 @@ std::vector<OpRow> loss_rows();
 std::vector<OpRow> network_rows();
 std::vector<OpRow> spatial_rows();
 std::vector<OpRow> layer_rows();
+std::vector<OpRow> sampling_rows();
+std::vector<OpRow> distribution_rows();
 
 }  // namespace spool::testing

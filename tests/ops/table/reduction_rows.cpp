@@ -37,6 +37,14 @@ std::vector<OpRow> reduction_rows() {
       op("argsort", {real({kBatch, 70})}, kIntegers | kNoGradient, [](In x) { return argsort(x[0]); }),
       op("topk", {real({kBatch, 40})}, kIntegers,
          [](In x) { return topk(x[0], 2).values + topk(x[0], 2, 1, {.largest = false}).values; }),
+      op("median", one, kIntegers,
+         [](In x) {
+           return median(x[0], 1).values + median(x[0], -1, {.keepdim = true}).values.slice(1, 0, 1).squeeze(1);
+         }),
+      op("median_position", one, kIntegers | kNoGradient, [](In x) { return median(x[0], 2).indices; }),
+      op("median_of_all", one, kIntegers | kNeedsElements, [](In x) { return median(x[0]); }),
+      op("argmax_of_all", one, kIntegers | kNoGradient | kNeedsElements,
+         [](In x) { return argmax(x[0]) - argmin(x[0]); }),
       op("searchsorted", {real({kBatch, 11}), real({kBatch, 5})}, kIntegers | kNoGradient,
          [](In x) {
            return searchsorted(sort(x[0]).values, x[1]) +

@@ -150,6 +150,8 @@ class SpecialValues : public OnEachRow {
     Tensor found = zeros(actual.shape(), {.dtype = DType::boolean});
     if (differs(Difference::Kind::infinity_for_nan)) found = found | (isnan(expected) & isinf(actual));
     if (differs(Difference::Kind::number_for_nan)) found = found | isnan(expected);
+    if (differs(Difference::Kind::nan_for_infinity)) found = found | (isinf(expected) & isnan(actual));
+    if (differs(Difference::Kind::spreads_infinity)) found = found | (~isfinite(actual) & any(~isfinite(expected)));
     if (differs(Difference::Kind::flushed)) {
       const Tensor flushed = joined(results_of(each, true), DType::f64);
       found = found | agree(actual, flushed);

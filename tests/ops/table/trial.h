@@ -11,8 +11,8 @@ namespace spool::testing {
 
 inline std::vector<OpRow> op_table() {
   std::vector<OpRow> all;
-  for (const auto rows :
-       {elementwise_rows, shape_rows, reduction_rows, loss_rows, network_rows, spatial_rows, layer_rows}) {
+  for (const auto rows : {elementwise_rows, shape_rows, reduction_rows, loss_rows, network_rows, spatial_rows,
+                          layer_rows, sampling_rows, distribution_rows}) {
     std::ranges::move(rows(), std::back_inserter(all));
   }
   return all;
