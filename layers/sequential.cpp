@@ -18,6 +18,10 @@ Tensor Sequential::run(Tensor x, std::size_t first, std::size_t end) {
   return x;
 }
 
+Module& Sequential::append_function(const std::string& name, std::function<Tensor(const Tensor&)> function) {
+  return append(name, Sequential(std::move(function)));
+}
+
 void Sequential::add_step(const std::string& name) {
   get_submodule(name).module_state().access = ModuleState::Access::hooks_and_replacement;
   steps_.push_back({name});

@@ -45,9 +45,7 @@ class Sequential : public Hookable {
       add_step(name);
       return placed;
     } else {
-      Sequential wrapper;
-      wrapper.append(std::forward<Layer>(layer));
-      return static_cast<Module&>(append(name, std::move(wrapper)));
+      return append_function(name, std::forward<Layer>(layer));
     }
   }
 
@@ -92,6 +90,7 @@ class Sequential : public Hookable {
     return !kIsCopied && detail::MapsTensors<Layer>;
   }
 
+  Module& append_function(const std::string& name, std::function<Tensor(const Tensor&)> function);
   const std::string& name_at(std::int64_t index) const;
 
   std::vector<Step> steps_;
