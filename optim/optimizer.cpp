@@ -39,9 +39,9 @@ class CancelOnError {
 };
 
 /// The parameter that a pair from `backward` is meant for.
-const Tensor& updated_by(const Tensor& param) {
+const TensorImpl* updated_by(const Tensor& param) {
   const SparseLookup* lookup = sparse_lookup_of(param);
-  return lookup != nullptr ? lookup->table : param;
+  return &(lookup != nullptr ? lookup->table : param).impl();
 }
 
 }  // namespace
@@ -115,7 +115,7 @@ Tensors Optimizer::parameters() const {
 }
 
 void Optimizer::apply(const Tensor& param, const Tensor& grad) {
-  if (held_scale_.defined() && positions_.contains(&updated_by(param).impl())) fail(rule().name, kMixedScales);
+  if (held_scale_.defined() && positions_.contains(updated_by(param))) fail(rule().name, kMixedScales);
   Entry* entry = accept(param, grad);
   if (entry == nullptr) return;
   const UpdateRule::Preparation& whole = rule().preparation;
@@ -236,13 +236,13 @@ Optimizer::Entry* Optimizer::accept(const Tensor& param, const Tensor& grad) {
   if (const Deferral* deferral = Deferral::active(); deferral != nullptr && !deferral->runs_kernels()) {
     fail(rule().name, "cannot take a step within infer_shapes");
   }
-  const Tensor& updated = updated_by(param);
-  const auto position = positions_.find(&updated.impl());
-  if (position == positions_.end() || !updated.requires_grad()) return nullptr;
+  const TensorImpl* updated = updated_by(param);
+  const auto position = positions_.find(updated);
+  if (position == positions_.end() || !updated->requires_grad()) return nullptr;
   Entry& entry = entries_[position->second];
-  if (!updated.is(param) && !rule().is_lazy())
+  if (!entry.param.is(param) && !rule().is_lazy())
     fail(rule().name, "the table {} is a sparse embedding's; give it to SparseAdam, or leave out sparse",
-         updated.shape());
+         entry.param.shape());
   if (entry.applied && !rule().is_lazy())
     fail(rule().name, "a parameter of shape {} got two gradients in one step; call step() between them", param.shape());
   if (grad.shape() != param.shape() || grad.device() != param.device()) {
