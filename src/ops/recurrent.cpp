@@ -140,18 +140,6 @@ ir::RnnAlgorithm algorithm_for(const ir::RnnSizes& sizes, std::span<const Tensor
   return suits_library ? backend_of(inputs[kSequence].device()).choose_rnn(sizes) : ir::RnnAlgorithm{sizes};
 }
 
-/// Which steps lie within their sequence: [time, batch, 1].
-Tensor active_steps(const Tensor& lengths, const Tensor& x) {
-  require_indices(kName, "the lengths", lengths);
-  require_shape(kName, "the lengths", lengths, {x.size(1)});
-  for (const int64_t length : skips_kernels() ? std::vector<int64_t>() : lengths.to_vector<int64_t>()) {
-    if (length < 1 || length > x.size(0)) {
-      fail(kName, "lengths must be from 1 to the {} steps, but one is {}", x.size(0), length);
-    }
-  }
-  return (arange(x.size(0), {.device = x.device()}).unsqueeze(1) < lengths.to(x.device())).unsqueeze(2);
-}
-
 Tensors run_layer(Cell kind, Tensors inputs) {
   for (Tensor& input : inputs) input = for_matmul(input);
   const ir::RnnAlgorithm algorithm = algorithm_for(checked_sizes(kind, inputs), inputs);
@@ -167,6 +155,17 @@ Tensors run_layer(Cell kind, Tensors inputs) {
 
 }  // namespace
 
+Tensor active_steps(const Tensor& lengths, const Tensor& x) {
+  require_indices("recurrent layer", "the lengths", lengths);
+  require_shape("recurrent layer", "the lengths", lengths, {x.size(1)});
+  for (const int64_t length : skips_kernels() ? std::vector<int64_t>() : lengths.to_vector<int64_t>()) {
+    if (length < 1 || length > x.size(0)) {
+      fail("recurrent layer", "lengths must be from 1 to the {} steps, but one is {}", x.size(0), length);
+    }
+  }
+  return (arange(x.size(0), {.device = x.device()}).unsqueeze(1) < lengths.to(x.device())).unsqueeze(2);
+}
+
 CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& from_state, const Tensor& hidden,
                            const Tensor& cell) {
   const auto gates_of = [count = gate_count(kind)](const Tensor& all) {
@@ -180,7 +179,7 @@ CellStep<Tensor> step_cell(Cell kind, const Tensor& from_input, const Tensor& fr
 Tensors recurrent_layer(Cell kind, const Tensor& x, std::span<const RecurrentWeights> directions,
                         const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths) {
   Tensors inputs{x, initial_hidden, initial_cell, lengths};
-  for (const auto& [weight_ih, weight_hh, bias_ih, bias_hh] : directions) {
+  for (const auto& [weight_ih, weight_hh, bias_ih, bias_hh, no_projection] : directions) {
     inputs.insert(inputs.end(), {weight_ih, weight_hh, bias_ih, bias_hh});
   }
   return composite("recurrent_layer", inputs, RecurrentLayer{kind, static_cast<int>(directions.size())},
