@@ -39,7 +39,7 @@ std::vector<int64_t> checked_offsets(const BagOptions& options, int64_t index_co
 /// Bags that are the rows of a matrix of indices. Values are [bags, length, features].
 struct EvenBags {
   static Tensor total(const Tensor& values) { return sum(values, 1); }
-  static Tensor counts(const Tensor& is_counted) { return sum(is_counted, 1); }
+  static Tensor sizes(const Tensor& indices) { return full({}, indices.size(1), {.device = indices.device()}); }
 
   static Tensor maxima(const Tensor& values) {
     if (values.size(1) == 0) return sum(values, 1);
@@ -51,9 +51,9 @@ struct EvenBags {
 class UnevenBags {
  public:
   UnevenBags(const Tensor& indices, const BagOptions& options) {
-    const Tensor starts = options.offsets.slice(0, 0, options.include_last_offset ? -1 : kEnd).to(indices.device());
-    count_ = starts.numel();
-    const Tensor openings = scatter_add(zeros({indices.numel() + 1}, {DType::i64, indices.device()}), 0, starts, 1);
+    starts_ = options.offsets.slice(0, 0, options.include_last_offset ? -1 : kEnd).to(indices.device());
+    count_ = starts_.numel();
+    const Tensor openings = scatter_add(zeros({indices.numel() + 1}, {DType::i64, indices.device()}), 0, starts_, 1);
     bag_of_ = cumsum(openings, 0).slice(0, 0, -1) - 1;
   }
 
@@ -61,7 +61,9 @@ class UnevenBags {
     return index_add(zeros({count_, values.size(1)}, {values.dtype(), values.device()}), 0, bag_of_, values);
   }
 
-  Tensor counts(const Tensor& is_counted) const { return total(is_counted.to(DType::i64)); }
+  Tensor sizes(const Tensor& indices) const {
+    return (pad(starts_, {0, 1}, {.value = indices.numel()}).slice(0, 1) - starts_).unsqueeze(1);
+  }
 
   /// Finds the first row that holds each maximum, so that a gather passes the gradient there.
   Tensor maxima(const Tensor& values) const {
@@ -77,17 +79,19 @@ class UnevenBags {
   }
 
  private:
+  Tensor starts_;
   int64_t count_;
   Tensor bag_of_;
 };
 
-/// `is_counted` has the shape of the rows, but for one feature.
 template <class Bags>
-Tensor combine(const Bags& bags, const Tensor& rows, const Tensor& is_counted, const BagOptions& options) {
-  const auto masked = [&](double filler) { return options.padding_idx ? where(is_counted, rows, filler) : rows; };
-  if (options.mode == BagMode::sum) return bags.total(masked(0));
-  const Tensor counts = bags.counts(is_counted);
-  if (options.mode == BagMode::mean) return bags.total(masked(0)) / clamp_min(counts, 1);
+Tensor combine(const Bags& bags, const Tensor& rows, const Tensor& indices, std::optional<int64_t> padding,
+               BagMode mode) {
+  const Tensor is_counted = padding ? (indices != *padding).unsqueeze(-1) : Tensor();
+  const auto masked = [&](double filler) { return padding ? where(is_counted, rows, filler) : rows; };
+  if (mode == BagMode::sum) return bags.total(masked(0));
+  const Tensor counts = padding ? bags.total(is_counted.to(DType::i64)) : bags.sizes(indices);
+  if (mode == BagMode::mean) return bags.total(masked(0)) / clamp_min(counts, 1).to(rows.dtype());
   return where(counts > 0, bags.maxima(masked(kLowest)), 0);
 }
 
@@ -96,10 +100,10 @@ using LookUp = std::function<Tensor(const Tensor&, const Tensor&)>;
 Tensor all_at_once(const Tensor& indices, const Tensor& table, const BagOptions& options, const LookUp& look_up) {
   Tensor rows = at_least_f32(look_up(indices, table));
   if (options.per_sample_weights.defined()) rows = rows * options.per_sample_weights.unsqueeze(-1);
-  const int64_t left_out = options.padding_idx ? (*options.padding_idx + table.size(0)) % table.size(0) : -1;
-  const Tensor is_counted = (indices != left_out).unsqueeze(-1);
-  return options.offsets.defined() ? combine(UnevenBags(indices, options), rows, is_counted, options)
-                                   : combine(EvenBags(), rows, is_counted, options);
+  std::optional<int64_t> padding = options.padding_idx;
+  if (padding && *padding < 0) *padding += table.size(0);
+  return options.offsets.defined() ? combine(UnevenBags(indices, options), rows, indices, padding, options.mode)
+                                   : combine(EvenBags(), rows, indices, padding, options.mode);
 }
 
 /// Takes a few bags at a time, so that the rows which are looked up never leave the cache. `starts` count along the

@@ -104,6 +104,8 @@ TEST_P(Sampling, BagsCheckTheirOffsets) {
   };
   EXPECT_TRUE(holds(sums({0, 3, 4}), {111, 100, 0}));
   EXPECT_TRUE(holds(sums({0, 0, 1, 4}, true), {0, 1, 210}));
+  EXPECT_TRUE(holds(embedding_bag(integers({0, 1, 2}), table, {.offsets = tensor({0, 2, 2})}), {5.5, 0, 100}));
+  EXPECT_TRUE(holds(embedding_bag(integers({0, 1}, {1, 2}), table), {5.5}));
   EXPECT_ERROR(sums({1, 2}), "start with 0");
   EXPECT_ERROR(sums({0, 3, 2}), "2 follows 3");
   EXPECT_ERROR(sums({0, 5}), "last offset, 5");
