@@ -1,6 +1,7 @@
-add_executable(spool-bench main.cpp workloads.cpp)
+spool_sources(model_sources models)
+add_executable(spool-bench main.cpp workloads.cpp ${model_sources})
 target_link_libraries(spool-bench PRIVATE spool_example_support)
-set_source_files_properties(main.cpp PROPERTIES COMPILE_OPTIONS -O1)
+set_source_files_properties(main.cpp ${model_sources} PROPERTIES COMPILE_OPTIONS -O1)
 
 add_executable(spool-devices devices.cpp)
 target_link_libraries(spool-devices PRIVATE spool)

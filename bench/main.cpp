@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "bench/models/models.h"
 #include "bench/timing.h"
 #include "bench/workloads.h"
 #include "examples/support/program.h"
@@ -54,8 +55,8 @@ void report(const bench::Workload& workload, const bench::Setting& setting, doub
   if (!plan) return;
   const spool::PlanReport built = plan();
   fmt::print(stderr, "{} ops in {} kernels{}, an arena of {:.1f} MB, built in {:.3f} s\n", built.ops, built.kernels,
-             built.is_one_launch ? " (one launch)" : "", static_cast<double>(built.arena_bytes) / 1e6,
-             built.build_seconds);
+             built.is_one_launch ? " (one launch)" : "",
+             static_cast<double>(built.arena_bytes + built.workspace_bytes) / 1e6, built.build_seconds);
 }
 
 /// Leaves the first weights and the batches in `folder`, for same_losses.py.
@@ -70,9 +71,16 @@ void print_losses(const bench::Workload& workload, const bench::Setting& setting
 }  // namespace
 
 int main(int argc, char** argv) {
-  const std::vector<bench::Workload> workloads = bench::workloads();
-  std::vector<std::string> names(workloads.size());
-  std::ranges::transform(workloads, names.begin(), &bench::Workload::name);
+  std::vector<bench::Workload> workloads = bench::workloads();
+  const auto all_names = [&] {
+    std::vector<std::string> all(workloads.size());
+    std::ranges::transform(workloads, all.begin(), &bench::Workload::name);
+    return all;
+  };
+  std::vector<std::string> names = all_names();
+  for (const auto family : {bench::image_models, bench::sequence_models, bench::vector_models})
+    std::ranges::move(family(), std::back_inserter(workloads));
+  bench::ModelSizes sizes;
   std::string device = "cpu";
   std::vector<std::string> dtypes{"f32"};
   std::vector<std::string> modes{"eager"};
@@ -82,7 +90,8 @@ int main(int argc, char** argv) {
 
   CLI::App app("Times one training step of each workload.", "spool-bench");
   app.option_defaults()->always_capture_default();
-  app.add_option("workloads", names)->check(CLI::IsMember(names));
+  app.add_option("workloads", names)->check(CLI::IsMember(all_names()));
+  app.add_option("--size", sizes.values, "A name and a number, for the models of ./dev bench models");
   app.add_option("--device", device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--dtype", dtypes)->check(CLI::IsMember({"f32", "bf16"}));
   app.add_option("--mode", modes)->check(CLI::IsMember({"eager", "compile"}));
@@ -95,7 +104,8 @@ int main(int argc, char** argv) {
       for (const std::string& dtype : dtypes) {
         for (const std::string& mode : modes) {
           const bench::Setting setting{spool::Device::parse(device),
-                                       dtype == "bf16" ? spool::DType::bf16 : spool::DType::f32, mode == "compile"};
+                                       dtype == "bf16" ? spool::DType::bf16 : spool::DType::f32, mode == "compile",
+                                       sizes};
           const bench::Workload& workload = *std::ranges::find(workloads, name, &bench::Workload::name);
           losses.empty() ? report(workload, setting, seconds, explain) : print_losses(workload, setting, losses);
           empty_cache(setting.device);

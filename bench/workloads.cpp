@@ -115,14 +115,23 @@ Workload workload(std::string name, Make make_model, const Data& data) {
       ranks ? ranks->step(backward(loss)) : optimizer->step(backward(loss));
       return loss;
     };
-    if (!setting.compiled) return {eager, nullptr, start};
-    auto compiled = compile(eager);
-    return {compiled, [compiled] { return compiled.plan(); }, start};
+    return prepared(setting, eager, start);
   };
   return {std::move(name), prepare};
 }
 
 }  // namespace
+
+int64_t ModelSizes::operator[](const std::string& name) const {
+  if (!values.contains(name)) throw Error("this model needs --size " + name + " N; ./dev bench models draws its sizes");
+  return values.at(name);
+}
+
+Prepared prepared(const Setting& setting, Step step, std::vector<Tensor> start) {
+  if (!setting.compiled) return {std::move(step), nullptr, std::move(start)};
+  auto compiled = compile(std::move(step));
+  return {compiled, [compiled] { return compiled.plan(); }, std::move(start)};
+}
 
 std::vector<Workload> workloads() {
   const auto resnet18 = [] { return models::resnet18({.num_classes = 10, .small_images = true}); };

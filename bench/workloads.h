@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <string>
 #include <vector>
 
@@ -12,10 +13,18 @@ namespace bench {
 /// It returns the loss.
 using Step = std::function<spool::Tensor()>;
 
+/// A model's sizes by name.
+struct ModelSizes {
+  std::int64_t operator[](const std::string& name) const;
+
+  std::map<std::string, std::int64_t> values;
+};
+
 struct Setting {
   spool::Device device;
-  spool::DType dtype;  ///< Of the products.
+  spool::DType dtype;  ///< Of the matmuls and convolutions.
   bool compiled;
+  ModelSizes sizes;
 };
 
 struct Prepared {
@@ -23,6 +32,9 @@ struct Prepared {
   std::function<spool::PlanReport()> plan;  ///< When compiled.
   std::vector<spool::Tensor> start;         ///< The parameters, then the inputs and targets of each batch.
 };
+
+/// The step, compiled if the setting says so.
+Prepared prepared(const Setting& setting, Step step, std::vector<spool::Tensor> start = {});
 
 struct Workload {
   std::string name;
