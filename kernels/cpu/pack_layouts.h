@@ -4,13 +4,24 @@
 
 namespace spool::cpu {
 
-/// The numbers by which a PackCache knows Spool's own layouts. Those of oneDNN are hashes of their descriptions.
+/// The numbers by which a PackCache knows Spool's own layouts. A layout with variants adds a multiple of the last one.
+/// The numbers of oneDNN's layouts are hashes of their descriptions.
 enum PackLayout : std::uint8_t {
-  kConverted,  ///< Row-major, in a dtype that the libraries take.
-  kPanels,
-  kFilters,                   ///< The input of Winograd's transform, and then the same flipped.
-  kWinograd2 = kFilters + 2,  ///< Its result for tiles of 2 by 2, and then flipped.
-  kWinograd4 = kWinograd2 + 2,
+  kPanels,  ///< For a matmul.
+
+  // For a direct convolution, and for its two ways of computing the gradient for the input.
+  kTapPanels,
+  kFlippedPanels,
+  kScatterPanels,
+
+  kByTap,  ///< For a depthwise convolution.
+
+  // The input of Winograd's transform, and its results for tiles of two sizes.
+  kFilters,
+  kWinograd2,
+  kWinograd4,
+
+  kPackLayouts,
 };
 
 }  // namespace spool::cpu

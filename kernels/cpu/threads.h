@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
+#include <utility>
 
 #include "src/base/layout.h"
 
@@ -54,6 +56,13 @@ class LibraryCall {
   FixedTeams fixed_;
   std::optional<FlushSubnormals> flush_;
 };
+
+/// Part `index` of `count` about equal ones: where it starts, and its length. It starts on a multiple of `unit`.
+inline std::pair<int64_t, int64_t> share(int64_t length, int64_t index, int64_t count, int64_t unit = 1) {
+  const int64_t units = ceil_div(length, unit);
+  const int64_t first = units * index / count * unit;
+  return {first, std::min(units * (index + 1) / count * unit, length) - first};
+}
 
 /// The number of simple operations that is worth waking a thread for.
 inline constexpr int64_t kWorkPerThread = 1 << 15;

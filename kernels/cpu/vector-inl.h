@@ -33,6 +33,7 @@ struct Simd {
   using Vector = hn::Vec<Tag>;
   using Mask = decltype(hn::FirstN(Tag(), 0));
   static constexpr int kLanes = hn::MaxLanes(Tag());
+  static constexpr int kRegisters = HWY_ARCH_X86 && kLanes * sizeof(T) < 64 ? 16 : 32;
   static constexpr T kInfinity = std::numeric_limits<T>::infinity();
 
   static HWY_INLINE Vector splat(T value) { return hn::Set(Tag(), value); }
@@ -67,6 +68,34 @@ struct Simd {
     int64_t position = 0;
     for (; position + kLanes <= length; position += kLanes) body(position, kLanes);
     if (position < length) body(position, static_cast<int>(length - position));
+  }
+
+  /// Reads `lines` of `length` elements, each at most a vector's worth, and writes `length` lines of `written`. Past
+  /// the lines that were read, those hold zeros.
+  static HWY_INLINE void transpose(const T* from, int64_t from_stride, int lines, int length, T* to, int64_t to_stride,
+                                   int written) {
+    Vector rows[kLanes];
+#pragma GCC unroll 16
+    for (int line = 0; line < kLanes; ++line)
+      rows[line] = line < lines ? load(from + line * from_stride, length, 0) : splat(0);
+#if HWY_TARGET != HWY_SCALAR
+    // Each round rotates the bits of an element's position by one.
+#pragma GCC unroll 4
+    for (int round = 1; round < kLanes; round *= 2) {
+      Vector next[kLanes];
+#pragma GCC unroll 8
+      for (int pair = 0; pair < kLanes / 2; ++pair) {
+        next[pair] = hn::ConcatEven(Tag(), rows[2 * pair + 1], rows[2 * pair]);
+        next[pair + kLanes / 2] = hn::ConcatOdd(Tag(), rows[2 * pair + 1], rows[2 * pair]);
+      }
+#pragma GCC unroll 16
+      for (int line = 0; line < kLanes; ++line) rows[line] = next[line];
+    }
+#endif
+#pragma GCC unroll 16
+    for (int line = 0; line < kLanes; ++line) {
+      if (line < length) store(rows[line], to + line * to_stride, written);
+    }
   }
 
   static HWY_INLINE T sum_of_lanes(Vector a) { return hn::GetLane(hn::SumOfLanes(Tag(), a)); }

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kernels/cpu/conv/winograd_matrices.h"
+#include "kernels/cpu/gemm/panel.h"
 #include "kernels/cpu/pack_layouts.h"
 #include "kernels/cpu/simd_targets.h"
 #include "kernels/cpu/threads.h"
@@ -15,7 +16,6 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/cpu/conv/winograd_planes-inl.h"
-#include "kernels/cpu/gemm/panel_matmul-inl.h"
 
 // 3x3 convolutions with up to four times fewer multiplications. The output is cut into square tiles. Transformed, the
 // input under a tile has a value for each channel in each of 16 or 36 planes, and the convolution becomes one product
@@ -26,6 +26,9 @@
 HWY_BEFORE_NAMESPACE();
 namespace spool::cpu::HWY_NAMESPACE {
 namespace {
+
+/// The widest panel that divides a multiple of a vector's lanes.
+int64_t width_for(int64_t columns) { return std::min(columns & -columns, panel_width()); }
 
 /// The order in which a weight is [inputs, 3, 3, outputs] in memory, where a flip swaps what those are.
 Axes filter_order(bool flip) { return flip ? channels_last() : Axes{1, 2, 3, 0}; }
@@ -38,7 +41,7 @@ const float* filters_of(const View& weight, bool flip, Runner& runner) {
     packer.copy(weight, {memory, layout.dtype, layout.shape, layout.strides});
   };
   return reinterpret_cast<const float*>(
-      runner.packed(weight, kFilters + (flip ? 1 : 0), layout.dense_bytes(), std::ref(pack)));
+      runner.packed(weight, kFilters + (flip ? kPackLayouts : 0), layout.dense_bytes(), std::ref(pack)));
 }
 
 template <int kTile>
@@ -55,7 +58,7 @@ class Winograd {
         down_(ceil_div(output.shape[2], kTile)),
         across_(ceil_div(output.shape[3], kTile)),
         tiles_(output.shape[0] * down_ * across_),
-        width_(PanelMatmul::width_for(outputs_)),
+        width_(width_for(outputs_)),
         zeros_(std::max(inputs_, outputs_)) {}
 
   /// The transformed filters.
@@ -72,8 +75,8 @@ class Winograd {
         }
       });
     };
-    weights.place(runner_.packed(weight, (kTile == 2 ? kWinograd2 : kWinograd4) + (flip ? 1 : 0), weights.bytes(),
-                                 std::ref(pack)));
+    weights.place(runner_.packed(weight, (kTile == 2 ? kWinograd2 : kWinograd4) + (flip ? kPackLayouts : 0),
+                                 weights.bytes(), std::ref(pack)));
     return weights;
   }
 
@@ -103,16 +106,14 @@ class Winograd {
             for (int64_t next = first + kDepth + plane; next < std::min(first + 2 * kDepth, inputs_); next += kPlanes)
               prefetch_filter(filters, next, column);
             const bool adds = first > 0 || (bias != nullptr && plane == kEvenPlane);
-            PanelMatmul{from.at(plane, 0) + first,
-                        from.row_stride,
-                        1,
+            PanelMatmul{{from.at(plane, 0) + first, tiles_, depth, from.row_stride},
                         weights.at(plane, 0),
                         width_,
                         to.at(plane, 0),
                         width_,
-                        depth,
+                        width_,
                         adds}
-                .run(tiles_, width_);
+                .run();
           }
         }
         for (int64_t tile = 0; tile < tiles_; ++tile) {
@@ -126,7 +127,7 @@ class Winograd {
   // In the next two the output is read: it holds its gradient. `filters` is [outputs, 3, 3, inputs] in memory.
 
   void compute_filters(float* filters) {
-    const int64_t width = PanelMatmul::width_for(inputs_);
+    const int64_t width = width_for(inputs_);
     std::vector<Planes> sums;
     const int64_t parts = std::min<int64_t>(available_threads(), tiles_);
     while (std::ssize(sums) < parts) sums.emplace_back(runner_, kPlanes, inputs_ * outputs_ / width, width, false);
@@ -145,7 +146,7 @@ class Winograd {
   /// The same for few tiles: each piece of the filters is summed whole, and transformed back at once.
   void stream_filters(float* filters) {
     constexpr int64_t kRows = 16;
-    const int64_t width = PanelMatmul::width_for(inputs_);
+    const int64_t width = width_for(inputs_);
     const Planes from = transform_all<&Winograd::transform_input>(inputs_);
     const Planes to = transform_all<&Winograd::transform_gradient>(outputs_);
     parallel_for(inputs_ / width * outputs_ / kRows, kWorkPerThread, [&](int64_t begin, int64_t end) HWY_ATTR {
@@ -155,16 +156,14 @@ class Winograd {
         const int64_t output = piece * kRows % outputs_;
         const int64_t input = piece * kRows / outputs_ * width;
         for (int plane = 0; plane < kPlanes; ++plane) {
-          PanelMatmul{to.at(plane, 0) + output,
-                      1,
-                      to.row_stride,
+          PanelMatmul{{to.at(plane, 0) + output, kRows, tiles_, 1, to.row_stride},
                       from.at(plane, 0) + input,
                       from.row_stride,
                       sums.at(plane, 0),
                       width,
-                      tiles_,
+                      width,
                       false}
-              .run(kRows, width);
+              .run();
         }
         for (int64_t row = 0; row < kRows; ++row) restore_filter(sums, row, filters, output + row, input);
       }
@@ -259,16 +258,14 @@ class Winograd {
       for (int64_t row = 0; bias != nullptr && row < count; ++row) std::copy_n(bias, outputs_, to.at(kEvenPlane, row));
       for (int plane = 0; plane < kPlanes; ++plane) {
         for (int64_t panel = 0; panel < outputs_ / width_; ++panel) {
-          PanelMatmul{from.at(plane, 0),
-                      from.row_stride,
-                      1,
+          PanelMatmul{{from.at(plane, 0), count, inputs_, from.row_stride},
                       weights.at(plane, panel * inputs_),
                       width_,
                       to.at(plane, 0) + panel * width_,
                       to.row_stride,
-                      inputs_,
+                      width_,
                       bias != nullptr && plane == kEvenPlane}
-              .run(count, width_);
+              .run();
         }
       }
       for (int64_t row = 0; row < count; ++row) {
@@ -289,12 +286,14 @@ class Winograd {
       const int64_t width = sums.row_stride;
       for (int plane = 0; plane < kPlanes; ++plane) {
         for (int64_t panel = 0; panel < inputs_ / width; ++panel) {
-          PanelMatmul{to.at(plane, 0), 1,
-                      to.row_stride,   from.at(plane, 0) + panel * width,
-                      from.row_stride, sums.at(plane, panel * outputs_),
-                      width,           count,
+          PanelMatmul{{to.at(plane, 0), outputs_, count, 1, to.row_stride},
+                      from.at(plane, 0) + panel * width,
+                      from.row_stride,
+                      sums.at(plane, panel * outputs_),
+                      width,
+                      width,
                       first > begin}
-              .run(outputs_, width);
+              .run();
         }
       }
     }
@@ -336,8 +335,6 @@ void convolve_with(const ir::Convolution& convolution, bool streams, Runner& run
 
 }  // namespace
 
-int vector_lanes() { return Simd<float>::kLanes; }
-
 void winograd_kernel(const ir::Convolution& convolution, int tile, bool streams, Runner& runner) {
   (tile == 4 ? convolve_with<4> : convolve_with<2>)(convolution, streams, runner);
 }
@@ -348,7 +345,6 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace spool::cpu {
 
-HWY_EXPORT(vector_lanes);
 HWY_EXPORT(winograd_kernel);
 
 namespace {
@@ -369,7 +365,7 @@ bool convolve_by_winograd(const ir::Convolution& like, Runner& runner) {
   if (!is_eligible(like)) return false;
   // Costs are in multiply-adds. Unless the filters stream, each thread goes through all the transformed ones at least
   // once. With wide vectors, the weight's gradient waits for memory, since it reads two images.
-  const bool waits = like.pass == ir::ConvolutionPass::weight && HWY_DYNAMIC_DISPATCH(vector_lanes)() >= 16;
+  const bool waits = like.pass == ir::ConvolutionPass::weight && vector_lanes() >= 16;
   const int64_t per_image_value = waits ? 28 : 14;
   const Shape& images = like.pass == ir::ConvolutionPass::input ? like.input.shape : like.output.shape;
   const int64_t inputs = like.weight.shape[1];

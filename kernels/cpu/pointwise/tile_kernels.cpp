@@ -76,32 +76,20 @@ void apply(const Plane* arguments, const Plane& result, Extent extent) {
   }
 }
 
-/// Copies blocks of four by four floats from columns to rows, and returns the extent that those cover.
-Extent transpose_blocks([[maybe_unused]] const Plane& from, [[maybe_unused]] const Plane& to,
-                        [[maybe_unused]] Extent extent) {
-#if HWY_TARGET == HWY_SCALAR
-  return {0, 0};
-#else
-  const hn::Full128<float> tag;
-  const Extent covered{extent.rows / 4 * 4, extent.columns / 4 * 4};
+/// Copies floats from columns to rows.
+void transpose(const Plane& from, const Plane& to, Extent extent) {
+  using S = Simd<float>;
+  const float* source = from.row<float>(0);
+  float* destination = to.row<float>(0);
   const int64_t from_step = from.column_stride;
   const int64_t to_step = to.row_stride;
-  for (int64_t column = 0; column < covered.columns; column += 4) {
-    const float* source = from.row<float>(0) + column * from_step;
-    float* destination = to.row<float>(0) + column;
-    for (int64_t row = 0; row < covered.rows; row += 4, source += 4, destination += 4 * to_step) {
-      const auto load = [&](int64_t index) HWY_ATTR { return hn::LoadU(tag, source + index * from_step); };
-      const auto store_two = [&](int64_t index, auto even, auto odd) HWY_ATTR {
-        hn::StoreU(hn::InterleaveLower(tag, even, odd), tag, destination + index * to_step);
-        hn::StoreU(hn::InterleaveUpper(tag, even, odd), tag, destination + (index + 1) * to_step);
-      };
-      const std::array lines{load(0), load(1), load(2), load(3)};
-      store_two(0, hn::InterleaveLower(tag, lines[0], lines[2]), hn::InterleaveLower(tag, lines[1], lines[3]));
-      store_two(2, hn::InterleaveUpper(tag, lines[0], lines[2]), hn::InterleaveUpper(tag, lines[1], lines[3]));
-    }
+  for (int64_t column = 0; column < extent.columns; column += S::kLanes) {
+    const int columns = static_cast<int>(std::min<int64_t>(extent.columns - column, S::kLanes));
+    S::for_each_vector(extent.rows, [&](int64_t row, int rows) HWY_ATTR __attribute__((always_inline)) {
+      S::transpose(source + column * from_step + row, from_step, columns, rows, destination + row * to_step + column,
+                   to_step, columns);
+    });
   }
-  return covered;
-#endif
 }
 
 template <class From, class To>
@@ -109,9 +97,10 @@ void move(const Plane& from, const Plane& to, Extent extent) {
   const int64_t from_step = from.column_stride;
   const int64_t to_step = to.column_stride;
   constexpr bool kCopiesFloats = std::is_same_v<From, float> && std::is_same_v<To, float>;
-  const bool transposes = kCopiesFloats && from_step > 1 && from.row_stride == 1 && to_step == 1;
-  const Extent done = transposes ? transpose_blocks(from, to, extent) : Extent{0, 0};
-  for (int64_t row = done.columns == extent.columns ? done.rows : 0; row < extent.rows; ++row) {
+  if (kCopiesFloats && from_step > 1 && from.row_stride == 1 && to_step == 1 &&
+      std::min(extent.rows, extent.columns) >= 4)
+    return transpose(from, to, extent);
+  for (int64_t row = 0; row < extent.rows; ++row) {
     const From* source = from.row<From>(row);
     To* destination = to.row<To>(row);
     if (from_step == 1 && to_step == 1) {
@@ -122,7 +111,7 @@ void move(const Plane& from, const Plane& to, Extent extent) {
 #pragma omp simd
       for (int64_t column = 0; column < extent.columns; ++column) destination[column] = value;
     } else {
-      for (int64_t column = row < done.rows ? done.columns : 0; column < extent.columns; ++column) {
+      for (int64_t column = 0; column < extent.columns; ++column) {
         destination[column * to_step] = convert<To>(source[column * from_step]);
       }
     }
