@@ -32,7 +32,8 @@ Traits traits_of(int index) {
           .captures_graphs = acts_as_gpu,
           .has_costly_launches = acts_as_gpu,
           .scatters_cheaply = !acts_as_gpu,
-          .packs_weights = !acts_as_gpu};
+          .packs_weights = !acts_as_gpu,
+          .has_attention = true};
 }
 
 class CpuBackend final : public Backend {

@@ -1,3 +1,6 @@
+#include "kernels/cpu/generators.h"
+
+#include <array>
 #include <numeric>
 
 #include "kernels/cpu/kernels.h"
@@ -14,30 +17,33 @@ HWY_BEFORE_NAMESPACE();
 namespace spool::cpu::HWY_NAMESPACE {
 namespace {
 
+/// Computes a fixed number of blocks at a time, which the compiler turns into vectors.
 template <class T>
-void fill_random(std::uint64_t seed, std::uint64_t offset, T* out, int64_t count) {
+void fill_random(std::uint64_t seed, std::uint64_t offset, int64_t first, int64_t count, T* out) {
   constexpr int kPerBlock = sizeof(PhiloxBlock) / sizeof(T);
-  const int64_t whole_blocks = count / kPerBlock;
-  parallel_for(whole_blocks, 32, [=](int64_t begin, int64_t end) HWY_ATTR {
-    for (int64_t index = begin; index < end; ++index) {
-      const PhiloxBlock block = philox(seed, offset + index);
-      for (int element = 0; element < kPerBlock; ++element) {
-        out[index * kPerBlock + element] = random_element<T>(block, element);
-      }
+  constexpr int kBlocks = 32;
+  std::array<T, std::size_t{kBlocks} * kPerBlock> batch;
+  for (const int64_t end = first + count; first < end;) {
+    const std::uint64_t counter = offset + first / kPerBlock;
+    for (int index = 0; index < kBlocks; ++index) {
+      const PhiloxBlock block = philox(seed, counter + index);
+#pragma GCC unroll 4
+      for (int element = 0; element < kPerBlock; ++element)
+        batch[index * kPerBlock + element] = random_element<T>(block, element);
     }
-  });
-  const PhiloxBlock last = philox(seed, offset + whole_blocks);
-  for (int element = 0; element < count % kPerBlock; ++element) {
-    out[whole_blocks * kPerBlock + element] = random_element<T>(last, element);
+    const int64_t skipped = first % kPerBlock;
+    const int64_t taken = std::min(end - first, std::ssize(batch) - skipped);
+    out = std::copy_n(batch.begin() + skipped, taken, out);
+    first += taken;
   }
 }
 
 }  // namespace
 
-void random_kernel(std::uint64_t seed, std::uint64_t offset, const View& out) {
-  if (out.dtype == DType::f32) return fill_random(seed, offset, out.as<float>(), out.shape.numel());
-  if (out.dtype == DType::f64) return fill_random(seed, offset, out.as<double>(), out.shape.numel());
-  fill_random(seed, offset, out.as<int64_t>(), out.shape.numel());
+void random_kernel(std::uint64_t seed, std::uint64_t offset, int64_t first, int64_t count, DType dtype, void* out) {
+  if (dtype == DType::f32) return fill_random(seed, offset, first, count, static_cast<float*>(out));
+  if (dtype == DType::f64) return fill_random(seed, offset, first, count, static_cast<double*>(out));
+  fill_random(seed, offset, first, count, static_cast<int64_t*>(out));
 }
 
 }  // namespace spool::cpu::HWY_NAMESPACE
@@ -48,9 +54,16 @@ namespace spool::cpu {
 
 HWY_EXPORT(random_kernel);
 
+void RandomStream::read(int64_t first, int64_t count, DType dtype, void* out) const {
+  HWY_DYNAMIC_DISPATCH(random_kernel)(seed_, offset_, first, count, dtype, out);
+}
+
 void run(const ir::Random& random, Runner& /*runner*/) {
-  const auto value = [](const View& view) { return view.literal ? view.literal->as<int64_t>() : *view.as<int64_t>(); };
-  HWY_DYNAMIC_DISPATCH(random_kernel)(value(random.seed), value(random.offset), random.out);
+  const RandomStream stream(random.seed, random.offset);
+  const View& out = random.out;
+  parallel_for(out.shape.numel(), 4, [&](int64_t begin, int64_t end) {
+    stream.read(begin, end - begin, out.dtype, out.data + begin * size_of(out.dtype));
+  });
 }
 
 void run(const ir::Iota& iota, Runner& /*runner*/) {

@@ -19,6 +19,8 @@ void run(const ir::Gather& gather, Runner& runner);
 void run(const ir::Scatter& scatter, Runner& runner);
 void run(const ir::Scan& scan, Runner& runner);
 void run(const ir::Sort& sort, Runner& runner);
+void run(const ir::Attention& attention, Runner& runner);
+void run(const ir::AttentionGrad& gradients, Runner& runner);
 void run(const ir::Pooling& pooling, Runner& runner);
 void run(const ir::CrossEntropy& problem, Runner& runner);
 void run(const ir::CrossEntropyGrad& problem, Runner& runner);

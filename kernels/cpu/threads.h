@@ -70,19 +70,32 @@ inline constexpr int64_t kWorkPerThread = 1 << 15;
 void run_in_parallel(int64_t count, int threads, int64_t parts, const void* body,
                      void (*call)(const void*, int64_t, int64_t));
 
+/// How many threads are worth waking for `count` items, each of roughly `cost` simple operations.
+inline int64_t workers_for(int64_t count, int64_t cost) {
+  const int64_t worthwhile = cost >= kWorkPerThread ? count : count * cost / kWorkPerThread;
+  return worthwhile > 1 ? std::min<int64_t>(worthwhile, available_threads()) : 1;
+}
+
 /// Calls `body(begin, end)` on consecutive ranges that cover 0 to `count`, at most one for each thread, with subnormals
-/// flushed. `cost` is roughly the number of simple operations for one item. An exception is passed on to the caller.
+/// flushed. An exception is passed on to the caller.
 template <class Body>
 void parallel_for(int64_t count, int64_t cost, const Body& body) {
-  const int64_t worthwhile = cost >= kWorkPerThread ? count : count * cost / kWorkPerThread;
-  if (const int threads = worthwhile > 1 ? available_threads() : 1; threads > 1) {
-    run_in_parallel(
-        count, threads, worthwhile < threads ? worthwhile : threads, &body,
-        [](const void* erased, int64_t begin, int64_t end) { (*static_cast<const Body*>(erased))(begin, end); });
+  if (const int64_t workers = workers_for(count, cost); workers > 1) {
+    run_in_parallel(count, available_threads(), workers, &body, [](const void* erased, int64_t begin, int64_t end) {
+      (*static_cast<const Body*>(erased))(begin, end);
+    });
   } else {
     const FlushSubnormals flush;
     body(int64_t{0}, count);
   }
+}
+
+/// Calls `body(worker)` for each of `workers`, side by side, for work that needs memory of its own for each thread.
+template <class Body>
+void for_each_worker(int64_t workers, const Body& body) {
+  parallel_for(workers, kWorkPerThread, [&](int64_t begin, int64_t end) {
+    for (int64_t worker = begin; worker < end; ++worker) body(worker);
+  });
 }
 
 }  // namespace spool::cpu

@@ -119,15 +119,67 @@ struct Simd {
 
   static HWY_INLINE Vector both_bits(Vector a, Vector b) { return hn::And(a, b); }
 
+  /// Limits a value on both sides, and keeps NaN.
+  static HWY_INLINE Vector clamped(Vector a, T low, T high) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3
+    // These instructions give their second operand if either is NaN.
+    return hn::Min(splat(high), hn::Max(splat(low), a));
+#else
+    return choose(a < splat(low), splat(low), choose(splat(high) < a, splat(high), a));
+#endif
+  }
+
+  /// A float as `whole * ln 2 + rest`, with `exp(rest) - 1`.
+  struct Exponential {
+    explicit HWY_INLINE Exponential(Vector a) {
+      // Adding this rounds to a whole number.
+      const Vector magic = splat(0x1.8p23);
+      whole = hn::MulAdd(a, splat(std::numbers::log2e), magic) - magic;
+      const Vector rest = hn::MulAdd(whole, splat(2.12194440e-4), hn::MulAdd(whole, splat(-0.693359375), a));
+      // A least-squares fit, with a relative error of 2e-8.
+      const Vector tail = polynomial(rest, {0.00139411675, 0.00836681368, 0.0416663524, 0.166665408, 0.5});
+      excess = hn::MulAdd(rest * rest, tail, rest);
+    }
+
+    /// `value` times 2 to the `whole`.
+    HWY_INLINE Vector scale(Vector value) const {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+      return {_mm512_scalef_ps(value.raw, whole.raw)};
+#else
+      // In two halves, since the power alone may be out of range.
+      const hn::RebindToSigned<Tag> integers;
+      const auto exponent = hn::NearestInt(whole);
+      const auto half = hn::ShiftRight<1>(exponent);
+      const auto power_of_two = [&](auto bits) HWY_ATTR {
+        return hn::BitCast(Tag(), hn::ShiftLeft<23>(bits + hn::Set(integers, 127)));
+      };
+      return value * power_of_two(half) * power_of_two(exponent - half);
+#endif
+    }
+
+    Vector whole;
+    Vector excess;
+  };
+
   static HWY_INLINE Vector exp(Vector a) {
-    // Highway's result is right up to where it overflows; far beyond that, and for NaN, it is arbitrary.
-    constexpr T kOverflowed = sizeof(T) == 4 ? 89 : 710;
-    return choose(a < splat(kOverflowed), hn::Exp(Tag(), a), a * splat(kInfinity));
+    if constexpr (sizeof(T) == 4) {
+      const Exponential parts(clamped(a, -104, 89));
+      return parts.scale(parts.excess + splat(1));
+    } else {
+      // Highway's result is right up to where it overflows; far beyond that, and for NaN, it is arbitrary.
+      return choose(a < splat(710), hn::Exp(Tag(), a), a * splat(kInfinity));
+    }
   }
 
   static HWY_INLINE Vector tanh(Vector a) {
-    const Vector saturated = splat(20);
-    return choose(is_nan(a), a, hn::Tanh(Tag(), hn::Min(hn::Max(a, negated(saturated)), saturated)));
+    if constexpr (sizeof(T) == 4) {
+      const Exponential parts(clamped(magnitude(a + a), 0, 20));
+      const Vector power = parts.scale(splat(1));
+      const Vector less_one = hn::MulAdd(parts.excess, power, power - splat(1));
+      return hn::CopySignToAbs(less_one / (less_one + splat(2)), a);
+    } else {
+      return choose(is_nan(a), a, hn::Tanh(Tag(), clamped(a, -20, 20)));
+    }
   }
 
   static HWY_INLINE Vector log(Vector a) {
@@ -157,10 +209,11 @@ struct Simd {
   }
 
   /// The coefficients start with that of the highest power.
-  static HWY_INLINE Vector polynomial(Vector x, const std::array<double, 6>& coefficients) {
+  template <int kCount>
+  static HWY_INLINE Vector polynomial(Vector x, const double (&coefficients)[kCount]) {
     Vector total = splat(coefficients[0]);
-#pragma GCC unroll 5
-    for (int index = 1; index < 6; ++index) total = hn::MulAdd(total, x, splat(coefficients[index]));
+#pragma GCC unroll 8
+    for (int index = 1; index < kCount; ++index) total = hn::MulAdd(total, x, splat(coefficients[index]));
     return total;
   }
 

@@ -141,6 +141,10 @@ class CudaBackend final : public Backend {
     }
   }
 
+  static void run(const ir::AttentionOperands& /*attention*/, Runner& /*runner*/) {
+    fail("scaled_dot_product_attention", "its gradient must be computed on the device on which it ran");
+  }
+
   void run(ir::Pooling pooling, Runner& runner) {
     pooling.from = staged_input(runner, pooling.from, pooling.from.dtype, channels_last());
     context_.launch(pool_launch(pooling));

@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "src/base/indirect.h"
+#include "src/ir/kernels/attention.h"
 #include "src/ir/kernels/indexing.h"
 #include "src/ir/kernels/layers.h"
 #include "src/ir/kernels/programs.h"
@@ -24,8 +25,8 @@ class Kernel {
   using OneOf = std::variant<Stored<Kinds>...>;
 
   using Value = OneOf<Pointwise, Reduction, PointwiseBatch, Iota, Random, Gather, Scatter, Scan, Sort, Matmul,
-                      Convolution, Pooling, CrossEntropy, CrossEntropyGrad, RnnSteps, RnnStepsGrad, RnnLayer, Transfer,
-                      DynamicSlice, Collective>;
+                      Convolution, Attention, AttentionGrad, Pooling, CrossEntropy, CrossEntropyGrad, RnnSteps,
+                      RnnStepsGrad, RnnLayer, Transfer, DynamicSlice, Collective>;
 
   template <class Kind>
   static const Kind& unwrapped(const Kind& kind) {

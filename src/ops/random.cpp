@@ -10,6 +10,7 @@
 #include "src/ops/attributes.h"
 #include "src/ops/checks.h"
 #include "src/ops/pointwise.h"
+#include "src/ops/random.h"
 
 namespace spool {
 namespace {
@@ -25,7 +26,7 @@ auto with_generator(Use use) {
   return use(shared_generator);
 }
 
-/// Its inputs are the seed and the offset, so that a plan can be replayed with others.
+/// Its inputs are a RandomPlace.
 constexpr Op kRandom{
     .name = "random",
     .shape = [](const Call& call) -> Tensors {
@@ -36,14 +37,22 @@ constexpr Op kRandom{
         [](const Launch& launch) { launch.emit(ir::Random{launch.inputs[0], launch.inputs[1], launch.outputs[0]}); },
 };
 
-/// Uniform f32 or f64, or random i64 bits. The generator moves on only if the op succeeds.
+/// Uniform f32 or f64, or random i64 bits.
+Tensor draw_at(const RandomPlace& place, const Shape& shape, DType dtype, Device device) {
+  return apply(kRandom, {place.seed, place.offset}, Creation{shape, dtype, device});
+}
+
 Tensor draw(const Shape& shape, DType dtype, Device device) {
-  return with_generator([&](RandomState& generator) {
-    const auto [seed, offset] = RecomputeMode::state_for_draw(generator);
-    Tensor result = apply(kRandom, {Operand(seed).tensor(), Operand(offset).tensor()}, Creation{shape, dtype, device});
-    generator.offset += ceil_div(result.numel() * size_of(dtype), sizeof(PhiloxBlock));
-    return result;
+  Tensor result;
+  with_random_place([&](const RandomPlace& place) {
+    result = draw_at(place, shape, dtype, device);
+    return result.numel() * size_of(dtype);
   });
+  return result;
+}
+
+Tensor drop_by(const Tensor& uniform, const Tensor& x, double p) {
+  return where(uniform >= p, x * (p < 1 ? 1 / (1 - p) : 0), 0);
 }
 
 /// Draws one decision for each element of `shape`, which broadcasts.
@@ -52,8 +61,7 @@ Tensor drop(std::string_view op, const Tensor& x, const Shape& shape, const Drop
   if (!(options.p >= 0 && options.p <= 1)) fail(op, "p must be between 0 and 1, but is {}", options.p);
   if (!options.training || options.p == 0) return x;
   const OriginScope origin(op);
-  const Tensor keep = draw(shape, DType::f32, x.device()) >= options.p;
-  return where(keep, x * (options.p < 1 ? 1 / (1 - options.p) : 0), 0);
+  return drop_by(draw(shape, DType::f32, x.device()), x, options.p);
 }
 
 DType floating_dtype(std::string_view op, const TensorOptions& options) {
@@ -75,6 +83,17 @@ DType counting_dtype(std::string_view op, int64_t end, const TensorOptions& opti
 }
 
 }  // namespace
+
+void with_random_place(const std::function<int64_t(const RandomPlace&)>& use) {
+  with_generator([&](RandomState& generator) {
+    const auto [seed, offset] = RecomputeMode::state_for_draw(generator);
+    generator.offset += ceil_div(use({Operand(seed).tensor(), Operand(offset).tensor()}), sizeof(PhiloxBlock));
+  });
+}
+
+Tensor dropout_at(const RandomPlace& place, const Tensor& x, double p) {
+  return drop_by(draw_at(place, x.shape(), DType::f32, x.device()), x, p);
+}
 
 void manual_seed(std::uint64_t seed) { set_rng_state({.seed = seed}); }
 

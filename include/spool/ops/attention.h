@@ -14,10 +14,15 @@ struct AttentionOptions {
   double dropout_p = 0;
   bool is_causal = false;                      ///< Query i attends to the keys up to i.
   std::optional<double> scale = std::nullopt;  ///< By default 1 / sqrt(features).
+
+  /// Grouped queries: along the third axis from the end, each head of the keys and values serves an equal run of the
+  /// queries' heads.
+  bool enable_gqa = false;
 };
 
 /// [..., queries, features], [..., keys, features] and [..., keys, values] give [..., queries, values]. It computes in
-/// f32 or f64, also under `Autocast`, and rounds only the result.
+/// f32 or f64, also under `Autocast`, and rounds only the result. On the CPU, in f32 and below, its memory is linear in
+/// the length, unless the mask needs a gradient.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

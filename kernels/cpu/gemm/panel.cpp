@@ -136,12 +136,16 @@ void multiply_kernel(const PanelMatmul& job) {
 
 void pack_kernel(const Floats& given, float* to, int64_t to_stride) {
   const Floats from = given;  // A copy, since the stores could alias the original.
-  if (from.column_stride != 1 && from.row_stride == 1) return pack_columns(from, to, to_stride);
+  if (from.column_stride > 1 && from.row_stride == 1) return pack_columns(from, to, to_stride);
   for (int64_t row = 0; row < from.rows; ++row, to += to_stride) {
     const float* source = from.at(row, 0);
     if (from.column_stride == 1) {
       S::for_each_vector(from.columns, [&](int64_t column, int count) HWY_ATTR __attribute__((always_inline)) {
         S::store(S::load(source + column, count, 0), to + column, kLanes);
+      });
+    } else if (from.column_stride == 0) {
+      S::for_each_vector(from.columns, [&](int64_t column, int count) HWY_ATTR __attribute__((always_inline)) {
+        S::store(hn::IfThenElseZero(hn::FirstN(S::Tag(), count), S::splat(*source)), to + column, kLanes);
       });
     } else {
       S::store(S::splat(0), to + (from.columns - 1) / kLanes * kLanes, kLanes);
