@@ -1,9 +1,9 @@
 #include <algorithm>
 
 #include "kernels/common/fault.h"
-#include "kernels/common/loop_nest.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/threads.h"
+#include "src/ir/loop_nest.h"
 
 namespace spool::cpu {
 namespace {

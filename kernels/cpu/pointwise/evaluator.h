@@ -3,8 +3,8 @@
 #include <array>
 #include <bitset>
 
-#include "kernels/common/loop_nest.h"
 #include "kernels/cpu/pointwise/tile_kernels.h"
+#include "src/ir/loop_nest.h"
 
 namespace spool::cpu {
 

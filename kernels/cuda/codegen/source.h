@@ -4,8 +4,8 @@
 #include <string>
 #include <string_view>
 
-#include "kernels/common/loop_nest.h"
 #include "kernels/cuda/codegen/launch.h"
+#include "src/ir/loop_nest.h"
 
 // Pieces of kernel source and of arguments that several plans share.
 

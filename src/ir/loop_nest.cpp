@@ -1,4 +1,4 @@
-#include "kernels/common/loop_nest.h"
+#include "src/ir/loop_nest.h"
 
 #include <algorithm>
 
