@@ -8,10 +8,10 @@
 namespace spool::cpu {
 
 Executable prepare(const ir::Pointwise& like, Runs runs);
+Executable prepare(const ir::Reduction& like, Runs runs);
 Executable prepare(const ir::Matmul& like, Runs runs);
 Executable prepare(const ir::Convolution& like, Runs runs);
 
-void run(const ir::Reduction& reduction, Runner& runner);
 void run(const ir::PointwiseBatch& batch, Runner& runner);
 void run(const ir::Iota& iota, Runner& runner);
 void run(const ir::Random& random, Runner& runner);

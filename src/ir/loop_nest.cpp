@@ -67,7 +67,21 @@ LoopNest reduction_loop_nest(const ir::Pointwise& call) {
   return loop_nest(call.shape, call.operands, static_cast<int>(largest - inputs.begin()));
 }
 
-Loops indexed_loop_nest(const View& table, int axis, const View& index, const View& values) {
+void adopt_loops(ir::Pointwise& call, const LoopNest& loops) {
+  call.shape = {};
+  for (int loop = loops.rank - 1; loop >= 0; --loop) call.shape.push_back(loops.sizes[loop]);
+  for (int operand = 0; View& view : call.operands) {
+    view.shape = {};
+    view.strides = {};
+    for (int loop = loops.rank - 1; loop >= 0 && !view.literal; --loop) {
+      view.strides.push_back(loops.strides[loop][operand]);
+      view.shape.push_back(view.strides.back() == 0 ? 1 : loops.sizes[loop]);
+    }
+    ++operand;
+  }
+}
+
+LoopNest indexed_loop_nest(const View& table, int axis, const View& index, const View& values) {
   return loop_nest(values.shape, std::array{values, index, table.narrow(axis, 0, 1)}, kIndexedValues);
 }
 

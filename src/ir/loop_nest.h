@@ -34,10 +34,14 @@ LoopNest loop_nest(const Shape& shape, std::span<const View> operands, int leade
 /// For a reduction: loops in the memory order of the input that has the most elements.
 LoopNest reduction_loop_nest(const ir::Pointwise& call);
 
+/// Makes the kernel's axes its loops, from the outermost to the innermost. Each operand in memory then has them all,
+/// with a size of 1 where it stands still.
+void adopt_loops(ir::Pointwise& call, const LoopNest& loops);
+
 /// The positions of the operands in the loops of a gather or a scatter.
 enum IndexedOperand : std::uint8_t { kIndexedValues, kIndexedIndex, kIndexedTable };
 
 /// For a gather or a scatter: loops over the values, in which the table stands still along the indexed axis.
-Loops indexed_loop_nest(const View& table, int axis, const View& index, const View& values);
+LoopNest indexed_loop_nest(const View& table, int axis, const View& index, const View& values);
 
 }  // namespace spool

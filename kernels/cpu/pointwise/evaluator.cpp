@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 #include "kernels/common/convert.h"
 #include "src/base/per_thread.h"
@@ -31,8 +32,8 @@ bool has_transposed(const LoopNest& loops) {
 }
 
 int64_t rows_to_join(const LoopNest& loops) {
-  constexpr int64_t kShortRow = 64;
-  constexpr int64_t kFewestRows = 256;
+  constexpr int64_t kShortRow = 128;
+  constexpr int64_t kFewestRows = 48;
   if (loops.sizes[0] > kShortRow || loops.sizes[1] < kFewestRows || has_transposed(loops)) return 1;
   return static_cast<int64_t>(std::bit_floor<std::uint64_t>(4 * kShortRow / loops.sizes[0]));
 }
@@ -100,19 +101,19 @@ Evaluator::Evaluator(const ir::Pointwise& call, const LoopNest& loops, int store
     if (can_write_directly(output))
       direct_output_[program_.outputs[output]] = static_cast<signed char>(input_count_ + output);
   }
-  for (int input = 0; input < (joined_rows_ > 1 ? input_count_ : 0); ++input) widen(input);
+  for (int input = 0; input < (joined_rows_ > 1 ? input_count_ : 0); ++input) {
+    is_widened_[program_.inputs[input]] = loops.strides[0][input] != 0 && loops.strides[1][input] == 0;
+    widened_from_[input] = nullptr;
+  }
 }
 
-void Evaluator::widen(int input) {
-  const auto moves = [&](const LoopNest::PerOperand& strides) { return strides[input] != 0; };
-  if (!moves(loops_.strides[0]) || std::ranges::any_of(std::span(loops_.strides).subspan(1), moves)) return;
-  const View& view = call_.operands[input];
+void Evaluator::widen(int input, const Plane& row) {
+  if (std::exchange(widened_from_[input], row.data) == row.data) return;
   const int step = program_.inputs[input];
   const Extent repeated{joined_rows_, loops_.sizes[0]};
   const Plane slot = slot_plane(step, repeated);
-  kernels_.load[static_cast<int>(view.dtype)]({view.data, 0, loops_.strides[0][input]}, slot, repeated);
+  kernels_.load[static_cast<int>(call_.operands[input].dtype)](row, slot, repeated);
   planes_[step] = {slot.data, 0, 1};
-  is_widened_[step] = true;
 }
 
 void Evaluator::run(const Tiling::Tile& tile) {
@@ -159,8 +160,9 @@ void Evaluator::set_number(int step, Number number) {
 void Evaluator::load(int input, const Tiling::Tile& tile) {
   const View& view = call_.operands[input];
   const int step = program_.inputs[input];
-  if (view.literal || is_widened_[step]) return;
+  if (view.literal) return;
   const Plane source = operand_plane(input, tile);
+  if (is_widened_[step]) return widen(input, source);
   if (view.dtype == call_.arithmetic && source.column_stride <= 1 &&
       (program_.steps[step].last_use < Program::kMaxSteps || !is_overwritten(input))) {
     planes_[step] = source;

@@ -49,7 +49,7 @@ class Evaluator {
   void load(int input, const Tiling::Tile& tile);
   bool can_write_directly(int output) const;
   bool is_overwritten(int input) const;
-  void widen(int input);
+  void widen(int input, const Plane& row);
   void run_steps(const Tiling::Tile& tile);
 
   const ir::Pointwise& call_;
@@ -66,6 +66,7 @@ class Evaluator {
   // in every row is then repeated that often in its slot.
   int64_t joined_rows_;
   std::bitset<Program::kMaxSteps> is_widened_;
+  std::array<const std::byte*, Program::kMaxOperands> widened_from_;  ///< By input: the row that its slot holds.
 };
 
 }  // namespace spool::cpu

@@ -2,6 +2,7 @@
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/pointwise/evaluator.h"
+#include "kernels/cpu/pointwise/short_loops.h"
 #include "kernels/cpu/threads.h"
 
 namespace spool::cpu {
@@ -26,7 +27,8 @@ LoopNest loops_of(const ir::Pointwise& call) {
   return loops;
 }
 
-void run_loops(const ir::Pointwise& call, const LoopNest& loops) {
+void run_loops(const ir::Pointwise& call, const LoopNest& loops, Runner& runner) {
+  if (can_lengthen(call, loops)) return run_lengthened(call, loops, runner);
   const int outputs = static_cast<int>(call.outputs().size());
   const Tiling tiling(call, loops, outputs);
   parallel_for(tiling.count(), tiling.elements_per_tile() * call.program->cost(), [&](int64_t begin, int64_t end) {
@@ -41,9 +43,9 @@ Executable prepare(const ir::Pointwise& like, Runs runs) {
   if (like.shape.numel() == 0) return [](const ir::Kernel& /*kernel*/, Runner& /*runner*/) {};
   if (runs == Runs::once)
     return executable<ir::Pointwise>(
-        [](const ir::Pointwise& call, Runner& /*runner*/) { run_loops(call, loops_of(call)); });
+        [](const ir::Pointwise& call, Runner& runner) { run_loops(call, loops_of(call), runner); });
   return executable<ir::Pointwise>(
-      [loops = loops_of(like)](const ir::Pointwise& call, Runner& /*runner*/) { run_loops(call, loops); });
+      [loops = loops_of(like)](const ir::Pointwise& call, Runner& runner) { run_loops(call, loops, runner); });
 }
 
 void run(const ir::PointwiseBatch& batch, Runner& runner) {

@@ -3,6 +3,7 @@
 
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/pointwise/evaluator.h"
+#include "kernels/cpu/pointwise/short_loops.h"
 #include "kernels/cpu/threads.h"
 #include "src/ir/reducer_identity.h"
 
@@ -12,7 +13,7 @@
 namespace spool::cpu {
 namespace {
 
-constexpr int64_t kMostPieces = 32;
+constexpr int64_t kMostPieces = 256;
 
 struct Cut {
   int loop = 0;
@@ -27,29 +28,31 @@ Cut choose_cut(const LoopNest& loops, int output, int64_t result_count) {
     const bool reduced = loops.strides[loop][output] == 0;
     // Private totals must stay small beside the input, and pieces of the innermost loop must fill cache lines.
     int64_t pieces = std::min(wanted, loops.sizes[loop] / (loop == 0 ? 256 : 1));
-    if (reduced) pieces = std::min(pieces, loops.count() / (32 * result_count));
+    if (reduced) {
+      const int64_t terms = loops.count() / result_count;
+      pieces = std::min({pieces, terms / 32, std::max<int64_t>(32, terms / 256)});
+    }
     if (pieces > best.pieces) best = {loop, pieces, reduced};
   }
   return best;
 }
 
-/// Gives the totals dense strides in the order of the loops, and returns the shape and strides that address the real
-/// outputs in that same order.
-std::vector<View> redirect_outputs(const ir::Reduction& call, LoopNest& loops) {
-  std::vector<View> outputs;
-  for (int operand = static_cast<int>(call.inputs().size()) + call.stored_outputs; operand < loops.operand_count;
-       ++operand) {
-    View output{.data = call.operands[operand].data, .dtype = call.operands[operand].dtype};
+/// Gives the totals dense strides in the order of the loops, and returns the views that address the real results in
+/// that same order.
+Views redirect_results(const ir::Reduction& call, LoopNest& loops) {
+  Views results;
+  for (int operand = loops.operand_count - static_cast<int>(call.results().size()); const View& real : call.results()) {
+    View& result = results.emplace_back(View{.data = real.data, .dtype = real.dtype});
     for (int loop = 0; loop < loops.rank; ++loop) {
       int64_t& stride = loops.strides[loop][operand];
       if (stride == 0) continue;
-      output.strides.insert(0, stride);
-      stride = output.shape.numel();
-      output.shape.insert(0, loops.sizes[loop]);
+      result.strides.insert(0, stride);
+      stride = result.shape.numel();
+      result.shape.insert(0, loops.sizes[loop]);
     }
-    outputs.push_back(output);
+    ++operand;
   }
-  return outputs;
+  return results;
 }
 
 /// `totals` is [outputs, results].
@@ -73,44 +76,77 @@ void reduce_piece(const ir::Reduction& call, LoopNest loops, const Cut& cut, int
   }
 }
 
+/// The kernel that scales dense totals into a result.
+ir::Pointwise storing(const ir::Reduction& call, const View& result) {
+  const View totals = View::dense(result.data, call.total_dtype(), result.shape);
+  // A product with 1 would flush a subnormal extreme, which would then equal no element.
+  if (call.scale == 1) return {Program::identity(), totals.dtype, result.shape, {totals, result}};
+  return {Program::of(Formula::multiply), totals.dtype, result.shape, {totals, View::of(call.scale), result}};
+}
+
+/// What depends only on a reduction's layout.
+class Reducing {
+ public:
+  Reducing(const ir::Reduction& like, const LoopNest& loops, Runs runs) : loops_(loops) {
+    for (const View& result : redirect_results(like, loops_)) {
+      const ir::Pointwise store = storing(like, result);
+      stores_.push_back({store, prepare(store, runs)});
+      result_count_ = result.shape.numel();
+    }
+    cut_ = choose_cut(loops_, loops_.operand_count - 1, result_count_);
+  }
+
+  void operator()(const ir::Reduction& call, Runner& runner) {
+    // Each piece's totals start on a cache line of their own.
+    const DType wide = call.total_dtype();
+    const View totals = runner.scratch(
+        wide, {cut_.private_totals ? cut_.pieces : 1, std::ssize(stores_), ceil_div(result_count_, 8) * 8});
+    if (wide == DType::f64) {
+      std::fill_n(totals.as<double>(), totals.shape.numel(), reduction_identity<double>(call.reducer));
+    } else {
+      std::fill_n(totals.as<int64_t>(), totals.shape.numel(), reduction_identity<int64_t>(call.reducer));
+    }
+    parallel_for(cut_.pieces, kWorkPerThread, [&](int64_t begin, int64_t end) {
+      for (int64_t piece = begin; piece < end; ++piece)
+        reduce_piece(call, loops_, cut_, piece, totals.select(0, cut_.private_totals ? piece : 0));
+    });
+
+    const auto accumulate = tile_kernels(wide).accumulate[static_cast<int>(call.reducer)];
+    for (int64_t piece = 1; piece < totals.shape[0]; ++piece)
+      accumulate({totals.select(0, piece).data, 0, 1}, {totals.data, 0, 1}, {1, totals.strides[0]});
+    for (int64_t index = 0; auto& [kernel, executable] : stores_) {
+      Views& operands = kernel.as<ir::Pointwise>()->operands;
+      operands.front().data = totals.data + index * totals.strides[1] * size_of(wide);
+      operands.back().data = call.results()[index++].data;
+      runner.run(executable, kernel);
+    }
+  }
+
+ private:
+  struct Store {
+    ir::Kernel kernel;
+    Executable executable;
+  };
+
+  LoopNest loops_;
+  std::vector<Store, RecyclingAllocator<Store>> stores_;
+  int64_t result_count_ = 0;
+  Cut cut_;
+};
+
+void reduce_once(const ir::Reduction& call, Runner& runner) {
+  const LoopNest loops = reduction_loop_nest(call);
+  can_lengthen(call, loops) ? run_lengthened(call, loops, runner) : Reducing(call, loops, Runs::once)(call, runner);
+}
+
 }  // namespace
 
-void run(const ir::Reduction& call, Runner& runner) {
-  const Reducer reducer = call.reducer;
-  LoopNest loops = reduction_loop_nest(call);
-  const std::vector<View> outputs = redirect_outputs(call, loops);
-  const int64_t result_count = outputs[0].shape.numel();
-  const Cut cut = choose_cut(loops, loops.operand_count - 1, result_count);
-
-  // Each piece's totals start on a cache line of their own.
-  const DType wide = is_floating(call.arithmetic) ? DType::f64 : DType::i64;
-  const View storage =
-      runner.scratch(wide, {cut.private_totals ? cut.pieces : 1, std::ssize(outputs), ceil_div(result_count, 8) * 8});
-  const View totals = storage.narrow(2, 0, result_count);
-  runner.fill(storage, reduction_identity(reducer, wide));
-  parallel_for(cut.pieces, kWorkPerThread, [&](int64_t begin, int64_t end) {
-    for (int64_t piece = begin; piece < end; ++piece) {
-      reduce_piece(call, loops, cut, piece, totals.select(0, cut.private_totals ? piece : 0));
-    }
-  });
-
-  const View first = totals.select(0, 0);
-  if (totals.shape[0] > 1) {
-    const auto accumulate = tile_kernels(wide).accumulate[static_cast<int>(reducer)];
-    for (int64_t piece = 1; piece < cut.pieces; ++piece) {
-      accumulate({totals.select(0, piece).data, 0, 1}, {first.data, 0, 1}, {1, totals.strides[0]});
-    }
+Executable prepare(const ir::Reduction& like, Runs runs) {
+  if (runs == Runs::often) {
+    if (const LoopNest loops = reduction_loop_nest(like); !can_lengthen(like, loops))
+      return executable<ir::Reduction>(Reducing(like, loops, runs));
   }
-  for (int64_t index = 0; const View& output : outputs) {
-    const View total = first.select(0, index++).reshape(output.shape);
-    // A product with 1 would flush a subnormal extreme, which would then equal no element.
-    if (call.scale == 1) {
-      runner.emit(ir::Pointwise{Program::identity(), wide, output.shape, {total, output}});
-    } else {
-      runner.emit(
-          ir::Pointwise{Program::of(Formula::multiply), wide, output.shape, {total, View::of(call.scale), output}});
-    }
-  }
+  return executable<ir::Reduction>([](const ir::Reduction& call, Runner& runner) { reduce_once(call, runner); });
 }
 
 }  // namespace spool::cpu

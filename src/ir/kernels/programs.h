@@ -52,6 +52,21 @@ struct Reduction : Pointwise {
   double scale = 1;        ///< Floating-point results are multiplied by it.
   int stored_outputs = 0;  ///< How many of the first outputs are not reduced, but stored for each element.
 
+  std::span<View> results() { return std::span(operands).subspan(inputs().size() + stored_outputs); }
+  std::span<const View> results() const { return outputs().subspan(stored_outputs); }
+
+  /// The dtype in which a back end may keep partial results.
+  DType total_dtype() const { return is_floating(arithmetic) ? DType::f64 : DType::i64; }
+
+  /// The kernel that finishes the work of this one, if that has left `partials` in place of its results, unscaled.
+  Reduction of_partials(std::span<const View> partials) const {
+    Views all(partials.begin(), partials.end());
+    all.insert(all.end(), results().begin(), results().end());
+    return {{Program::identity(static_cast<int>(partials.size())), total_dtype(), partials[0].shape, std::move(all)},
+            reducer,
+            scale};
+  }
+
   void list(Fields& fields) {
     fields.settings(reducer, scale, stored_outputs);
     Pointwise::list(fields);
