@@ -33,6 +33,7 @@ Traits traits_of(int index) {
           .has_costly_launches = acts_as_gpu,
           .scatters_cheaply = !acts_as_gpu,
           .packs_weights = !acts_as_gpu,
+          .runs_rows = !acts_as_gpu,
           .has_attention = true};
 }
 

@@ -9,6 +9,7 @@ namespace spool::cpu {
 
 Executable prepare(const ir::Pointwise& like, Runs runs);
 Executable prepare(const ir::Reduction& like, Runs runs);
+Executable prepare(const ir::Rows& like, Runs runs);
 Executable prepare(const ir::Matmul& like, Runs runs);
 Executable prepare(const ir::Convolution& like, Runs runs);
 

@@ -141,8 +141,11 @@ class CudaBackend final : public Backend {
     }
   }
 
-  static void run(const ir::AttentionOperands& /*attention*/, Runner& /*runner*/) {
-    fail("scaled_dot_product_attention", "its gradient must be computed on the device on which it ran");
+  /// The traits rule these out, unless a placement has moved a gradient away from its op.
+  template <class Kind>
+    requires std::is_same_v<Kind, ir::Rows> || std::is_base_of_v<ir::AttentionOperands, Kind>
+  static void run(const Kind& /*kernel*/, Runner& /*runner*/) {
+    fail("compile", "this op's gradient must be computed on the device on which the op ran");
   }
 
   void run(ir::Pooling pooling, Runner& runner) {

@@ -5,7 +5,7 @@
 
 #include "src/dispatch/mode.h"
 #include "src/dispatch/node.h"
-#include "src/runtime/runner.h"
+#include "src/runtime/rows_sink.h"
 
 namespace spool {
 namespace {
@@ -59,7 +59,16 @@ void dispatch_from(Level level, const Call& call, Tensors& outputs) {
 void launch_kernel(const Op& op, const Attributes& attributes, Device device, std::span<const View> operands,
                    std::size_t input_count) {
   Runner runner(backend_of(device));
-  op.kernel({op, runner, attributes, operands, operands.first(input_count), operands.subspan(input_count)});
+  const auto emit_to = [&](KernelSink& sink) {
+    op.kernel({op, sink, attributes, operands, operands.first(input_count), operands.subspan(input_count)});
+  };
+  if (!op.has_row_kernels || !runner.backend().traits.runs_rows ||
+      operands[0].dense_bytes() < ir::RowsBuilder::kFewestBytes) {
+    return emit_to(runner);
+  }
+  RowsSink rows(runner);
+  emit_to(rows);
+  rows.flush();
 }
 
 bool has_elements(std::span<const Tensor> outputs) {

@@ -96,6 +96,9 @@ struct Op {
   /// that taking a sequence apart step by step does not cost the whole sequence for each step.
   bool views_a_part = false;
 
+  /// Whether its kernels go through the same rows one after the other, so that eager code does well to join them too.
+  bool has_row_kernels = false;
+
   /// The position of an input that its kernel packs in any case, so that eager inference may as well keep the copy.
   int packed_input = -1;
 

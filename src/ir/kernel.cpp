@@ -1,8 +1,19 @@
 #include "src/ir/kernel.h"
 
+#include <algorithm>
+
 namespace spool::ir {
 
+void Rows::list(Fields& fields) {
+  fields.settings(count);
+  for (Kernel& stage : stages) stage.list_fields(fields);
+}
+
 View* Kernel::weight() {
+  if (auto* rows = as<Rows>()) {
+    const auto stage = std::ranges::find_if(rows->stages, [](const Kernel& each) { return each.weight() != nullptr; });
+    return stage != rows->stages.end() ? stage->weight() : nullptr;
+  }
   if (auto* matmul = as<Matmul>()) return matmul->b.shape.size() == 2 ? &matmul->b : nullptr;
   if (auto* steps = as<RnnSteps>()) return &steps->weight;
   auto* convolution = as<Convolution>();

@@ -10,6 +10,7 @@
 #include "src/ir/kernels/layers.h"
 #include "src/ir/kernels/programs.h"
 #include "src/ir/kernels/rnn.h"
+#include "src/ir/kernels/rows.h"
 #include "src/ir/kernels/transfers.h"
 
 namespace spool::ir {
@@ -24,7 +25,7 @@ class Kernel {
   template <class... Kinds>
   using OneOf = std::variant<Stored<Kinds>...>;
 
-  using Value = OneOf<Pointwise, Reduction, PointwiseBatch, Iota, Random, Gather, Scatter, Scan, Sort, Matmul,
+  using Value = OneOf<Pointwise, Reduction, PointwiseBatch, Rows, Iota, Random, Gather, Scatter, Scan, Sort, Matmul,
                       Convolution, Attention, AttentionGrad, Pooling, CrossEntropy, CrossEntropyGrad, RnnSteps,
                       RnnStepsGrad, RnnLayer, Transfer, DynamicSlice, Collective>;
 
@@ -59,6 +60,7 @@ class Kernel {
 
   /// A pointwise kernel, or that part of a reduction; otherwise null.
   const Pointwise* program() const { return is<Reduction>() ? as<Reduction>() : as<Pointwise>(); }
+  Pointwise* program() { return const_cast<Pointwise*>(std::as_const(*this).program()); }
 
   /// Calls `visitor` with the kernel as its own kind.
   template <class Visitor>
@@ -90,6 +92,7 @@ class Kernel {
   std::size_t output_bytes() const;
 
  private:
+  friend Rows;
   void list_fields(Fields& fields);
 
   Value value_;

@@ -88,6 +88,7 @@ constexpr Op kBackward{
       return {call.result(x.shape(), x.dtype(), memory_order(x)), parameter(), parameter()};
     },
     .kernel = backward_kernel,
+    .has_row_kernels = true,
 };
 
 constexpr Op kNormalizeSamples{
@@ -116,6 +117,7 @@ constexpr Op kNormalizeSamples{
       return {(normalized * call.inputs[1] + call.inputs[2]).to(call.inputs[0].dtype())};
     },
     .differentiable_outputs = 1,
+    .has_row_kernels = true,
 };
 
 Tensor normalize_samples(std::string_view op, const Tensor& x, const NormalizationOptions& options, int first_axis,

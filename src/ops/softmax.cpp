@@ -52,6 +52,7 @@ constexpr Op kSoftmax{
       const auto rule = [](auto g, auto y, auto total) { return y * (g - total); };
       return {fuse_to(saved.input_dtype(), rule, saved.grad(), saved.output(), overlap)};
     },
+    .has_row_kernels = true,
 };
 
 constexpr Op kLogSoftmax{
@@ -64,6 +65,7 @@ constexpr Op kLogSoftmax{
       const auto rule = [](auto g, auto y, auto total) { return g - exp(y) * total; };
       return {fuse_to(saved.input_dtype(), rule, saved.grad(), saved.output(), sums)};
     },
+    .has_row_kernels = true,
 };
 
 }  // namespace

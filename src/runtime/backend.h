@@ -35,6 +35,7 @@ struct Traits {
   bool has_costly_launches = false;  ///< Small kernels are worth gathering into batches.
   bool scatters_cheaply = false;     ///< Adding rows by their indices costs less than a matmul with as many rows.
   bool packs_weights = false;        ///< It gains from a PackCache.
+  bool runs_rows = false;            ///< It runs `ir::Rows`.
   bool has_attention = false;        ///< It runs `ir::Attention`. Elsewhere, attention is made of other ops.
 };
 

@@ -18,6 +18,7 @@ void optimize(Graph& graph, const Placement& placement, bool has_steady_weights)
   group_transfers(graph);
   if (has_steady_weights) keep_packed_weights(graph);
   share_packed_weights(graph);
+  group_rows(graph);
 }
 
 }  // namespace spool::graph

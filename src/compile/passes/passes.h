@@ -48,4 +48,8 @@ void keep_packed_weights(Graph& graph);
 /// Packs a matrix once for all the small matmuls that it is the right-hand side of.
 void share_packed_weights(Graph& graph);
 
+/// Makes one kernel of those that go through the same large tensors row by row: the steps of a norm, or a matmul or a
+/// convolution with the programs around it.
+void group_rows(Graph& graph);
+
 }  // namespace spool::graph
