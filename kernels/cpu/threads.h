@@ -98,4 +98,9 @@ void for_each_worker(int64_t workers, const Body& body) {
   });
 }
 
+/// Waits for all the others, in the body of a `for_each_worker` with as many workers as there are threads.
+inline void meet_other_workers() {
+#pragma omp barrier
+}
+
 }  // namespace spool::cpu

@@ -161,8 +161,12 @@ class CudaBackend final : public Backend {
     context_.launch(cross_entropy_launch("backward", problem, problem.loss_grad, problem.logits_grad));
   }
 
-  void run(const ir::RnnSteps& steps, Runner& runner) { run_stepwise(steps, runner, loop_kernel()); }
-  void run(const ir::RnnStepsGrad& gradients, Runner& runner) { run_stepwise(gradients, runner, loop_kernel()); }
+  void run(const ir::RnnSteps& steps, Runner& runner) {
+    run_stepwise(step_loops(steps, runner), runner, loop_kernel());
+  }
+  void run(const ir::RnnStepsGrad& gradients, Runner& runner) {
+    run_stepwise(step_loops(gradients, runner), runner, loop_kernel());
+  }
   void run(const ir::RnnLayer& layer, Runner& runner) { rnn_.run(layer, runner); }
 
   static void run(const ir::Transfer& transfer, Runner& runner) { spool::run(transfer, runner); }

@@ -49,8 +49,8 @@ Tensor run_both_passes(const Case& each, const LoopKernel& at_once) {
                      random(state),
                      has_cell ? random(state) : View()};
   g.from_state = each.kind == Cell::gru ? sequence(gates) : View();
-  run_stepwise(r, cpu, at_once);
-  run_stepwise(g, cpu, at_once);
+  run_stepwise(step_loops(r, cpu), cpu, at_once);
+  run_stepwise(step_loops(g, cpu), cpu, at_once);
 
   std::vector<Tensor> results;
   for (const View& view : {r.hidden, r.cell, g.from_input, g.from_state, g.initial_hidden, g.initial_cell}) {

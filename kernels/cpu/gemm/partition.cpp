@@ -39,4 +39,27 @@ Partition partition_matmul(const MatmulSizes& sizes, int threads) {
   return best;
 }
 
+Partition partition_steps(const MatmulSizes& sizes, int64_t blocks, int threads) {
+  constexpr int64_t kCachedFloats = 160 << 10;
+  constexpr double kMeetingCost = 2000;
+  constexpr double kGateCost = 20;       // For a vector of a gate, beside its matmul.
+  constexpr double kExchangeCost = 0.5;  // For an element of the state that another core has written.
+  const int64_t units = ceil_div(sizes.columns, sizes.column_unit);
+  const auto cost = [&](const Partition& each) {
+    const auto rows = static_cast<double>(ceil_div(sizes.rows, each.rows));
+    const int64_t vectors = blocks * ceil_div(units, each.columns) * sizes.column_unit / sizes.lanes;
+    const double loading = vectors * sizes.lanes * sizes.depth <= kCachedFloats ? 1.5 : 5;
+    const auto depth = static_cast<double>(sizes.depth);
+    return static_cast<double>(vectors) * ((rows + loading) * depth + rows * kGateCost) +
+           (each.columns > 1 ? kMeetingCost + kExchangeCost * rows * depth : 0);
+  };
+
+  Partition best;
+  for (int64_t by_columns = 1; by_columns <= std::min<int64_t>(threads, units); ++by_columns) {
+    const Partition each{std::min(threads / by_columns, sizes.rows), by_columns};
+    if (cost(each) < cost(best)) best = each;
+  }
+  return best;
+}
+
 }  // namespace spool::cpu

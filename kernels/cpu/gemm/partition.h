@@ -28,4 +28,8 @@ struct MatmulSizes {
 /// The one with which the slowest thread is done first. Its totals take at most a few megabytes.
 Partition partition_matmul(const MatmulSizes& sizes, int threads);
 
+/// The same for each step of a recurrent layer, whose `columns` are its hidden units. Each has `blocks` columns of the
+/// weight. Threads that cut those have to meet after every step, but keep their slices of the weight in cache.
+Partition partition_steps(const MatmulSizes& sizes, int64_t blocks, int threads);
+
 }  // namespace spool::cpu

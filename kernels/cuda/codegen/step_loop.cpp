@@ -13,22 +13,11 @@ namespace {
 constexpr int64_t kQuickWeightBytes = 32 << 10;
 constexpr int kMostRowBytes = 32;
 
-/// One loop for each of the three axes, whatever their sizes.
-LoopNest unmerged_loops(const Shape& shape, std::span<const View> operands) {
-  LoopNest loops{.rank = 3, .operand_count = static_cast<int>(operands.size())};
-  for (int loop = 0; loop < loops.rank; ++loop) {
-    loops.sizes[loop] = shape[2 - loop];
-    for (int operand = 0; const View& view : operands)
-      loops.strides[loop][operand++] = broadcast_stride(view, shape, 2 - loop);
-  }
-  return loops;
-}
-
 }  // namespace
 
 std::optional<KernelLaunch> step_loop_launch(const StepLoop& loop, const ChipLimits& limits) {
   const DType dtype = loop.product.dtype;
-  const Shape shape{loop.left.shape[0], loop.left.shape[1], loop.operands.back().shape.back()};
+  const Shape shape{loop.steps, loop.batch(), loop.hidden()};
   const int64_t depth = loop.right.shape[0];
   const int64_t gates = loop.right.shape[1] / shape[2];
 
@@ -50,7 +39,7 @@ std::optional<KernelLaunch> step_loop_launch(const StepLoop& loop, const ChipLim
   if (shared_bytes(rows) > limits.shared_bytes) return std::nullopt;
 
   const ir::Pointwise call{loop.program, arithmetic_type(dtype), shape, loop.operands};
-  LoopNest loops = unmerged_loops(shape, loop.operands);
+  LoopNest loops = loop.loops();
   Variant variant = vectorize(call, loops, 1);
   variant.wide_index = 1;  // Signed, for steps that go backward.
   variant.stored = call.outputs().size();
