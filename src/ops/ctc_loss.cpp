@@ -7,26 +7,13 @@
 #include "spool/ops/reduction.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
+#include "src/ops/ctc_paths.h"
 #include "src/ops/indexing.h"
 #include "src/ops/loss.h"
 #include "src/ops/pointwise.h"
 
-// The forward recursion of Graves et al. (2006), on logarithms. A state is a label of the target, or one of the blanks
-// around them. The gradient is the tape's.
-
 namespace spool {
 namespace {
-
-/// Stands for the logarithm of zero, whose gradient would be NaN.
-constexpr double kImpossible = -1e30;
-
-constexpr auto kLogSum = [](auto a, auto b, auto c) {
-  const auto peak = maximum(maximum(a, b), c);
-  return peak + log(exp(a - peak) + exp(b - peak) + exp(c - peak));
-};
-constexpr FunctionOp kEither{"ctc_loss", kLogSum, [](auto a, auto b, auto c) { return exp(a - kLogSum(a, b, c)); },
-                             [](auto a, auto b, auto c) { return exp(b - kLogSum(a, b, c)); },
-                             [](auto a, auto b, auto c) { return exp(c - kLogSum(a, b, c)); }};
 
 struct Lengths {
   int64_t longest = 0;
@@ -92,15 +79,9 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
   // A blank can be skipped between two different labels.
   const Tensor may_skip = classes != pad(classes, {2, 0}, {.value = options.blank}).slice(1, 0, states);
   const Tensor skip_cost = where(may_skip, 0, full({}, kImpossible, {scores.dtype(), device}));
+  const Tensor reached = ctc_paths(where(is_frame, clamp_min(scores, kImpossible), 0), skip_cost);
 
-  // Before the first frame, every path is at the first blank.
-  Tensors reached{pad(zeros({batch, 1}, {scores.dtype(), device}), {0, states - 1}, {.value = kImpossible})};
-  for (const Tensor& emitted : unbind(where(is_frame, clamp_min(scores, kImpossible), 0))) {
-    const Tensor earlier = pad(reached.back(), {2, 0}, {.value = kImpossible});
-    reached.push_back(kEither(reached.back(), earlier.slice(1, 1, -1), earlier.slice(1, 0, -2) + skip_cost) + emitted);
-  }
-
-  const Tensor last = gather(stack(reached), 0, frames.unsqueeze(1).expand({1, batch, states}))[0];
+  const Tensor last = gather(reached, 0, frames.unsqueeze(1).expand({1, batch, states}))[0];
   const Tensor ends = gather(pad(last, {1, 0}, {.value = kImpossible}), 1, stack({2 * lengths, 2 * lengths + 1}, 1));
   const Tensor likelihood = logaddexp(ends.select(1, 0), ends.select(1, 1));
   const Tensor losses = where(likelihood < kImpossible / 2,
