@@ -239,6 +239,12 @@ void TapeWalk::propagate(const Task& task, std::span<const Tensor> grads) {
   const Autocast as_recorded(DType::f32);
   if (node.op.views_a_part && !options_.create_graph) return accumulate_part(node, routes[0], grads[0]);
   const Saved saved(task.node, grads, routes);
+  if (node.op.add_gradient != nullptr && !options_.create_graph) {
+    if (Tensor& total = slots_[routes[0]].grad; total.defined() && total.dtype() == arithmetic_type(total.dtype())) {
+      if (!is_exclusive(total)) total = total.clone();
+      return node.op.add_gradient(saved, total);
+    }
+  }
   const bool decomposes = options_.create_graph && node.op.decomposition != nullptr;
   Tensors results = decomposes ? differentiate_decomposition(saved) : node.op.gradient(saved);
   for (int input = 0; input < std::ssize(results); ++input) {

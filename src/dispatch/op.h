@@ -96,6 +96,10 @@ struct Op {
   /// that taking a sequence apart step by step does not cost the whole sequence for each step.
   bool views_a_part = false;
 
+  /// For an op whose first input alone gets a gradient, and only in a few places: adds that to a total of f32 or f64,
+  /// in place, so that many such ops cost what they touch.
+  void (*add_gradient)(const Saved&, const Tensor& total) = nullptr;
+
   /// Whether its kernels go through the same rows one after the other, so that eager code does well to join them too.
   bool has_row_kernels = false;
 

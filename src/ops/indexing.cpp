@@ -15,12 +15,23 @@
 namespace spool {
 namespace {
 
+/// Inputs: the total, the index and the values.
+constexpr Op kScatterInPlace{
+    .name = "scatter_add_",
+    .shape = [](const Call& call) -> Tensors { return {call.inputs[0]}; },
+    .kernel =
+        [](const Launch& launch) {
+          if (launch.inputs[2].shape.numel() > 0)
+            launch.emit(
+                ir::Scatter{launch.outputs[0], launch.attributes.as<int>(), launch.inputs[1], launch.inputs[2]});
+        },
+};
+
 constexpr Op kGather{
     .name = "gather",
     .shape = [](const Call& call) -> Tensors {
       const Tensor& x = call.inputs[0];
       const Tensor& index = call.inputs[1];
-
       return {call.result(index.shape(), x.dtype(), memory_order(x))};
     },
     .kernel =
@@ -32,6 +43,10 @@ constexpr Op kGather{
       const int axis = saved.attributes().as<int>();
       return {scatter_sum(saved.grad(), axis, saved.input(1), saved.input_shape()[axis])};
     },
+    .add_gradient =
+        [](const Saved& saved, const Tensor& total) {
+          apply(kScatterInPlace, {total, saved.input(1), saved.grad()}, saved.attributes());
+        },
     .index_input = [](const Call& call) { return IndexInput{1, call.inputs[0].size(call.attributes.as<int>())}; },
 };
 
