@@ -67,6 +67,13 @@ constexpr Op kWithPart{
       const Tensor nothing = zeros({}, {grad.dtype(), grad.device()}).expand(saved.input_shape(1));
       const Axes order = saved.attributes().as<Region>().base_order(grad.dim());
       const bool lies_alike = same_addresses(grad.shape(), grad.strides(), dense_strides(grad.shape(), order));
+      // In place where nothing else sees it, so that filling a tensor row by row does not cost all of it for each row.
+      if (lies_alike && !is_grad_enabled() && is_exclusive(grad)) {
+        const Tensor region = apply(kPart, {grad, nothing}, saved.attributes());
+        const Tensor part = region.clone();
+        region.fill_(0);
+        return {grad, part};
+      }
       return {saved.wants(0) ? with_part(grad, nothing, saved.attributes()) : Tensor(),
               apply(kPart, {lies_alike ? grad : copy_in_order(grad, order), nothing}, saved.attributes()).clone()};
     },
