@@ -94,6 +94,14 @@ Tensor broadcast_matmul(const Tensor& a, const Tensor& b) {
   const Shape batch = broadcast_shapes("matmul", batch_of(a), batch_of(b));
   const Shape shape = with_matrix(batch, a.size(-2), b.size(-1));
   if (b.dim() == 2) return plain_matmul(as_rows(a), b).reshape(shape);
+  // One matrix for a whole batch would get a gradient for each member, unless their columns are taken together.
+  const int64_t rows = a.size(-2);
+  const int64_t depth = a.size(-1);
+  if (batch_of(b).numel() == 1) return plain_matmul(as_rows(a), b.reshape({depth, b.size(-1)})).reshape(shape);
+  if (batch_of(a).numel() == 1 && b.size(-1) * (rows + depth) < rows * depth) {
+    const Tensor turned = plain_matmul(as_rows(b.transpose(-2, -1)), a.reshape({rows, depth}).transpose(0, 1));
+    return turned.reshape(with_matrix(batch, b.size(-1), rows)).transpose(-2, -1).contiguous();
+  }
   const auto batched = [&](const Tensor& x) {
     return x.expand(with_matrix(batch, x.size(-2), x.size(-1))).reshape({batch.numel(), x.size(-2), x.size(-1)});
   };
