@@ -103,6 +103,21 @@ class Fuser {
     return free;
   }
 
+  /// Whether moving a writer down would keep much more memory alive than its results take, as the terms of a long sum
+  /// would.
+  bool would_hoard(int writer, int destination) {
+    constexpr int64_t kAlwaysSpare = 1 << 20;
+    if (std::find(is_gone_.begin() + writer + 1, is_gone_.begin() + destination, false) ==
+        is_gone_.begin() + destination)
+      return false;
+    int64_t excess = 0;
+    list_[writer].for_each_view([&](const View& view, bool written) {
+      if (written) excess -= 2 * span_bytes(view);
+      if (!written && graph_.is_temporary(view) && state(view).reads == 1) excess += span_bytes(view);
+    });
+    return excess > kAlwaysSpare;
+  }
+
   /// Returns where the joined instruction is.
   std::optional<int> join_a_writer(int position) {
     std::vector<int> writers;
@@ -114,7 +129,7 @@ class Fuser {
         if (writer < 0 || is_gone_[writer] || !list_[writer].kernel.is<ir::Pointwise>()) continue;
         const Instruction& moved = list_[down ? writer : position];
         if (list_[writer].may_throw() || (writer < last_throw_ && graph_.has_lasting_effect(moved))) continue;
-        if (!is_free_since(moved, writer)) continue;
+        if (!is_free_since(moved, writer) || (down && would_hoard(writer, position))) continue;
         if (try_join(writer, position, down ? position : writer)) return down ? position : writer;
       }
     }
