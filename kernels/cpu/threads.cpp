@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <exception>
 
 #ifdef __x86_64__
@@ -14,6 +15,9 @@
 #include "spool/device.h"
 #include "src/base/error.h"
 #include "src/runtime/backend.h"
+
+// Only LLVM's OpenMP has it.
+extern "C" [[gnu::weak]] void kmp_set_blocktime(int milliseconds);  // NOLINT(readability-redundant-declaration)
 
 namespace spool {
 namespace {
@@ -54,9 +58,18 @@ struct Team {
   bool inherits_float_mode = false;  ///< LLVM's workers take their leader's mode for each region; GNU's keep their own.
 };
 
+/// LLVM's idle workers spin for 200 ms by default, which costs a program that computes now and then a core for each.
+void let_idle_workers_sleep() {
+  constexpr int kMilliseconds = 2;
+  if (kmp_set_blocktime != nullptr && std::getenv("KMP_BLOCKTIME") == nullptr &&
+      std::getenv("OMP_WAIT_POLICY") == nullptr)
+    kmp_set_blocktime(kMilliseconds);
+}
+
 // Runtimes have limits of their own that no function reports, such as KMP_DEVICE_THREAD_LIMIT, so the team is tried.
 // Such a limit is shared with other threads: after a short team, the next might be shorter still.
 Team try_team(int requested, int level) {
+  let_idle_workers_sleep();
   const cpu::FixedTeams fixed;
   const bool was_flushing = is_flushing();
   bool is_whole = true;
