@@ -79,7 +79,8 @@ void gather_as(const Indexed& problem) {
 }
 
 template <class T>
-void scatter_as(const Indexed& problem, Reducer reducer) {
+void scatter_as(const Indexed& problem, Reducer reducer, bool overwrites) {
+  if (overwrites) return move_all<T>(problem, true, [](T& entry, const T& value) { entry = value; });
   if (reducer == Reducer::sum) return move_all<T>(problem, true, [](T& entry, const T& value) { entry += value; });
   move_all<T>(problem, true, [reducer](T& entry, const T& value) { entry = folded(reducer, entry, value); });
 }
@@ -102,10 +103,10 @@ void run(const ir::Gather& gather, Runner& /*runner*/) {
 }
 
 void run(const ir::Scatter& scatter, Runner& /*runner*/) {
-  const auto& [table, axis, index, values, reducer] = scatter;
+  const auto& [table, axis, index, values, reducer, overwrites] = scatter;
   const Indexed problem{table, axis, index, values};
-  if (table.dtype == DType::i64) return scatter_as<int64_t>(problem, reducer);
-  (table.dtype == DType::f32 ? scatter_as<float> : scatter_as<double>)(problem, reducer);
+  if (table.dtype == DType::i64) return scatter_as<int64_t>(problem, reducer, overwrites);
+  (table.dtype == DType::f32 ? scatter_as<float> : scatter_as<double>)(problem, reducer, overwrites);
 }
 
 }  // namespace spool::cpu

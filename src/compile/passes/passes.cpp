@@ -10,6 +10,7 @@ void optimize(Graph& graph, const Placement& placement, bool has_steady_weights)
   remove_dead_code(graph);
   merge_matmul_sums(graph);
   place(graph, placement);
+  update_only_used_rows(graph);
   if (has_steady_weights) fold_constants(graph);
   fuse_programs(graph);
   remove_dead_code(graph);

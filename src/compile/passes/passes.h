@@ -26,6 +26,9 @@ void merge_matmul_sums(Graph& graph);
 /// Moves instructions to their devices, and adds the copies between those.
 void place(Graph& graph, const Placement& placement);
 
+/// Where a table's gradient comes from a few lookups, and its update ignores zeros, touches only those rows.
+void update_only_used_rows(Graph& graph);
+
 /// Moves what depends only on unchanging weights into the prologue. A scale and shift by channel after a convolution,
 /// such as batch norm in eval mode, goes into the convolution's weights.
 void fold_constants(Graph& graph);

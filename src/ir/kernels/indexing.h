@@ -47,9 +47,10 @@ struct Scatter {
   View index;
   View values;
   Reducer reducer = Reducer::sum;
+  bool overwrites = false;  ///< In place of the reducer, for a back end that scatters cheaply.
 
   void list(Fields& fields) {
-    fields.settings(axis, reducer);
+    fields.settings(axis, reducer, overwrites);
     fields.updates(table);
     fields.reads(index, values);
   }
