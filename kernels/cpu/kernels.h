@@ -8,10 +8,11 @@
 namespace spool::cpu {
 
 Executable prepare(const ir::Pointwise& like, Runs runs);
+Executable prepare(const ir::Reduction& like, Runs runs);
+Executable prepare(const ir::Rows& like, Runs runs);
 Executable prepare(const ir::Matmul& like, Runs runs);
 Executable prepare(const ir::Convolution& like, Runs runs);
 
-void run(const ir::Reduction& reduction, Runner& runner);
 void run(const ir::PointwiseBatch& batch, Runner& runner);
 void run(const ir::Iota& iota, Runner& runner);
 void run(const ir::Random& random, Runner& runner);
@@ -19,6 +20,8 @@ void run(const ir::Gather& gather, Runner& runner);
 void run(const ir::Scatter& scatter, Runner& runner);
 void run(const ir::Scan& scan, Runner& runner);
 void run(const ir::Sort& sort, Runner& runner);
+void run(const ir::Attention& attention, Runner& runner);
+void run(const ir::AttentionGrad& gradients, Runner& runner);
 void run(const ir::Pooling& pooling, Runner& runner);
 void run(const ir::CrossEntropy& problem, Runner& runner);
 void run(const ir::CrossEntropyGrad& problem, Runner& runner);

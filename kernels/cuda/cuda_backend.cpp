@@ -141,6 +141,13 @@ class CudaBackend final : public Backend {
     }
   }
 
+  /// The traits rule these out, unless a placement has moved a gradient away from its op.
+  template <class Kind>
+    requires std::is_same_v<Kind, ir::Rows> || std::is_base_of_v<ir::AttentionOperands, Kind>
+  static void run(const Kind& /*kernel*/, Runner& /*runner*/) {
+    fail("compile", "this op's gradient must be computed on the device on which the op ran");
+  }
+
   void run(ir::Pooling pooling, Runner& runner) {
     pooling.from = staged_input(runner, pooling.from, pooling.from.dtype, channels_last());
     context_.launch(pool_launch(pooling));
@@ -154,8 +161,12 @@ class CudaBackend final : public Backend {
     context_.launch(cross_entropy_launch("backward", problem, problem.loss_grad, problem.logits_grad));
   }
 
-  void run(const ir::RnnSteps& steps, Runner& runner) { run_stepwise(steps, runner, loop_kernel()); }
-  void run(const ir::RnnStepsGrad& gradients, Runner& runner) { run_stepwise(gradients, runner, loop_kernel()); }
+  void run(const ir::RnnSteps& steps, Runner& runner) {
+    run_stepwise(step_loops(steps, runner), runner, loop_kernel());
+  }
+  void run(const ir::RnnStepsGrad& gradients, Runner& runner) {
+    run_stepwise(step_loops(gradients, runner), runner, loop_kernel());
+  }
   void run(const ir::RnnLayer& layer, Runner& runner) { rnn_.run(layer, runner); }
 
   static void run(const ir::Transfer& transfer, Runner& runner) { spool::run(transfer, runner); }

@@ -10,6 +10,7 @@ void optimize(Graph& graph, const Placement& placement, bool has_steady_weights)
   remove_dead_code(graph);
   merge_matmul_sums(graph);
   place(graph, placement);
+  update_only_used_rows(graph);
   if (has_steady_weights) fold_constants(graph);
   fuse_programs(graph);
   remove_dead_code(graph);
@@ -18,6 +19,7 @@ void optimize(Graph& graph, const Placement& placement, bool has_steady_weights)
   group_transfers(graph);
   if (has_steady_weights) keep_packed_weights(graph);
   share_packed_weights(graph);
+  group_rows(graph);
 }
 
 }  // namespace spool::graph

@@ -1,4 +1,4 @@
-#include "kernels/common/loop_nest.h"
+#include "src/ir/loop_nest.h"
 
 #include <algorithm>
 
@@ -65,6 +65,20 @@ LoopNest reduction_loop_nest(const ir::Pointwise& call) {
   const auto inputs = call.inputs();
   const auto largest = std::ranges::max_element(inputs, {}, distinct_elements);
   return loop_nest(call.shape, call.operands, static_cast<int>(largest - inputs.begin()));
+}
+
+void adopt_loops(ir::Pointwise& call, const LoopNest& loops) {
+  call.shape = {};
+  for (int loop = loops.rank - 1; loop >= 0; --loop) call.shape.push_back(loops.sizes[loop]);
+  for (int operand = 0; View& view : call.operands) {
+    view.shape = {};
+    view.strides = {};
+    for (int loop = loops.rank - 1; loop >= 0 && !view.literal; --loop) {
+      view.strides.push_back(loops.strides[loop][operand]);
+      view.shape.push_back(view.strides.back() == 0 ? 1 : loops.sizes[loop]);
+    }
+    ++operand;
+  }
 }
 
 LoopNest indexed_loop_nest(const View& table, int axis, const View& index, const View& values) {
