@@ -9,10 +9,10 @@
 #include "spool/ops/joining.h"
 #include "spool/ops/matmul.h"
 #include "spool/ops/reduction.h"
-#include "src/ops/attention.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
+#include "src/ops/matmul/attention.h"
 
 namespace spool::nn {
 namespace {

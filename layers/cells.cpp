@@ -3,7 +3,7 @@
 #include "layers/initial_values.h"
 #include "spool/ops/matmul.h"
 #include "src/dispatch/export_mode.h"
-#include "src/ops/recurrent.h"
+#include "src/ops/recurrent/recurrent.h"
 
 namespace spool::nn {
 namespace {

@@ -1,10 +1,10 @@
 #include "spool/nn/convolution.h"
 
 #include "layers/initial_values.h"
-#include "src/ops/convolution.h"
-#include "src/ops/copy.h"
-#include "src/ops/padding.h"
-#include "src/ops/windows.h"
+#include "src/ops/layout/copy.h"
+#include "src/ops/layout/padding.h"
+#include "src/ops/spatial/convolution.h"
+#include "src/ops/spatial/windows.h"
 
 namespace spool::nn {
 namespace {

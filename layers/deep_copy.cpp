@@ -9,7 +9,7 @@
 #include "spool/ops/random.h"
 #include "src/base/error.h"
 #include "src/dispatch/op.h"
-#include "src/ops/copy.h"
+#include "src/ops/layout/copy.h"
 
 // A copy is constructed anew, which binds its references, and is then made to match the original member by member.
 

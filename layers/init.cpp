@@ -6,7 +6,7 @@
 #include "spool/ops/matmul.h"
 #include "spool/ops/random.h"
 #include "spool/ops/reduction.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
 
 namespace spool::nn::init {
 namespace {

@@ -5,7 +5,7 @@
 #include "spool/grad_mode.h"
 #include "spool/ops/matmul.h"
 #include "src/autograd/sparse_lookup.h"
-#include "src/ops/embedding_bag.h"
+#include "src/ops/indexing/embedding_bag.h"
 
 namespace spool::nn {
 namespace {

@@ -5,7 +5,7 @@
 #include "layers/initial_values.h"
 #include "spool/ops/normalization.h"
 #include "src/dispatch/node.h"
-#include "src/ops/windows.h"
+#include "src/ops/spatial/windows.h"
 
 namespace spool::nn {
 namespace {

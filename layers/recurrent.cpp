@@ -7,7 +7,7 @@
 #include "spool/ops/joining.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
-#include "src/ops/recurrent.h"
+#include "src/ops/recurrent/recurrent.h"
 
 namespace spool::nn {
 

@@ -4,8 +4,8 @@
 
 #include "optim/lasting_state.h"
 #include "spool/ops/creation.h"
+#include "src/ops/elementwise/pointwise.h"
 #include "src/state/state_match.h"
-#include "src/ops/pointwise.h"
 
 namespace spool::optim {
 namespace {

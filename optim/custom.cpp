@@ -8,7 +8,7 @@
 #include "spool/autocast.h"
 #include "spool/compile.h"
 #include "spool/ops/creation.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
 
 namespace spool::optim {
 namespace {

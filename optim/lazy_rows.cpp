@@ -5,8 +5,8 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/joining.h"
 #include "spool/ops/ordering.h"
-#include "src/ops/indexing.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
+#include "src/ops/indexing/indexing.h"
 
 namespace spool::optim {
 namespace {

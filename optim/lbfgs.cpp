@@ -8,9 +8,9 @@
 #include "spool/autograd.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/joining.h"
+#include "src/ops/elementwise/pointwise.h"
+#include "src/ops/reduction/reduction.h"
 #include "src/state/state_match.h"
-#include "src/ops/pointwise.h"
-#include "src/ops/reduction.h"
 
 // The parameters count as one vector, in f32 or f64.
 

@@ -4,7 +4,7 @@
 
 #include "optim/lasting_state.h"
 #include "spool/ops/creation.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
 #include "src/state/state_match.h"
 
 namespace spool::optim {

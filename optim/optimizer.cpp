@@ -13,8 +13,8 @@
 #include "spool/ops/joining.h"
 #include "src/autograd/sparse_lookup.h"
 #include "src/dispatch/lazy_mode.h"
-#include "src/ops/pointwise.h"
-#include "src/ops/reduction.h"
+#include "src/ops/elementwise/pointwise.h"
+#include "src/ops/reduction/reduction.h"
 
 namespace spool::optim {
 namespace {

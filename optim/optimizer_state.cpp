@@ -10,7 +10,7 @@
 #include "spool/ops/elementwise.h"
 #include "spool/optim/optimizer.h"
 #include "src/dispatch/op.h"
-#include "src/ops/copy.h"
+#include "src/ops/layout/copy.h"
 #include "src/state/earlier_state.h"
 #include "src/state/state_match.h"
 

@@ -1,6 +1,6 @@
 #include "optim/update_rule.h"
 
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
 
 namespace spool::optim {
 

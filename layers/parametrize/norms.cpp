@@ -5,7 +5,7 @@
 #include "spool/ops/normalization.h"
 #include "spool/ops/random.h"
 #include "spool/ops/reduction.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
 
 // Weight norm and spectral norm.
 
@@ -24,7 +24,8 @@ class SpectralNorm : public Module {
   }
 
   Tensor operator()(const Tensor& weight) const {
-    if (is_training() && !is_frozen() && !dispatch_context().is_recomputing) iterate(weight, options_.n_power_iterations);
+    if (is_training() && !is_frozen() && !dispatch_context().is_recomputing)
+      iterate(weight, options_.n_power_iterations);
     // Copies, since the next call overwrites the vectors, perhaps before the backward pass of this one.
     return weight / sum(left_.clone() * matmul(as_matrix(weight), right_.clone()));
   }

@@ -6,9 +6,9 @@
 #include "spool/ops/elementwise.h"
 #include "spool/ops/indexing.h"
 #include "spool/ops/reduction.h"
-#include "src/ops/indexing.h"
-#include "src/ops/pointwise.h"
-#include "src/ops/windows.h"
+#include "src/ops/elementwise/pointwise.h"
+#include "src/ops/indexing/indexing.h"
+#include "src/ops/spatial/windows.h"
 
 // Convolution and pooling. Attributes are fixed, so padding that follows a dynamic size becomes a Pad node.
 

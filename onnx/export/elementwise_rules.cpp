@@ -3,7 +3,7 @@
 #include <tuple>
 
 #include "onnx/export/tracer.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
 
 // ONNX does not promote, so operands are cast first.
 

@@ -2,7 +2,7 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/joining.h"
 #include "src/ops/attributes.h"
-#include "src/ops/recurrent.h"
+#include "src/ops/recurrent/recurrent.h"
 
 // Products, normalization and recurrence.
 

@@ -1,6 +1,6 @@
 #include "onnx/export/tracer.h"
 #include "src/ops/attributes.h"
-#include "src/ops/reduction.h"
+#include "src/ops/reduction/reduction.h"
 
 // Ops along axes: reductions, softmax, running sums and sorting.
 

@@ -6,9 +6,9 @@
 #include "spool/ops/indexing.h"
 #include "spool/ops/reduction.h"
 #include "src/ops/attributes.h"
-#include "src/ops/indexing.h"
-#include "src/ops/pointwise.h"
-#include "src/ops/resampling.h"
+#include "src/ops/elementwise/pointwise.h"
+#include "src/ops/indexing/indexing.h"
+#include "src/ops/spatial/resampling.h"
 
 // `interpolate` is one Resize node wherever runtimes then give Spool's results. Otherwise the graph computes which
 // elements to take, and their weights.

@@ -2,7 +2,7 @@
 
 #include "onnx/export/tracer.h"
 #include "src/ops/attributes.h"
-#include "src/ops/padding.h"
+#include "src/ops/layout/padding.h"
 
 // Ops that create, view, join and index tensors.
 

@@ -4,7 +4,7 @@
 #include "onnx/import/trained.h"
 #include "onnx/import/weight_names.h"
 #include "onnx/import/weight_tree.h"
-#include "src/ops/copy.h"
+#include "src/ops/layout/copy.h"
 
 namespace spool::onnx::imported {
 namespace {

@@ -9,8 +9,8 @@
 #include "spool/autocast.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/elementwise.h"
-#include "src/ops/copy.h"
-#include "src/ops/reduction.h"
+#include "src/ops/layout/copy.h"
+#include "src/ops/reduction/reduction.h"
 
 namespace spool {
 namespace {

@@ -7,7 +7,7 @@
 #include "src/base/error.h"
 #include "src/base/layout.h"
 #include "src/data/exit_gate.h"
-#include "src/ops/padding.h"
+#include "src/ops/layout/padding.h"
 
 namespace spool::data {
 namespace {

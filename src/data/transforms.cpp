@@ -8,8 +8,8 @@
 #include "spool/ops/joining.h"
 #include "spool/ops/random.h"
 #include "spool/ops/rearranging.h"
-#include "src/ops/pointwise.h"
-#include "src/ops/windows.h"
+#include "src/ops/elementwise/pointwise.h"
+#include "src/ops/spatial/windows.h"
 
 namespace spool::data {
 namespace {

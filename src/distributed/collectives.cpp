@@ -7,7 +7,7 @@
 #include "src/dispatch/context.h"
 #include "src/distributed/collective_op.h"
 #include "src/distributed/membership.h"
-#include "src/ops/copy.h"
+#include "src/ops/layout/copy.h"
 #include "src/runtime/devices.h"
 #include "src/tensor/tensor_impl.h"
 

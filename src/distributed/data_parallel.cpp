@@ -5,7 +5,7 @@
 #include "spool/distributed.h"
 #include "src/distributed/collective_op.h"
 #include "src/distributed/membership.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
 
 namespace spool::distributed {
 namespace {

@@ -5,8 +5,8 @@
 #include "spool/ops/activation.h"
 #include "spool/ops/creation.h"
 #include "src/distributions/arguments.h"
-#include "src/ops/distributions.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
+#include "src/ops/random/distributions.h"
 
 // With large concentrations, the terms of these formulas cancel, so they are computed in f64.
 

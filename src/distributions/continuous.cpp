@@ -3,7 +3,7 @@
 
 #include "spool/ops/random.h"
 #include "src/distributions/arguments.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
 
 // The normal and the uniform distribution.
 

@@ -7,7 +7,7 @@
 #include "spool/ops/reduction.h"
 #include "src/distributions/arguments.h"
 #include "src/ops/checks.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
 
 // The Bernoulli and the categorical distribution. An outcome that cannot happen has the logarithm minus infinity, which
 // must not turn a sum or a gradient into NaN.

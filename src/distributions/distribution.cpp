@@ -1,6 +1,6 @@
 #include "spool/ops/reduction.h"
 #include "src/distributions/arguments.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
 
 namespace spool::distributions {
 

@@ -44,7 +44,7 @@ def test_the_manuals_samples_compile(tmp_path):
 
 def test_the_architectures_sample_is_the_real_code():
     (sample,) = re.findall(r"```c\+\+\n(.*?)```", (PROJECT / "docs/architecture.md").read_text(), re.DOTALL)
-    assert "".join(sample.split()) in "".join((PROJECT / "src/ops/unary.cpp").read_text().split())
+    assert "".join(sample.split()) in "".join((PROJECT / "src/ops/elementwise/unary.cpp").read_text().split())
 
 
 MISTAKES = {

@@ -5,11 +5,11 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/patches.h"
 #include "spool/ops/reduction.h"
-#include "src/ops/convolution.h"
-#include "src/ops/indexing.h"
-#include "src/ops/padding.h"
-#include "src/ops/pooling.h"
-#include "src/ops/windows.h"
+#include "src/ops/indexing/indexing.h"
+#include "src/ops/layout/padding.h"
+#include "src/ops/spatial/convolution.h"
+#include "src/ops/spatial/pooling.h"
+#include "src/ops/spatial/windows.h"
 
 // Convolution and pooling.
 

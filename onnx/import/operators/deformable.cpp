@@ -4,8 +4,8 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/indexing.h"
 #include "spool/ops/matmul.h"
-#include "src/ops/pointwise.h"
-#include "src/ops/windows.h"
+#include "src/ops/elementwise/pointwise.h"
+#include "src/ops/spatial/windows.h"
 
 // DeformConv: each tap of each window is sampled at a place of its own, and the samples go into one product.
 

@@ -7,7 +7,7 @@
 #include "spool/ops/joining.h"
 #include "spool/ops/ordering.h"
 #include "spool/ops/reduction.h"
-#include "src/ops/resampling.h"
+#include "src/ops/spatial/resampling.h"
 
 // Operators on boxes, which are read on the host.
 

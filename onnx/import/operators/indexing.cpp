@@ -7,7 +7,7 @@
 #include "spool/ops/ordering.h"
 #include "spool/ops/rearranging.h"
 #include "spool/ops/reduction.h"
-#include "src/ops/indexing.h"
+#include "src/ops/indexing/indexing.h"
 
 namespace spool::onnx::imported {
 namespace {

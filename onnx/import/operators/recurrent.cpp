@@ -6,7 +6,7 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/joining.h"
 #include "spool/ops/matmul.h"
-#include "src/ops/recurrent.h"
+#include "src/ops/recurrent/recurrent.h"
 
 // RNN, GRU and LSTM. The usual forms run on Spool's recurrent op, and all others step by step.
 

@@ -1,11 +1,11 @@
-#include "src/ops/reduction.h"
+#include "src/ops/reduction/reduction.h"
 #include "onnx/import/node_call.h"
 #include "onnx/import/operators/common.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/normalization.h"
 #include "spool/ops/ordering.h"
 #include "src/ir/reducer_identity.h"
-#include "src/ops/padding.h"
+#include "src/ops/layout/padding.h"
 
 // Operators along axes.
 

@@ -6,7 +6,7 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/elementwise.h"
 #include "spool/ops/sampling.h"
-#include "src/ops/resampling.h"
+#include "src/ops/spatial/resampling.h"
 
 namespace spool::onnx::imported {
 namespace {

@@ -10,7 +10,7 @@
 #include "spool/ops/matmul.h"
 #include "spool/ops/normalization.h"
 #include "spool/ops/rearranging.h"
-#include "src/ops/pointwise.h"
+#include "src/ops/elementwise/pointwise.h"
 
 // ONNX Runtime's attention operators. Inside, queries, keys and values are [batch, heads, positions, features].
 

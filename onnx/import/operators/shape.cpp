@@ -5,7 +5,7 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/indexing.h"
 #include "spool/ops/joining.h"
-#include "src/ops/padding.h"
+#include "src/ops/layout/padding.h"
 
 // Views, and copies that only move elements.
 

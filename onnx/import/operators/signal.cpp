@@ -1,9 +1,9 @@
 #include "onnx/import/node_call.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/elementwise.h"
-#include "src/ops/fourier.h"
-#include "src/ops/padding.h"
-#include "src/ops/spectral.h"
+#include "src/ops/layout/padding.h"
+#include "src/ops/signal/fourier.h"
+#include "src/ops/signal/spectral.h"
 
 // Fourier transforms and mel filters.
 
