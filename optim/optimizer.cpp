@@ -5,9 +5,9 @@
 #include <map>
 #include <tuple>
 
+#include "optim/algorithms/lazy_rows.h"
 #include "optim/lasting_state.h"
-#include "optim/lazy_rows.h"
-#include "optim/rates.h"
+#include "optim/rates/rates.h"
 #include "optim/update_rule.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/joining.h"

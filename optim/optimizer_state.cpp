@@ -4,7 +4,7 @@
 #include <map>
 #include <tuple>
 
-#include "optim/rates.h"
+#include "optim/rates/rates.h"
 #include "optim/update_rule.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/elementwise.h"

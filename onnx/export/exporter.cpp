@@ -4,10 +4,10 @@
 #include <optional>
 #include <set>
 
-#include "onnx/export/dry_run.h"
-#include "onnx/export/merge.h"
 #include "onnx/export/merged_weights.h"
-#include "onnx/export/survey.h"
+#include "onnx/export/sizes/dry_run.h"
+#include "onnx/export/sizes/merge.h"
+#include "onnx/export/sizes/survey.h"
 #include "onnx/export/tracer.h"
 #include "spool/grad_mode.h"
 #include "spool/ops/creation.h"

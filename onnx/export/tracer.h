@@ -9,7 +9,7 @@
 #include <unordered_set>
 
 #include "onnx/export/graph.h"
-#include "onnx/export/shortcuts.h"
+#include "onnx/export/rules/shortcuts.h"
 #include "src/dispatch/export_mode.h"
 
 namespace spool::onnx {

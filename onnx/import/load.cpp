@@ -4,7 +4,7 @@
 #include <unordered_set>
 
 #include "onnx/import/definition.h"
-#include "onnx/import/weight_tree.h"
+#include "onnx/import/weights/tree.h"
 #include "src/state/earlier_state.h"
 
 namespace spool::onnx {

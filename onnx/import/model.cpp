@@ -4,7 +4,7 @@
 #include "onnx/export/model_file.h"
 #include "onnx/export/output_shapes.h"
 #include "onnx/import/definition.h"
-#include "onnx/import/weight_tree.h"
+#include "onnx/import/weights/tree.h"
 #include "src/dispatch/export_mode.h"
 
 namespace spool::onnx {

@@ -4,9 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "src/state/input_file.h"
 #include "src/io/safetensors.h"
-#include "src/io/torch_file.h"
+#include "src/io/torch/torch_file.h"
+#include "src/state/input_file.h"
 
 namespace spool {
 namespace {
