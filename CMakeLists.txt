@@ -85,7 +85,7 @@ target_precompile_headers(spool PRIVATE <algorithm> <cmath> <filesystem> <functi
 target_link_libraries(spool PRIVATE spool_cpu spool_onnx spool_formats Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(spool PRIVATE ${spool_link_options} LINKER:--version-script=${PROJECT_SOURCE_DIR}/cmake/exports.map)
 # This code describes models and files, and leaves the work to ops. With less optimization it compiles a quarter faster.
-spool_sources(describing_sources layers layers/models onnx onnx/export onnx/import onnx/import/operators src/io)
+spool_sources(describing_sources layers onnx src/io)
 set_source_files_properties(${describing_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 if(SPOOL_CXX_RUNTIME)
   target_link_libraries(spool PUBLIC $<BUILD_INTERFACE:${SPOOL_CXX_RUNTIME}>)

@@ -7,11 +7,11 @@
 #include "bench/models/models.h"
 #include "bench/timing.h"
 #include "bench/workloads.h"
-#include "examples/support/program.h"
 #include "spool/data/readers.h"
 #include "spool/distributed.h"
 #include "spool/ops/random.h"
 #include "spool/profiler.h"
+#include "tools/run_program.h"
 
 namespace {
 

@@ -8,7 +8,7 @@ target_compile_definitions(spool_test_support PRIVATE TESTS_FOLDER="${CMAKE_CURR
 target_link_libraries(spool_test_support PUBLIC spool GTest::gtest)
 add_dependencies(spool_test_support spool_libraries)
 
-spool_sources(test_sources core ops autograd graph layers optim io logging data onnx)
+spool_sources(test_sources tensor ops autograd compile layers optim io logging data onnx)
 add_executable(spool-tests ${test_sources})
 target_link_libraries(spool-tests PRIVATE spool_test_support GTest::gtest_main)
 target_include_directories(spool-tests SYSTEM PRIVATE ${SPOOL_DLPACK_INCLUDE_DIR})

@@ -8,7 +8,7 @@
 #include <utility>
 
 #include "examples/support/files.h"
-#include "examples/support/program.h"
+#include "tools/run_program.h"
 
 namespace support {
 namespace {

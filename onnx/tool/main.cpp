@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <chrono>
 
-#include "examples/support/program.h"
 #include "onnx/tool/stand_ins.h"
+#include "tools/run_program.h"
 
 using namespace spool;
 
