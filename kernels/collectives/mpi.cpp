@@ -9,8 +9,8 @@
 #include <thread>
 #include <vector>
 
-#include "kernels/common/convert.h"
 #include "src/base/error.h"
+#include "src/ir/convert.h"
 #include "src/runtime/collectives.h"
 
 namespace spool {

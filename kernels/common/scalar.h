@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/convert.h"
+#include "src/ir/convert.h"
 
 // Scalar arithmetic that both devices use. This header is also compiled by NVRTC, so the includer declares `fmod` and
 // `rint`.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/convert.h"
+#include "src/ir/convert.h"
 
 // This header is also compiled by NVRTC.
 

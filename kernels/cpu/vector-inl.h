@@ -19,8 +19,8 @@
 #include <limits>
 #include <type_traits>
 
-#include "kernels/common/convert.h"
 #include "kernels/common/fault.h"
+#include "src/ir/convert.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace spool::cpu::HWY_NAMESPACE {

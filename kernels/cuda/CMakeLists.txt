@@ -1,7 +1,7 @@
 # Kernels are compiled at run time, from headers that are embedded in the library.
 file(GLOB device_headers CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} device/*)
 set(entries "")
-foreach(name ${device_headers} kernels/common/convert.h kernels/common/scalar.h kernels/common/sort_key.h
+foreach(name ${device_headers} src/ir/convert.h kernels/common/scalar.h kernels/common/sort_key.h
              src/ir/philox.h src/ir/reducer.h src/ir/window.h)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${name})
   file(READ ${PROJECT_SOURCE_DIR}/${name} text)

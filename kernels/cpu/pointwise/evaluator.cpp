@@ -4,8 +4,8 @@
 #include <bit>
 #include <utility>
 
-#include "kernels/common/convert.h"
 #include "src/base/per_thread.h"
+#include "src/ir/convert.h"
 
 namespace spool::cpu {
 namespace {

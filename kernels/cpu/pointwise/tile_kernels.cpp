@@ -5,8 +5,8 @@
 #include <type_traits>
 #include <utility>
 
-#include "kernels/common/convert.h"
 #include "kernels/cpu/simd_targets.h"
+#include "src/ir/convert.h"
 #include "src/ir/reducer_identity.h"
 
 #undef HWY_TARGET_INCLUDE

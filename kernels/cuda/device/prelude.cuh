@@ -3,9 +3,9 @@
 // What every kernel starts with. Kernels are compiled at run time by NVRTC, for which a function without annotations is
 // a device function. They also compile as host C++, on the tests' stand-in for a grid.
 
-#include "kernels/common/convert.h"
 #include "kernels/common/scalar.h"
 #include "kernels/cuda/device/arguments.h"
+#include "src/ir/convert.h"
 
 #ifdef __CUDACC_RTC__
 extern "C" {

@@ -1,7 +1,7 @@
 #include <cmath>
 #include <limits>
 
-#include "kernels/common/convert.h"
+#include "src/ir/convert.h"
 #include "src/ops/elementwise/pointwise.h"
 
 // Comparisons, logic, bits, and choosing by a condition.

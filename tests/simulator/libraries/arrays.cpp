@@ -6,7 +6,7 @@
 #include <functional>
 #include <numeric>
 
-#include "kernels/common/convert.h"
+#include "src/ir/convert.h"
 #include "tests/simulator/machine/machine.h"
 #include "tests/simulator/machine/memory.h"
 

@@ -3,7 +3,7 @@
 
 #include <cstring>
 
-#include "kernels/common/convert.h"
+#include "src/ir/convert.h"
 #include "tests/simulator/libraries/nccl_group.h"
 #include "tests/simulator/machine/memory.h"
 #include "tests/simulator/machine/stream.h"
