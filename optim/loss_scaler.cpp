@@ -22,9 +22,9 @@ LossScaler::LossScaler(const LossScalerOptions& options)
 
 void LossScaler::load_state_dict(const StateDict& state) { copy_state("LossScaler", state_dict(), state); }
 
-void LossScaler::step(Optimizer& optimizer, const Tensor& loss) {
+void LossScaler::step(Optimizer& optimizer, const Tensor& loss, const GradientExchange& exchange) {
   for (Tensor* state : {&scale_, &good_steps_}) convert_state(*state, loss.device(), state->dtype());
-  const Tensor outcome = optimizer.step_scaled(loss, scale_);
+  const Tensor outcome = optimizer.step_scaled(loss, scale_, exchange);
   if (!outcome.defined()) return;
   const Tensor finite = outcome.to(loss.device());
   const auto adjust = [](Value scale, Value good_steps, Value is_finite, Value growth, Value backoff, Value interval) {

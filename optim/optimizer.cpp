@@ -159,19 +159,22 @@ void Optimizer::update_from_held() {
   end_update();
 }
 
-Tensor Optimizer::step_scaled(const Tensor& loss, const Tensor& loss_scale) {
+Tensor Optimizer::step_scaled(const Tensor& loss, const Tensor& loss_scale, const GradientExchange& exchange) {
   if (!held_scale_.defined() && (held_batches_ > 0 || std::ranges::any_of(entries_, &Entry::applied)))
     fail(rule().name, kMixedScales);
   const CancelOnError guard(*this, is_open_);
   // The steps of an update keep its first scale, though another optimizer may have changed the scaler's since.
   Tensor scale = held_batches_ > 0 ? held_scale_.to(loss.device()) : loss_scale;
   if (held_batches_ == 0 && rule().preparation.accumulate > 1) scale = scale.clone();
-  for (const auto& [param, grad] : backward(loss * scale)) {
-    if (Entry* entry = accept(param, grad)) {
-      held_scale_ = scale;
-      hold(*entry, param, grad);
+  const auto hold_all = [&](auto&& pairs) {
+    for (const auto& [param, grad] : pairs) {
+      if (Entry* entry = accept(param, grad)) {
+        held_scale_ = scale;
+        hold(*entry, param, grad);
+      }
     }
-  }
+  };
+  exchange ? hold_all(exchange(backward(loss * scale))) : hold_all(backward(loss * scale));
   return end_batch() ? update_unscaled() : Tensor();
 }
 

@@ -8,7 +8,7 @@
 
 #include "spool/data/loader.h"
 #include "spool/io.h"
-#include "spool/optim/optimizer.h"
+#include "spool/optim/loss_scaler.h"
 
 // Training on the processes that `mpirun` started. Without `mpirun`, a program is a group of one, and needs no MPI.
 //
@@ -69,12 +69,17 @@ class DataParallel {
   /// equal. A gradient that only some ranks have counts as zeros on the others.
   void step(Backward pairs, std::optional<double> share = std::nullopt);
 
+  /// The same in place of the scaler's `step`. If a gradient overflows on any rank, they all skip the update.
+  void step(optim::LossScaler& scaler, const Tensor& loss, std::optional<double> share = std::nullopt);
+
   /// Sets the floating-point buffers, such as running statistics, to their mean over the ranks. Call it before
   /// evaluating.
   void average_buffers();
 
  private:
   struct Buckets;
+
+  std::vector<ParamGrad> sum_over_ranks(Backward pairs, std::optional<double> share);
 
   nn::Module& model_;
   optim::Optimizer& optimizer_;

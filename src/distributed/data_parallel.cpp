@@ -12,6 +12,12 @@ namespace {
 
 using Action = ir::Collective::Action;
 
+void check_share(std::optional<double> share) {
+  if (share && !(*share >= 0 && *share <= 1)) fail("DataParallel", "a share must be from 0 to 1, but is {}", *share);
+}
+
+bool is_alone() { return job() == nullptr || skips_kernels(); }
+
 void require_equal_models(const StateDict& state) {
   const auto describe = [&](std::size_t index) {
     if (index >= state.size()) return std::string("nothing more");
@@ -166,8 +172,17 @@ DataParallel::DataParallel(DataParallel&& other) noexcept = default;
 DataParallel::~DataParallel() = default;
 
 void DataParallel::step(Backward pairs, std::optional<double> share) {
-  if (share && !(*share >= 0 && *share <= 1)) fail("DataParallel", "a share must be from 0 to 1, but is {}", *share);
-  if (job() == nullptr || skips_kernels()) return optimizer_.step(std::move(pairs));
+  check_share(share);
+  is_alone() ? optimizer_.step(std::move(pairs)) : optimizer_.step(sum_over_ranks(std::move(pairs), share));
+}
+
+void DataParallel::step(optim::LossScaler& scaler, const Tensor& loss, std::optional<double> share) {
+  check_share(share);
+  if (is_alone()) return scaler.step(optimizer_, loss);
+  scaler.step(optimizer_, loss, [&](Backward pairs) { return sum_over_ranks(std::move(pairs), share); });
+}
+
+std::vector<ParamGrad> DataParallel::sum_over_ranks(Backward pairs, std::optional<double> share) {
   const OriginScope origin("data_parallel");
   const Tensors params = trained_parameters(optimizer_);
   if (!buckets_ || !buckets_->are_for(params)) buckets_ = std::make_unique<Buckets>(params, options_);
@@ -182,11 +197,11 @@ void DataParallel::step(Backward pairs, std::optional<double> share) {
     abandon(buckets_->all);
     throw;
   }
-  const OriginScope updates(Origin{});
+  std::vector<ParamGrad> sums;
   for (std::size_t position = 0; position < is_used.size(); ++position) {
-    if (is_used[position] != 0) optimizer_.apply(buckets_->places[position].param, buckets_->places[position].grad);
+    if (is_used[position] != 0) sums.push_back({buckets_->places[position].param, buckets_->places[position].grad});
   }
-  optimizer_.step();
+  return sums;
 }
 
 void DataParallel::average_buffers() {

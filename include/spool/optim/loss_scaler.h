@@ -20,8 +20,8 @@ class LossScaler {
  public:
   explicit LossScaler(const LossScalerOptions& options = {});
 
-  /// In place of `optimizer.step(backward(loss))`.
-  void step(Optimizer& optimizer, const Tensor& loss);
+  /// In place of `optimizer.step(backward(loss))`. On many ranks, pass the scaler to `DataParallel::step`.
+  void step(Optimizer& optimizer, const Tensor& loss, const GradientExchange& exchange = nullptr);
 
   /// The current factor, as an f32 tensor without axes.
   const Tensor& scale() const { return scale_; }

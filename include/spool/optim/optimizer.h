@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string_view>
@@ -17,6 +18,9 @@ namespace spool::optim {
 
 class Rates;
 class UpdateRule;
+
+/// Turns the pairs of a backward pass into those that an optimizer is to get, as `DataParallel` does.
+using GradientExchange = std::function<std::vector<ParamGrad>(Backward)>;
 
 /// Updates parameters from their gradients. A step is any number of calls of `apply`, ended by `step`.
 ///
@@ -135,7 +139,7 @@ class Optimizer {
   /// For LossScaler: a step on `loss` times `loss_scale`, with the gradients divided by that again, unless one is not
   /// finite. Returns whether all were, or nothing if they only accumulate.
   friend class LossScaler;
-  Tensor step_scaled(const Tensor& loss, const Tensor& loss_scale);
+  Tensor step_scaled(const Tensor& loss, const Tensor& loss_scale, const GradientExchange& exchange);
 
   std::vector<std::unique_ptr<UpdateRule>> rules_;  ///< One for each group.
   std::unique_ptr<Rates> rates_;
