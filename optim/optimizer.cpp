@@ -262,7 +262,7 @@ void Optimizer::hold(Entry& entry, const Tensor& param, const Tensor& grad) {
     const RowGradient total = add_rows({entry.held_rows, entry.held_grad}, {lookup->rows, detach(grad)});
     std::tie(entry.held_rows, entry.held_grad) = std::tie(total.rows, total.values);
   } else if (rule().is_lazy() && entry.held_grad.defined()) {
-    const Tensor added = lookup != nullptr ? whole_gradient({lookup->rows, detach(grad)}, entry.param) : detach(grad);
+    const Tensor added = lookup != nullptr ? lookup->whole_gradient(detach(grad)) : detach(grad);
     entry.held_grad = at_least_f32(whole_held_grad(entry)).to(grad.device()) + added;
     entry.held_rows = {};
   } else if (rule().preparation.accumulate == 1) {
@@ -277,7 +277,8 @@ void Optimizer::hold(Entry& entry, const Tensor& param, const Tensor& grad) {
 }
 
 Tensor Optimizer::whole_held_grad(const Entry& entry) {
-  return entry.held_rows.defined() ? whole_gradient({entry.held_rows, entry.held_grad}, entry.param) : entry.held_grad;
+  return entry.held_rows.defined() ? SparseLookup{entry.param, entry.held_rows}.whole_gradient(entry.held_grad)
+                                   : entry.held_grad;
 }
 
 /// Returns whether an update is due.

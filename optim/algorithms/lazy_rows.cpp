@@ -42,11 +42,6 @@ RowGradient add_rows(const RowGradient& earlier, const RowGradient& added) {
   return {sorted, scatter_sum(values, 0, last_places.unsqueeze(1).expand(values.shape()), rows.numel())};
 }
 
-Tensor whole_gradient(const RowGradient& gradient, const Tensor& param) {
-  const auto& [rows, values] = gradient;
-  return scatter_sum(at_least_f32(values), 0, rows.unsqueeze(1).expand(values.shape()), param.size(0));
-}
-
 void LazyRule::run(Operands operands) {
   Tensors& tensors = operands.tensors;
   const Tensor& grad = tensors[operands.written];

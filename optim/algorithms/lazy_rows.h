@@ -15,9 +15,6 @@ struct RowGradient {
 /// total and the others zeros. So its shape depends on no value, and a compiled step keeps its plan.
 RowGradient add_rows(const RowGradient& earlier, const RowGradient& added);
 
-/// With zeros for the other rows of the parameter.
-Tensor whole_gradient(const RowGradient& gradient, const Tensor& param);
-
 /// Applies another rule only to the rows whose gradient is not all zeros.
 class LazyRule final : public UpdateRule {
  public:

@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "spool/distributed.h"
+#include "src/autograd/sparse_lookup.h"
 #include "src/distributed/collective_op.h"
 #include "src/distributed/membership.h"
 #include "src/ops/elementwise/pointwise.h"
@@ -104,7 +105,7 @@ struct DataParallel::Buckets {
 
   /// Fills the buckets and sums them over the ranks, in their order. Returns for each place whether any rank had a
   /// gradient.
-  std::vector<std::uint8_t> sum(Backward& pairs, double share) {
+  std::vector<std::uint8_t> sum(auto&& pairs, double share) {
     std::vector<std::uint8_t> is_used(places.size());
     std::vector<int64_t> missing = sizes;
     std::size_t started = 0;
@@ -192,7 +193,10 @@ std::vector<ParamGrad> DataParallel::sum_over_ranks(Backward pairs, std::optiona
 
   std::vector<std::uint8_t> is_used;
   try {
-    is_used = buckets_->sum(pairs, share.value_or(1.0 / size()));
+    // The ranks look up different rows of a sparse embedding, so they sum the gradient of its whole table.
+    const double weight = share.value_or(1.0 / size());
+    is_used = has_sparse_lookups() ? buckets_->sum(with_whole_tables(std::move(pairs)), weight)
+                                   : buckets_->sum(pairs, weight);
   } catch (...) {
     abandon(buckets_->all);
     throw;

@@ -78,6 +78,7 @@ struct TensorImpl {
   int output_index = 0;        ///< Which of its outputs this is.
   bool is_parameter = false;
   bool is_frozen = false;
+  bool stands_for_rows = false;  ///< It is a copy of the rows that a sparse embedding has looked up in its table.
 
   // A write that is recorded gives the base a new history, from which its views then take theirs.
   std::shared_ptr<TensorImpl> base;   ///< For a view that was taken while recording: the tensor that is not one.

@@ -171,6 +171,38 @@ void fail_on_one_rank(const std::string& how) {
   parallel.step(backward(sum(fragile({layer(ones({2}))})[0])));
 }
 
+TEST(DataParallel, WithALossScalerAllRanksSkipAnOverflow) {
+  for (const bool compiles : {false, true}) {
+    nn::Linear layer(1, 1, {.bias = false});
+    layer.to(all::device());
+    layer.weight.fill_(1);
+    optim::SGD sgd(layer.parameters(), {.lr = 0.5});
+    optim::LossScaler scaler({.init_scale = 1024});
+    all::DataParallel parallel(layer, sgd);
+    const auto body = [&](const Tensor& x) { parallel.step(scaler, sum(layer(x))); };
+    auto compiled = compile(body, {.plan_at_once = true});
+    const auto step = [&](double value) {
+      const Tensor x = full({1, 1}, value, {.device = all::device()});
+      compiles ? compiled(x) : body(x);
+    };
+    step(all::rank() == all::size() - 1 ? 1e36 : 1);
+    EXPECT_TRUE(holds(layer.weight, {1}, 0));
+    EXPECT_TRUE(holds(scaler.scale(), {512}, 0));
+    step(all::rank());
+    EXPECT_TRUE(holds(layer.weight, {1 - 0.25 * (all::size() - 1)}));
+  }
+}
+
+TEST(DataParallel, TrainsTheRowsThatAnyRankLooksUpInASparseTable) {
+  nn::Embedding table(8, 2, {.sparse = true});
+  table.to(all::device());
+  table.weight.fill_(0);
+  optim::SparseAdam lazy(table.parameters(), {.lr = 0.1});
+  all::DataParallel parallel(table, lazy);
+  parallel.step(backward(sum(table(full({3}, all::rank(), {.device = all::device()})))));
+  EXPECT_TRUE(near(table.weight, where(arange(8) < all::size(), -0.1, 0.0).unsqueeze(1).expand({8, 2}), 1e-5));
+}
+
 }  // namespace
 }  // namespace spool::testing
 

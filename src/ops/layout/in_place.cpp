@@ -86,6 +86,12 @@ bool may_share_memory(const Tensor& target, const Tensor& source) {
 }
 
 void write_now(const Op& op, OutOfPlace out_of_place, const Tensor& target, const Tensor& source) {
+  if (target.impl().stands_for_rows) {
+    fail(
+        op.name,
+        "the target is a copy of the rows that a sparse embedding has looked up, so its table would not change. Update "
+        "it with optim::SparseAdam, or turn .sparse off");
+  }
   const std::shared_ptr<TensorImpl>& base = target.impl().base;
   if (base && base->is_parameter) {
     if (needs_history({&source, 1})) check_write_through_view(op, *base, source);
