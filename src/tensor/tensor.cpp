@@ -77,7 +77,8 @@ void require_computed(const Storage& storage) {
   if (storage.awaited_from == nullptr) return;
   fail("tensor",
        "it has no values: it comes from infer_shapes, or from a compiled function that failed before it got that far, "
-       "or is still running on another thread");
+       "or is still running on another thread. Or it is a parametrized weight outside a call of its layer, which needs "
+       "nn::CachedWeights");
 }
 
 void replace_contents(const Tensor& tensor, const Tensor& source) {
