@@ -74,13 +74,26 @@ void move_all(const Indexed& problem, bool writes_table, Move move) {
 }
 
 template <class T>
-void gather_as(const Indexed& problem) {
+void copy_as(const Indexed& problem, bool writes_table) {
+  if (writes_table) return move_all<T>(problem, true, [](T& entry, const T& value) { entry = value; });
   move_all<T>(problem, false, [](const T& entry, T& value) { value = entry; });
 }
 
+void copy(const Indexed& problem, bool writes_table) {
+  switch (size_of(problem.table.dtype)) {
+    case 1:
+      return copy_as<std::uint8_t>(problem, writes_table);
+    case 2:
+      return copy_as<std::uint16_t>(problem, writes_table);
+    case 4:
+      return copy_as<std::uint32_t>(problem, writes_table);
+    default:
+      return copy_as<std::uint64_t>(problem, writes_table);
+  }
+}
+
 template <class T>
-void scatter_as(const Indexed& problem, Reducer reducer, bool overwrites) {
-  if (overwrites) return move_all<T>(problem, true, [](T& entry, const T& value) { entry = value; });
+void scatter_as(const Indexed& problem, Reducer reducer) {
   if (reducer == Reducer::sum) return move_all<T>(problem, true, [](T& entry, const T& value) { entry += value; });
   move_all<T>(problem, true, [reducer](T& entry, const T& value) { entry = folded(reducer, entry, value); });
 }
@@ -89,24 +102,15 @@ void scatter_as(const Indexed& problem, Reducer reducer, bool overwrites) {
 
 void run(const ir::Gather& gather, Runner& /*runner*/) {
   const auto& [table, axis, index, values] = gather;
-  const Indexed problem{table, axis, index, values};
-  switch (size_of(table.dtype)) {
-    case 1:
-      return gather_as<std::uint8_t>(problem);
-    case 2:
-      return gather_as<std::uint16_t>(problem);
-    case 4:
-      return gather_as<std::uint32_t>(problem);
-    default:
-      return gather_as<std::uint64_t>(problem);
-  }
+  copy({table, axis, index, values}, false);
 }
 
 void run(const ir::Scatter& scatter, Runner& /*runner*/) {
   const auto& [table, axis, index, values, reducer, overwrites] = scatter;
   const Indexed problem{table, axis, index, values};
-  if (table.dtype == DType::i64) return scatter_as<int64_t>(problem, reducer, overwrites);
-  (table.dtype == DType::f32 ? scatter_as<float> : scatter_as<double>)(problem, reducer, overwrites);
+  if (overwrites) return copy(problem, true);
+  if (table.dtype == DType::i64) return scatter_as<int64_t>(problem, reducer);
+  (table.dtype == DType::f32 ? scatter_as<float> : scatter_as<double>)(problem, reducer);
 }
 
 }  // namespace spool::cpu

@@ -1,7 +1,5 @@
 #include "optim/algorithms/lazy_rows.h"
 
-#include <cstring>
-
 #include "spool/ops/creation.h"
 #include "spool/ops/joining.h"
 #include "spool/ops/ordering.h"
@@ -9,27 +7,6 @@
 #include "src/ops/indexing/indexing.h"
 
 namespace spool::optim {
-namespace {
-
-/// Where a row repeats, its last values stay. No op writes to rows in place, and `index_copy` copies the whole table,
-/// so on the CPU this writes to the memory itself.
-void write_rows(const Tensor& table, const Tensor& rows, const Tensor& values) {
-  if (table.device() != Device::cpu() || !table.is_contiguous()) {
-    table.copy_(index_copy(table, 0, rows, values));
-    return;
-  }
-  const Tensor dense = values.contiguous();
-  const std::byte* from = settled_view(dense).as<std::byte>();
-  auto* to = settled_view(table).as<std::byte>();
-  const int64_t bytes = table.size(1) * size_of(table.dtype());
-  for (const int64_t row : rows.to_vector<int64_t>()) {
-    std::memcpy(to + row * bytes, from, bytes);
-    from += bytes;
-  }
-  ++table.impl().storage->version;
-}
-
-}  // namespace
 
 RowGradient add_rows(const RowGradient& earlier, const RowGradient& added) {
   const auto joined = [&](const Tensor& first, const Tensor& second) {

@@ -47,7 +47,7 @@ struct Scatter {
   View index;
   View values;
   Reducer reducer = Reducer::sum;
-  bool overwrites = false;  ///< In place of the reducer, for a back end that scatters cheaply.
+  bool overwrites = false;  ///< In order, and in any dtype. Only for a back end that scatters cheaply.
 
   void list(Fields& fields) {
     fields.settings(axis, reducer, overwrites);

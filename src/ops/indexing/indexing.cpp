@@ -15,15 +15,16 @@
 namespace spool {
 namespace {
 
-/// Inputs: the total, the index and the values.
+/// Inputs: the table, the index and the values.
+template <bool kOverwrites>
 constexpr Op kScatterInPlace{
-    .name = "scatter_add_",
+    .name = kOverwrites ? "index_copy_" : "scatter_add_",
     .shape = [](const Call& call) -> Tensors { return {call.inputs[0]}; },
     .kernel =
         [](const Launch& launch) {
-          if (launch.inputs[2].shape.numel() > 0)
-            launch.emit(
-                ir::Scatter{launch.outputs[0], launch.attributes.as<int>(), launch.inputs[1], launch.inputs[2]});
+          if (launch.inputs[2].shape.numel() == 0) return;
+          launch.emit(ir::Scatter{launch.outputs[0], launch.attributes.as<int>(), launch.inputs[1], launch.inputs[2],
+                                  Reducer::sum, kOverwrites});
         },
 };
 
@@ -45,7 +46,7 @@ constexpr Op kGather{
     },
     .add_gradient =
         [](const Saved& saved, const Tensor& total) {
-          apply(kScatterInPlace, {total, saved.input(1), saved.grad()}, saved.attributes());
+          apply(kScatterInPlace<false>, {total, saved.input(1), saved.grad()}, saved.attributes());
         },
     .index_input = [](const Call& call) { return IndexInput{1, call.inputs[0].size(call.attributes.as<int>())}; },
 };
@@ -190,6 +191,15 @@ Tensor scatter(const Tensor& x, int axis, const Tensor& index, const Operand& so
 
 Tensor index_copy(const Tensor& x, int axis, const Tensor& index, const Tensor& source) {
   return scatter(x, axis, spread("index_copy", index, axis, x.shape()), source);
+}
+
+void write_rows(const Tensor& table, const Tensor& rows, const Tensor& values) {
+  const LazyMode* lazy = LazyMode::active();
+  if (backend_of(table.device()).traits.scatters_cheaply && (lazy == nullptr || lazy->keeps_devices())) {
+    apply(kScatterInPlace<true>, {table, spread("index_copy_", rows, 0, table.shape()), values}, 0);
+  } else {
+    table.copy_(index_copy(table, 0, rows, values));
+  }
 }
 
 Tensor index_add(const Tensor& x, int axis, const Tensor& index, const Tensor& source) {

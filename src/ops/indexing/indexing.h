@@ -14,6 +14,9 @@ Tensor scatter_fold(const Tensor& values, int axis, const Tensor& index, std::in
 /// `scatter_add` for any reducer.
 Tensor scatter_reduce(const Tensor& x, int axis, const Tensor& index, const Operand& source, Reducer reducer);
 
+/// `index_copy` along the first axis, in place and without history. Where a row repeats, its last values stay.
+void write_rows(const Tensor& table, const Tensor& rows, const Tensor& values);
+
 /// `index_select` for indices of any shape, which takes the place of the resolved axis.
 Tensor take(const Tensor& x, int axis, const Tensor& indices);
 
