@@ -60,6 +60,9 @@ struct MemoryStats {
 
 MemoryStats memory_stats(Device device);
 
+/// Makes `peak_bytes` start again from what is in use now.
+void reset_peak_memory_stats(Device device);
+
 /// Gives the device's cached, unused memory back to the system.
 void empty_cache(Device device);
 

@@ -46,6 +46,7 @@ void* Allocator::allocate(std::size_t bytes) {
   }
   stats_.used_bytes += size;
   stats_.peak_bytes = std::max(stats_.peak_bytes, stats_.used_bytes);
+  most_used_bytes_ = std::max(most_used_bytes_, stats_.used_bytes);
   return block;
 }
 
@@ -61,13 +62,18 @@ void Allocator::empty_cache() {
   trim(0);
 }
 
+void Allocator::reset_peak() {
+  const std::scoped_lock lock(mutex_);
+  stats_.peak_bytes = stats_.used_bytes;
+}
+
 MemoryStats Allocator::stats() const {
   const std::scoped_lock lock(mutex_);
   return stats_;
 }
 
 void* Allocator::allocate_from_system(std::size_t bytes) {
-  trim(kReservedPerPeakByte * stats_.peak_bytes + kAlwaysReservable);
+  trim(kReservedPerPeakByte * most_used_bytes_ + kAlwaysReservable);
   void* block = system_.allocate(bytes);
   if (block == nullptr) {
     trim(0);

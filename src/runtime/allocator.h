@@ -34,6 +34,7 @@ class Allocator {
 
   void empty_cache();
   MemoryStats stats() const;
+  void reset_peak();
 
  private:
   struct SizeClass {
@@ -49,6 +50,7 @@ class Allocator {
   std::array<SizeClass, 448> classes_;
   std::uint64_t requests_ = 0;
   MemoryStats stats_;
+  std::size_t most_used_bytes_ = 0;  ///< The peak that no reset has lowered, by which the cache is limited.
 };
 
 /// Owns one block of an allocator.

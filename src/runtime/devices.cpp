@@ -119,6 +119,7 @@ std::string describe(Device device) {
 }
 
 MemoryStats memory_stats(Device device) { return backend_of(device).allocator().stats(); }
+void reset_peak_memory_stats(Device device) { backend_of(device).allocator().reset_peak(); }
 void empty_cache(Device device) { backend_of(device).allocator().empty_cache(); }
 
 }  // namespace spool
