@@ -19,7 +19,7 @@ namespace {
 using nn::Module;
 using nn::ModuleState;
 
-constexpr std::string_view kName = "deep_copy";
+constexpr std::string_view kDeepCopy = "deep_copy";
 
 std::string title_of(const ModuleState& state) {
   return state.place.parent == nullptr ? "the module" : fmt::format("\"{}\"", state.path());
@@ -36,7 +36,7 @@ std::unique_ptr<Module> construct_like(const Module& original, const detail::Mod
     std::unique_ptr<Module> fresh = make != nullptr ? make() : nullptr;
     if (fresh && have_one_type(*fresh, original)) return fresh;
   }
-  fail(kName,
+  fail(kDeepCopy,
        "the arguments that {} was constructed with are not known. Call constructed_from in its constructor, or give "
        "deep_copy a function that constructs the model",
        title_of(state));
@@ -53,7 +53,7 @@ class Copier {
     for (const ModuleState::Member& member : own.members) {
       const ModuleState::Member* counterpart = other.find(member.name);
       if (counterpart == nullptr || (counterpart->child == nullptr) != (member.child == nullptr))
-        fail(kName, "{} has no \"{}\" like that of a newly constructed one", title_of(other), member.name);
+        fail(kDeepCopy, "{} has no \"{}\" like that of a newly constructed one", title_of(other), member.name);
     }
     own.training = other.training;
     own.frozen = other.frozen;
@@ -80,7 +80,7 @@ class Copier {
     own->is_buffer = original.is_buffer;
     const Tensor& tensor = *original.tensor;
     if (tensor.defined() && own->tensor->defined() && tensor.shape() != own->tensor->shape()) {
-      fail(kName, "\"{}\" of {} is {}, but in a newly constructed one it is {}", original.name,
+      fail(kDeepCopy, "\"{}\" of {} is {}, but in a newly constructed one it is {}", original.name,
            title_of(original_owner), tensor.shape(), own->tensor->shape());
     }
     // What computes a parametrized tensor is a child, and sets it up once it has been copied.
@@ -105,11 +105,11 @@ class Copier {
 std::unique_ptr<Module> detail::deep_copy(const Module& original, const ModuleKind& kind,
                                           const std::function<std::unique_ptr<Module>()>& make) {
   if (original.module_state().replacement != nullptr)
-    fail(kName, "{} has been replaced; get_submodule gives the new one", title_of(original.module_state()));
+    fail(kDeepCopy, "{} has been replaced; get_submodule gives the new one", title_of(original.module_state()));
   const LocalRandom apart({});
   std::unique_ptr<Module> copy = make ? make() : construct_like(original, kind);
   if (!have_one_type(*copy, original))
-    fail(kName, "the function constructs a module of another type than the original");
+    fail(kDeepCopy, "the function constructs a module of another type than the original");
   Copier().match(*copy, original);
   return copy;
 }

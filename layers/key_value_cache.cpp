@@ -12,7 +12,7 @@
 namespace spool::nn {
 namespace {
 
-constexpr std::string_view kName = "KeyValueCache";
+constexpr std::string_view kCacheName = "KeyValueCache";
 constexpr int kSteps = 2;
 
 Shape with_steps(Shape shape, int64_t steps) {
@@ -24,7 +24,7 @@ void require_alike(const Tensor& room, int64_t size, const Tensor& added) {
   if (with_steps(room.shape(), 0) == with_steps(added.shape(), 0) && room.dtype() == added.dtype() &&
       room.device() == added.device())
     return;
-  fail(kName, "it holds {} {} on {}, which {} {} on {} cannot follow", room.dtype(), with_steps(room.shape(), size),
+  fail(kCacheName, "it holds {} {} on {}, which {} {} on {} cannot follow", room.dtype(), with_steps(room.shape(), size),
        room.device(), added.dtype(), added.shape(), added.device());
 }
 
@@ -47,7 +47,7 @@ Tensor extended(const Tensor& room, int64_t size, const Tensor& added) {
 void KeyValueCache::append(const Tensor& keys, const Tensor& values) {
   if (keys.dim() != 4 || values.dim() != 4 ||
       !std::equal(keys.shape().begin(), keys.shape().end() - 1, values.shape().begin()))
-    fail(kName, "the keys {} and the values {} must be [batch, heads, steps, features]", keys.shape(), values.shape());
+    fail(kCacheName, "the keys {} and the values {} must be [batch, heads, steps, features]", keys.shape(), values.shape());
   if (size_ > 0) {
     require_alike(keys_, size_, keys);
     require_alike(values_, size_, values);
@@ -59,7 +59,7 @@ void KeyValueCache::append(const Tensor& keys, const Tensor& values) {
 }
 
 void KeyValueCache::truncate(int64_t size) {
-  if (size < 0) fail(kName, "cannot keep {} steps", size);
+  if (size < 0) fail(kCacheName, "cannot keep {} steps", size);
   size_ = std::min(size_, size);
 }
 

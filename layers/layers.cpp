@@ -1,7 +1,6 @@
 #include "spool/nn/layers.h"
 
 #include "layers/initial_values.h"
-#include "spool/distributed.h"
 #include "spool/grad_mode.h"
 #include "spool/ops/matmul.h"
 #include "src/autograd/sparse_lookup.h"
@@ -18,8 +17,7 @@ Tensor initial_table(std::string_view layer, int64_t count, int64_t features, st
   return table;
 }
 
-// Ranks sum their gradients in buckets of fixed sizes, so with several the gradient is the whole table's.
-auto lookup_function(bool sparse) { return sparse && distributed::size() == 1 ? sparse_embedding : embedding; }
+auto lookup_function(bool sparse) { return sparse ? sparse_embedding : embedding; }
 
 }  // namespace
 

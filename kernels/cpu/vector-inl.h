@@ -56,7 +56,7 @@ struct Simd {
 #if HWY_MEM_OPS_MIGHT_FAULT
     std::array<T, kLanes> lanes;
     hn::StoreU(vector, Tag(), lanes.data());
-    std::copy_n(lanes.begin(), count, destination);
+    for (int lane = 0; lane < kLanes && lane < count; ++lane) destination[lane] = lanes[lane];
 #else
     hn::BlendedStore(vector, hn::FirstN(Tag(), count), Tag(), destination);
 #endif

@@ -117,12 +117,10 @@ void info(const Settings& settings) {
 }
 
 void print_operators() {
-  std::map<onnx::Support, std::vector<std::string>> groups;
-  for (const auto& [name, support] : onnx::operators()) groups[support].push_back(name);
-  constexpr std::array kTitles{"Imported directly", "Through ONNX's function body", "Refused"};
-  fmt::print("| Treatment | Count | Operators |\n|---|---:|---|\n");
-  for (const auto& [support, names] : groups)
-    fmt::print("| {} | {} | {} |\n", kTitles.at(static_cast<int>(support)), names.size(), fmt::join(names, ", "));
+  constexpr std::array kTreatments{"Imported directly", "Through ONNX's function body", "Refused"};
+  fmt::print("| Operator | Treatment |\n|---|---|\n");
+  for (const auto& [name, support] : onnx::operators())
+    fmt::print("| {} | {} |\n", name, kTreatments.at(static_cast<int>(support)));
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include "spool/ops/reduction.h"
 #include "src/base/pending_file.h"
 #include "src/data/byte_order.h"
+#include "src/state/input_file.h"
 
 // A .npy file is a magic string, a version, the length of a header, that header as a Python dictionary, and the
 // elements.

@@ -2,6 +2,7 @@
 
 #include <array>
 #include <functional>
+#include <limits>
 #include <string_view>
 
 #include "spool/distributions.h"
@@ -9,6 +10,8 @@
 // Functions throw in the name of `distribution`.
 
 namespace spool::distributions {
+
+inline constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 /// Two parameters as floating-point tensors of one shape, dtype and device.
 std::array<Tensor, 2> broadcast_parameters(std::string_view distribution, const Operand& first, const Operand& second);

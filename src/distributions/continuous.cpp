@@ -1,4 +1,3 @@
-#include <limits>
 #include <tuple>
 
 #include "spool/ops/random.h"
@@ -10,7 +9,6 @@
 namespace spool::distributions {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 constexpr double kHalfLogOfTwoPi = 0.9189385332046727;
 
 }  // namespace

@@ -15,7 +15,6 @@
 namespace spool::distributions {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
 const Tensor& given_one(std::string_view distribution, const Chances& chances) {
   if (chances.probs.defined() == chances.logits.defined()) fail(distribution, "give either probs or logits");

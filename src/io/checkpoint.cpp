@@ -47,7 +47,7 @@ std::string fault_of(std::map<std::string, std::string> metadata, std::uint64_t 
   return metadata["checksum"] == std::to_string(total) ? "" : "it is damaged: its checksum is wrong";
 }
 
-StateDict take_part(const StateDict& all, const std::string& prefix) {
+StateDict take_checkpoint_part(const StateDict& all, const std::string& prefix) {
   StateDict part;
   for (const auto& [name, tensor] : all) {
     if (name.starts_with(prefix)) part.push_back({name.substr(prefix.size()), tensor});
@@ -118,9 +118,9 @@ void load_checkpoint(const std::filesystem::path& path, const std::vector<Slot>&
   if (metadata["parts"] != std::to_string(parts.size()))
     refuse(fmt::format("it has {} parts, but {} were given", metadata["parts"], parts.size()));
   const StateDict generator{{"value", zeros({2}, {.dtype = DType::i64})}};
-  const auto random = match_state("load_checkpoint", generator, take_part(all, "random."))[0].to_vector<int64_t>();
+  const auto random = match_state("load_checkpoint", generator, take_checkpoint_part(all, "random."))[0].to_vector<int64_t>();
   std::vector<StateDict> states;
-  while (states.size() < parts.size()) states.push_back(take_part(all, fmt::format("{}.", states.size())));
+  while (states.size() < parts.size()) states.push_back(take_checkpoint_part(all, fmt::format("{}.", states.size())));
 
   all_or_nothing([&](Undo& undo) {
     undo.emplace_back([old = get_rng_state()] { set_rng_state(old); });

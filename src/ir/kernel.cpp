@@ -4,6 +4,12 @@
 
 namespace spool::ir {
 
+Kernel::Kernel(const Kernel& other) = default;
+Kernel::Kernel(Kernel&& other) noexcept = default;
+Kernel& Kernel::operator=(const Kernel& other) = default;
+Kernel& Kernel::operator=(Kernel&& other) noexcept = default;
+Kernel::~Kernel() = default;
+
 void Rows::list(Fields& fields) {
   fields.settings(count);
   for (Kernel& stage : stages) stage.list_fields(fields);

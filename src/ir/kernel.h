@@ -43,6 +43,13 @@ class Kernel {
     requires requires(std::remove_cvref_t<Kind> kind, Fields& fields) { kind.list(fields); }
   Kernel(Kind&& kind) : value_(std::in_place_type<Stored<std::remove_cvref_t<Kind>>>, std::forward<Kind>(kind)) {}
 
+  // Out of line, since every op would otherwise compile them for all the kinds.
+  Kernel(const Kernel& other);
+  Kernel(Kernel&& other) noexcept;
+  Kernel& operator=(const Kernel& other);
+  Kernel& operator=(Kernel&& other) noexcept;
+  ~Kernel();
+
   /// Null if it is of another kind.
   template <class Kind>
   const Kind* as() const {

@@ -71,7 +71,8 @@ def test_the_light_models_run(path, tmp_path):
     compare(actual, onnx.numpy_helper.to_array(onnx.load_tensor(path.with_name(f"{path.stem}_output_0.pb"))))
 
 
-def test_the_manuals_operator_table_is_current(tmp_path):
-    if newest_opset(tmp_path) != 27:
-        pytest.skip("the table is for libonnx 1.22")
-    assert call("operators") in (Path(__file__).parents[2] / "docs/onnx-operators.md").read_text()
+def test_the_tool_lists_an_operator_in_each_row():
+    rows = call("operators").splitlines()
+    assert "| Conv | Imported directly |" in rows
+    assert "| Celu | Through ONNX's function body |" in rows
+    assert "| ImageDecoder | Refused |" in rows

@@ -1,5 +1,5 @@
-add_executable(spool-thread-tests cpu_quota_test.cpp kernels_test.cpp workloads.cpp
-               ${PROJECT_SOURCE_DIR}/kernels/cpu/cpu_quota.cpp)
+add_executable(spool-thread-tests cpu_quota_test.cpp division_test.cpp kernels_test.cpp workloads.cpp
+               ${PROJECT_SOURCE_DIR}/kernels/cpu/cpu_quota.cpp ${PROJECT_SOURCE_DIR}/kernels/cpu/gemm/partition.cpp)
 target_link_libraries(spool-thread-tests PRIVATE spool_test_support spool_openmp spool_openblas GTest::gtest_main)
 add_executable(spool-exit-test exit.cpp workloads.cpp)
 target_link_libraries(spool-exit-test PRIVATE spool_test_support)

@@ -32,16 +32,16 @@ Workload compiled(const std::string& name, const Shape& input, const Shape& weig
           }};
 }
 
-Workload recurrent(const std::string& name, int64_t batch, int64_t width) {
+Workload recurrent(const std::string& name, int64_t time, int64_t batch, int64_t width) {
   const auto lstm = std::make_shared<nn::LSTM>(8, width);
-  return differentiated(name, {{batch, 2, 8}}, [=](const Tensors& in) { return (*lstm)(in[0]).output; });
+  return differentiated(name, {{time, batch, 8}}, [=](const Tensors& in) { return (*lstm)(in[0]).output; });
 }
 
 }  // namespace
 
 std::vector<Workload> make_workloads(int64_t size) {
   const LocalRandom random({.seed = 1});
-  const Function product = [](const Tensors& in) { return matmul(in[0], in[1]); };
+  const Function multiplied = [](const Tensors& in) { return matmul(in[0], in[1]); };
   const Function padded = [](const Tensors& in) { return conv2d(in[0], in[1], {}, {.padding = 1}); };
   const Function strided = [](const Tensors& in) { return conv2d(in[0], in[1], {}, {.stride = 2}); };
   const Function depthwise = [](const Tensors& in) { return conv2d(in[0], in[1], {}, {.groups = 16}); };
@@ -55,13 +55,13 @@ std::vector<Workload> make_workloads(int64_t size) {
     return Tensors{rand(matrix)};
   };
   return {
-      differentiated("product", {{128 + size, 200}, {200, 128}}, product),
-      differentiated("long product", {{256 + size, 260}, {260, 256}}, product),
-      differentiated("deep product", {{8 + size, 4000}, {4000, 16}}, product),
-      differentiated("batched product", {{20 + size, 32, 40}, {20 + size, 40, 48}}, product),
-      differentiated("f64 product", {{128 + size, 200}, {200, 128}}, product, DType::f64),
-      differentiated("f64 batched product", {{20 + size, 32, 40}, {20 + size, 40, 48}}, product, DType::f64),
-      differentiated("bf16 product", {{128 + size, 200}, {200, 128}}, product, DType::bf16),
+      differentiated("matmul", {{128 + size, 200}, {200, 128}}, multiplied),
+      differentiated("long matmul", {{256 + size, 260}, {260, 256}}, multiplied),
+      differentiated("deep matmul", {{8 + size, 4000}, {4000, 16}}, multiplied),
+      differentiated("batched matmul", {{20 + size, 32, 40}, {20 + size, 40, 48}}, multiplied),
+      differentiated("f64 matmul", {{128 + size, 200}, {200, 128}}, multiplied, DType::f64),
+      differentiated("f64 batched matmul", {{20 + size, 32, 40}, {20 + size, 40, 48}}, multiplied, DType::f64),
+      differentiated("bf16 matmul", {{128 + size, 200}, {200, 128}}, multiplied, DType::bf16),
       differentiated("Winograd", {images, {32, 16, 3, 3}}, padded),
       differentiated("streamed Winograd", {{2 + size, 192, 8, 8}, {192, 192, 3, 3}}, padded),
       differentiated("convolution", {images, {24, 16, 5, 5}}, strided),
@@ -73,10 +73,17 @@ std::vector<Workload> make_workloads(int64_t size) {
       differentiated("cumsum", {matrix}, [](const Tensors& in) { return cumsum(in[0], 1)[7]; }),
       differentiated("lookup", {matrix}, [=](const Tensors& in) { return sum(embedding(rows, in[0]), 1); }),
       differentiated("cross entropy", {matrix}, [=](const Tensors& in) { return cross_entropy(in[0], labels); }),
-      recurrent("LSTM by sequence", 70 + size, 64),
-      recurrent("LSTM by step", 2 + size, 160),
-      compiled("packed product", {128 + size, 200}, {200, 128}, product),
-      compiled("packed product of few rows", {8 + size, 300}, {300, 400}, product),
+      recurrent("LSTM by sequence", 12, 70 + size, 32),
+      recurrent("LSTM by slice", 5, 2 + size, 250),
+      recurrent("LSTM by step", 2, 2 + size, 160),
+      differentiated("attention", {{2 + size, 300, 16}},
+                     [](const Tensors& in) { return scaled_dot_product_attention(in[0], in[0], in[0], {.is_causal = true}); }),
+      differentiated("layer norm", {matrix, {500}},
+                     [](const Tensors& in) { return layer_norm(in[0], {500}, {.weight = in[1]}); }),
+      compiled("epilogue", {1600 + size, 40}, {40, 64},
+               [](const Tensors& in) { return mean(softmax(matmul(in[0], in[1]), 1), 0); }),
+      compiled("packed matmul", {128 + size, 200}, {200, 128}, multiplied),
+      compiled("packed matmul of few rows", {8 + size, 300}, {300, 400}, multiplied),
       compiled("packed Winograd", images, {32, 16, 3, 3}, padded),
       compiled("packed convolution", images, {24, 16, 5, 5}, strided),
       {"sort", sorted, 0},

@@ -60,7 +60,7 @@ KernelLaunch gather_launch(const ir::Gather& gather) {
 }
 
 KernelLaunch scatter_launch(const ir::Scatter& scatter, bool in_order) {
-  const auto& [table, axis, index, values, reducer] = scatter;
+  const auto& [table, axis, index, values, reducer, never_overwrites] = scatter;
   return indexed_launch(fmt::format("scatter<{}>", static_cast<int>(reducer)), table, axis, index, values, in_order);
 }
 

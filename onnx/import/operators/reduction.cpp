@@ -38,7 +38,7 @@ Tensor extreme(const Tensor& x, const Axes& axes, Options options) {
   return full_like(result, kReducer == Reducer::min ? highest : (is_signed ? -highest - 1 : 0));
 }
 
-Importer position(Tensor (*function)(const Tensor&, int, Options)) {
+Importer extreme_position(Tensor (*function)(const Tensor&, int, Options)) {
   return {"axis keepdims select_last_index", [function](Call node) {
             const Tensor x = node[0];
             const int axis = node.axis(0, x.dim());
@@ -108,8 +108,8 @@ Importers reduction_importers() {
        reduction([](const Tensor& x, const Axes& axes, Options options) { return log(sum(x, axes, options)); })},
       {"ReduceLogSumExp", reduction(logsumexp)},
       {"ReduceSumSquare", reduction(sum_of_squares)},
-      {"ArgMax", position(argmax)},
-      {"ArgMin", position(argmin)},
+      {"ArgMax", extreme_position(argmax)},
+      {"ArgMin", extreme_position(argmin)},
       {"Softmax", softmax_like(softmax)},
       {"LogSoftmax", softmax_like(log_softmax)},
       {"Hardmax", softmax_like(hardmax)},

@@ -9,7 +9,7 @@
 namespace spool::graph {
 namespace {
 
-constexpr std::size_t kFewestMatmuls = 3;
+constexpr std::size_t kFewestTerms = 3;
 
 /// One term of a sum, by the positions of its instructions.
 struct Term {
@@ -110,7 +110,7 @@ void merge_matmul_sums(Graph& graph) {
     const View total = copy != nullptr ? copy->outputs()[0] : matmul_of(list, *first).out;
     if (graph.is_outside(total) || list[total].first_write() != position) continue;
     const std::vector<Term> terms = terms_of(list, total, *first, graph.is_temporary(total) ? list.size() : next_throw);
-    if (terms.size() >= kFewestMatmuls) merge(list, terms, total);
+    if (terms.size() >= kFewestTerms) merge(list, terms, total);
   }
   list.commit();
 }

@@ -9,9 +9,9 @@
 namespace spool::data {
 namespace {
 
-class Reader {
+class GifReader {
  public:
-  Reader(const InputFile& file, std::string_view bytes) : file_(file), rest_(bytes) {
+  GifReader(const InputFile& file, std::string_view bytes) : file_(file), rest_(bytes) {
     const auto read = [](GifFileType* self, GifByteType* destination, int wanted) {
       auto& rest = *static_cast<std::string_view*>(self->UserData);
       const std::size_t count = rest.copy(reinterpret_cast<char*>(destination), wanted);
@@ -23,9 +23,9 @@ class Reader {
     if (gif == nullptr) refuse(error);
   }
 
-  ~Reader() { DGifCloseFile(gif, nullptr); }
-  Reader(const Reader&) = delete;
-  Reader& operator=(const Reader&) = delete;
+  ~GifReader() { DGifCloseFile(gif, nullptr); }
+  GifReader(const GifReader&) = delete;
+  GifReader& operator=(const GifReader&) = delete;
 
   void check(int status) const {
     if (status == GIF_ERROR) refuse(gif->Error);
@@ -69,7 +69,7 @@ struct Pass {
 }  // namespace
 
 Raster decode_gif(const InputFile& file, std::string_view bytes) {
-  const Reader reader(file, bytes);
+  const GifReader reader(file, bytes);
   const std::optional<int> transparent = reader.find_frame();
   const GifImageDesc& frame = reader.gif->Image;
   if (frame.Width < 1 || frame.Height < 1) file.refuse("its first frame has no pixels");

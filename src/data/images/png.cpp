@@ -11,11 +11,11 @@
 namespace spool::data {
 namespace {
 
-class Reader {
+class PngReader {
  public:
-  Reader(const InputFile& file, std::string_view bytes) : file_(file), rest_(bytes) {
+  PngReader(const InputFile& file, std::string_view bytes) : file_(file), rest_(bytes) {
     const auto give_up = [](png_structp self, png_const_charp cause) {
-      auto& message = static_cast<Reader*>(png_get_error_ptr(self))->message_;
+      auto& message = static_cast<PngReader*>(png_get_error_ptr(self))->message_;
       std::snprintf(message.data(), message.size(), "%s", cause);
       png_longjmp(self, 1);
     };
@@ -30,9 +30,9 @@ class Reader {
     });
   }
 
-  ~Reader() { png_destroy_read_struct(&png, &info, nullptr); }
-  Reader(const Reader&) = delete;
-  Reader& operator=(const Reader&) = delete;
+  ~PngReader() { png_destroy_read_struct(&png, &info, nullptr); }
+  PngReader(const PngReader&) = delete;
+  PngReader& operator=(const PngReader&) = delete;
 
   /// Calls into libpng, which leaves by a jump on an error. So `body` must own nothing.
   template <class Body>
@@ -56,7 +56,7 @@ class Reader {
   std::array<char, 200> message_{};
 };
 
-std::string_view text_of(const Reader& reader, std::string_view key) {
+std::string_view text_of(const PngReader& reader, std::string_view key) {
   png_textp texts = nullptr;
   const int count = png_get_text(reader.png, reader.info, &texts, nullptr);
   for (const png_text& each : std::span(texts, count)) {
@@ -66,7 +66,7 @@ std::string_view text_of(const Reader& reader, std::string_view key) {
 }
 
 /// From its own chunk, or else from ImageMagick's text: three lines of heading, and then lines of hexadecimal digits.
-std::string exif_of(const Reader& reader) {
+std::string exif_of(const PngReader& reader) {
   png_uint_32 size = 0;
   png_bytep chunk = nullptr;
   if (png_get_eXIf_1(reader.png, reader.info, &size, &chunk) != 0) return {chunk, chunk + size};
@@ -81,7 +81,7 @@ std::string exif_of(const Reader& reader) {
   return exif;
 }
 
-std::vector<Color> palette_of(const Reader& reader) {
+std::vector<Color> palette_of(const PngReader& reader) {
   png_colorp colors = nullptr;
   int count = 0;
   png_get_PLTE(reader.png, reader.info, &colors, &count);
@@ -93,7 +93,7 @@ std::vector<Color> palette_of(const Reader& reader) {
 }  // namespace
 
 Raster decode_png(const InputFile& file, std::string_view bytes) {
-  Reader reader(file, bytes);
+  PngReader reader(file, bytes);
   png_structp png = reader.png;
   reader.run([&] {
     png_set_user_limits(png, PNG_UINT_31_MAX, PNG_UINT_31_MAX);  // Spool's limit is on the area, and not on a side.

@@ -15,9 +15,9 @@
 namespace spool::data {
 namespace {
 
-class Reader {
+class TiffReader {
  public:
-  Reader(const InputFile& file, std::string_view bytes) : file_(file), bytes_(bytes) {
+  TiffReader(const InputFile& file, std::string_view bytes) : file_(file), bytes_(bytes) {
     const std::unique_ptr<TIFFOpenOptions, void (*)(TIFFOpenOptions*)> options(TIFFOpenOptionsAlloc(),
                                                                                TIFFOpenOptionsFree);
     check(options != nullptr);
@@ -27,14 +27,14 @@ class Reader {
         options.get(), [](TIFF*, void*, const char*, const char*, va_list) { return 1; }, nullptr);
     tiff_.reset(TIFFClientOpenExt(
         "TIFF", "r", this, read, [](thandle_t, void*, tmsize_t) { return tmsize_t{-1}; }, seek,
-        [](thandle_t) { return 0; }, [](thandle_t self) -> toff_t { return static_cast<Reader*>(self)->bytes_.size(); },
+        [](thandle_t) { return 0; }, [](thandle_t self) -> toff_t { return static_cast<TiffReader*>(self)->bytes_.size(); },
         map, [](thandle_t, void*, toff_t) {}, options.get()));
     check(tiff_ != nullptr);
     message_[0] = '\0';  // What did not keep the file from opening is not the cause of a later failure.
   }
 
-  Reader(const Reader&) = delete;
-  Reader& operator=(const Reader&) = delete;
+  TiffReader(const TiffReader&) = delete;
+  TiffReader& operator=(const TiffReader&) = delete;
 
   TIFF* tiff() const { return tiff_.get(); }
 
@@ -51,13 +51,13 @@ class Reader {
 
  private:
   static int keep_message(TIFF* /*tiff*/, void* self, const char* /*module*/, const char* format, va_list arguments) {
-    auto& message = static_cast<Reader*>(self)->message_;
+    auto& message = static_cast<TiffReader*>(self)->message_;
     if (message[0] == '\0') std::vsnprintf(message.data(), message.size(), format, arguments);
     return 1;
   }
 
   static tmsize_t read(thandle_t handle, void* destination, tmsize_t wanted) {
-    Reader& self = *static_cast<Reader*>(handle);
+    TiffReader& self = *static_cast<TiffReader*>(handle);
     if (self.position_ > self.bytes_.size()) return 0;
     const std::size_t count = self.bytes_.copy(static_cast<char*>(destination), wanted, self.position_);
     self.position_ += count;
@@ -65,14 +65,14 @@ class Reader {
   }
 
   static toff_t seek(thandle_t handle, toff_t offset, int origin) {
-    Reader& self = *static_cast<Reader*>(handle);
+    TiffReader& self = *static_cast<TiffReader*>(handle);
     return self.position_ = offset + (origin == SEEK_SET   ? 0
                                       : origin == SEEK_CUR ? self.position_
                                                            : self.bytes_.size());
   }
 
   static int map(thandle_t handle, void** start, toff_t* size) {
-    const std::string_view bytes = static_cast<Reader*>(handle)->bytes_;
+    const std::string_view bytes = static_cast<TiffReader*>(handle)->bytes_;
     *start = const_cast<char*>(bytes.data());
     *size = bytes.size();
     return 1;
@@ -85,7 +85,7 @@ class Reader {
   std::unique_ptr<TIFF, void (*)(TIFF*)> tiff_{nullptr, TIFFClose};
 };
 
-Raster read_colors(const InputFile& file, const Reader& reader, int64_t height, int64_t width) {
+Raster read_colors(const InputFile& file, const TiffReader& reader, int64_t height, int64_t width) {
   // libtiff would multiply the colors by their alpha, unless it is told that they already are.
   std::uint16_t count = 0;
   std::uint16_t* stored = nullptr;
@@ -108,7 +108,7 @@ Raster read_colors(const InputFile& file, const Reader& reader, int64_t height, 
 }
 
 /// Fills `samples` from the first channel of each strip or tile.
-void read_blocks(const InputFile& file, const Reader& reader, const View& samples, int bits) {
+void read_blocks(const InputFile& file, const TiffReader& reader, const View& samples, int bits) {
   TIFF* tiff = reader.tiff();
   const int64_t height = samples.shape[0];
   const int64_t width = samples.shape[1];
@@ -147,7 +147,7 @@ void read_blocks(const InputFile& file, const Reader& reader, const View& sample
   }
 }
 
-Raster read_levels(const InputFile& file, const Reader& reader, int64_t height, int64_t width, int photometric) {
+Raster read_levels(const InputFile& file, const TiffReader& reader, int64_t height, int64_t width, int photometric) {
   const int bits = reader.field<std::uint16_t>(TIFFTAG_BITSPERSAMPLE);
   const int format = reader.field<std::uint16_t>(TIFFTAG_SAMPLEFORMAT);
   const bool is_real = format == SAMPLEFORMAT_IEEEFP;
@@ -187,7 +187,7 @@ Raster read_levels(const InputFile& file, const Reader& reader, int64_t height, 
   return raster;
 }
 
-int orientation_of(const Reader& reader) {
+int orientation_of(const TiffReader& reader) {
   std::uint16_t orientation = 0;
   if (TIFFGetField(reader.tiff(), TIFFTAG_ORIENTATION, &orientation) != 0) return orientation;
   std::uint32_t size = 0;
@@ -199,7 +199,7 @@ int orientation_of(const Reader& reader) {
 }  // namespace
 
 Raster decode_tiff(const InputFile& file, std::string_view bytes) {
-  const Reader reader(file, bytes);
+  const TiffReader reader(file, bytes);
   const int64_t height = reader.field<std::uint32_t>(TIFFTAG_IMAGELENGTH);
   const int64_t width = reader.field<std::uint32_t>(TIFFTAG_IMAGEWIDTH);
   const bool has_colors = reader.field<std::uint16_t>(TIFFTAG_SAMPLESPERPIXEL) >= 3;

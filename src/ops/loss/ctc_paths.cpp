@@ -20,7 +20,7 @@ constexpr auto kLogSum = [](auto a, auto b, auto c) {
 
 // Outputs: the states' log-probabilities after two impossible columns, and the same without the frame's own term,
 // before two infinite columns.
-void forward_kernel(const Launch& launch) {
+void paths_kernel(const Launch& launch) {
   KernelSink& sink = launch.sink;
   const View& emitted = launch.inputs[0];
   const View& reached = launch.outputs[0];
@@ -45,7 +45,7 @@ void forward_kernel(const Launch& launch) {
 
 // Inputs: the gradient for the first output, both outputs, and the cost of skipping. The result has two columns of
 // zeros after those for the emitted terms.
-void backward_kernel(const Launch& launch) {
+void paths_grad_kernel(const Launch& launch) {
   KernelSink& sink = launch.sink;
   const View& totals = launch.outputs[0];
   const int64_t states = totals.shape[2] - 2;
@@ -70,7 +70,7 @@ void backward_kernel(const Launch& launch) {
   }
 }
 
-Tensors decomposition(const Call& call) {
+Tensors paths_decomposition(const Call& call) {
   const Tensor& emitted = call.inputs[0];
   const int64_t states = emitted.size(2);
   const Tensor skip_cost = call.inputs[1].slice(1, 0, states);
@@ -87,7 +87,7 @@ Tensors decomposition(const Call& call) {
 constexpr Op kPathsGrad{
     .name = "ctc_paths_grad",
     .shape = [](const Call& call) -> Tensors { return {call.result(call.inputs[2].shape(), call.inputs[2].dtype())}; },
-    .kernel = backward_kernel,
+    .kernel = paths_grad_kernel,
 };
 
 constexpr Op kPaths{
@@ -99,12 +99,12 @@ constexpr Op kPaths{
       };
       return {result(emitted.size(0) + 1), result(emitted.size(0))};
     },
-    .kernel = forward_kernel,
+    .kernel = paths_kernel,
     .saves = {.inputs = 0b11, .outputs = 0b11},
     .gradient = [](const Saved& saved) -> Tensors {
       return {apply(kPathsGrad, {saved.grad(), saved.output(0), saved.output(1), saved.input(1)}).slice(2, 0, -2)};
     },
-    .decomposition = decomposition,
+    .decomposition = paths_decomposition,
     .differentiable_outputs = 1,
 };
 

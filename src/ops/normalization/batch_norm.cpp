@@ -27,19 +27,19 @@ double values_per_channel(const Shape& batch) {
   return static_cast<double>(batch.numel()) / static_cast<double>(batch[1]);
 }
 
-constexpr auto kNormalize = [](auto x, auto mean, auto scale, auto bias) { return (x - mean) * scale + bias; };
+constexpr auto kNormalizeBatch = [](auto x, auto mean, auto scale, auto bias) { return (x - mean) * scale + bias; };
 
 /// Normalization with given statistics.
 Tensor with_statistics(const Tensor& x, const Tensor& mean, const Tensor& variance, const Tensor& weight,
                        const Tensor& bias, double eps) {
   const Shape& shape = x.shape();
   const Tensor scale = weight / sqrt(at_least_f32(variance) + eps);
-  return fuse_to(x.dtype(), kNormalize, x, per_channel(mean, shape), per_channel(scale, shape),
+  return fuse_to(x.dtype(), kNormalizeBatch, x, per_channel(mean, shape), per_channel(scale, shape),
                  per_channel(bias, shape));
 }
 
 // Inputs: x, weight, bias. Outputs: the result, the mean, the biased variance.
-void forward_kernel(const Launch& launch) {
+void batch_norm_kernel(const Launch& launch) {
   KernelSink& sink = launch.sink;
   const View& x = launch.inputs[0];
   const auto channel = [&](const View& vector) { return per_channel(vector, x.shape); };
@@ -54,11 +54,11 @@ void forward_kernel(const Launch& launch) {
   sink.emit(ir::Reduction{{deviation, mean.dtype, x.shape, {x, mean, variance}}, Reducer::sum, share});
   sink.map(program_of<3>([](Value weight, Value spread, Value eps) { return weight / sqrt(spread + eps); }),
            {channel(launch.inputs[1]), variance, View::of(launch.attributes.as<double>()), scale});
-  sink.map(program_of<4>(kNormalize), {x, mean, scale, channel(launch.inputs[2]), launch.outputs[0]});
+  sink.map(program_of<4>(kNormalizeBatch), {x, mean, scale, channel(launch.inputs[2]), launch.outputs[0]});
 }
 
 // Inputs: the result's gradient, x, weight, the mean, the variance. Outputs: the gradients for x, weight and bias.
-void backward_kernel(const Launch& launch) {
+void batch_norm_grad_kernel(const Launch& launch) {
   KernelSink& sink = launch.sink;
   const View& grad = launch.inputs[0];
   const View& x = launch.inputs[1];
@@ -94,21 +94,21 @@ Tensors batch_and_two_vectors(const Call& call, const Tensor& x) {
           call.result({x.size(1)}, arithmetic)};
 }
 
-constexpr Op kBackward{
+constexpr Op kBatchNormGrad{
     .name = "batch_norm_grad",
     .shape = [](const Call& call) { return batch_and_two_vectors(call, call.inputs[1]); },
-    .kernel = backward_kernel,
+    .kernel = batch_norm_grad_kernel,
 };
 
 constexpr Op kTraining{
     .name = "batch_norm_training",
     .shape = [](const Call& call) { return batch_and_two_vectors(call, call.inputs[0]); },
-    .kernel = forward_kernel,
+    .kernel = batch_norm_kernel,
     .saves = {.inputs = 0b111, .outputs = 0b110},
     .gradient =
         [](const Saved& saved) {
           const std::array inputs{saved.grad(), saved.input(0), saved.input(1), saved.output(1), saved.output(2)};
-          return run_op(kBackward, inputs, saved.attributes());
+          return run_op(kBatchNormGrad, inputs, saved.attributes());
         },
     .decomposition = [](const Call& call) -> Tensors {
       const Tensor& x = call.inputs[0];

@@ -22,14 +22,14 @@ constexpr Scaling scaling_for(DType arithmetic) {
 
 /// Subtracting 0 would flush a subnormal.
 template <bool kCenters, class T>
-T deviation(const T& value, const T& mean) {
+T centered(const T& value, const T& mean) {
   return kCenters ? value - mean : value;
 }
 
 template <bool kCenters>
 const Program& squaring_program() {
   return program_of<4>([](Value value, Value mean, Value up, Value down) {
-    const Value distance = deviation<kCenters>(value, mean);
+    const Value distance = centered<kCenters>(value, mean);
     return std::array{square(distance), square(distance * up), square(distance * down)};
   });
 }
@@ -77,11 +77,11 @@ Tensors spread_gradient(const Saved& saved) {
       saved.grad().reshape(kept) / (static_cast<double>(settings.divisor) / (settings.takes_root ? 1 : 2));
   const Operand center = kCenters ? Operand(saved.output(1)) : Operand(0);
   if (!settings.takes_root) {
-    const auto of_square = [](auto x, auto mean, auto g) { return g * deviation<kCenters>(x, mean); };
+    const auto of_square = [](auto x, auto mean, auto g) { return g * centered<kCenters>(x, mean); };
     return {fuse_to(saved.input_dtype(), of_square, saved.input(), center, grad)};
   }
   const auto of_root = [](auto x, auto mean, auto g, auto y) {
-    return where(y == 0, 0, g * (deviation<kCenters>(x, mean) / y));
+    return where(y == 0, 0, g * (centered<kCenters>(x, mean) / y));
   };
   return {fuse_to(saved.input_dtype(), of_root, saved.input(), center, grad, saved.output().reshape(kept))};
 }
