@@ -98,8 +98,8 @@ std::array<Tensor, 3> MultiheadAttention::project(const std::array<Tensor, 3>& i
   return {into_heads(projected[0]), into_heads(projected[1]), into_heads(projected[2])};
 }
 
-auto MultiheadAttention::by_head(const std::array<Tensor, 3>& inputs, const AttentionMasks& masks,
-                                 KeyValueCache* cache) const -> Result {
+auto MultiheadAttention::by_head(const std::array<Tensor, 3>& inputs, const AttentionMasks& masks, KeyValueCache* cache,
+                                 bool needs_weights) const -> Result {
   const int64_t earlier = cache != nullptr ? cache->size() : 0;
   const bool only_reads = earlier > 0 && !inputs[1].defined() && !inputs[2].defined();
   const Tensor& query = inputs[0];
@@ -122,39 +122,41 @@ auto MultiheadAttention::by_head(const std::array<Tensor, 3>& inputs, const Atte
   const Shape scores{queries.size(0), heads_, queries.size(2), keys.size(2)};
   Tensor bias = score_bias(masks, scores);
   if (masks.is_causal && earlier > 0) bias = causal_bias(bias, scores, earlier, queries.device());
-  const auto [output, weights] = attend_with_weights(
-      queries, keys, values, {bias, is_training() ? options_.dropout : 0, masks.is_causal && earlier == 0});
+  const AttentionOptions options{bias, is_training() ? options_.dropout : 0, masks.is_causal && earlier == 0};
+  const auto [output, weights] = needs_weights
+                                     ? attend_with_weights(queries, keys, values, options)
+                                     : Attention{scaled_dot_product_attention(queries, keys, values, options), {}};
   const Tensor heads = output.permute(options_.batch_first ? Axes{0, 2, 1, 3} : Axes{2, 0, 1, 3});
   return {out_proj(heads.flatten(2)), weights};
 }
 
-auto MultiheadAttention::run(const std::array<Tensor, 3>& inputs, const AttentionMasks& masks,
-                             KeyValueCache* cache) const -> Result {
+auto MultiheadAttention::run(const std::array<Tensor, 3>& inputs, const AttentionMasks& masks, KeyValueCache* cache,
+                             bool needs_weights) const -> Result {
   const CacheGuard guard(cache);
   Result result;
   const Tensor output = with_hooks(inputs[0], [&](const Tensor& query) {
     // In self-attention, what a hook makes of the queries is also the keys and the values.
     std::array<Tensor, 3> hooked = inputs;
     std::ranges::replace_if(hooked, [&](const Tensor& each) { return each.is(inputs[0]); }, query);
-    return (result = by_head(hooked, masks, cache)).output;
+    return (result = by_head(hooked, masks, cache, needs_weights)).output;
   });
   return {output, result.weights};
 }
 
 auto MultiheadAttention::operator()(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionMasks& masks) const -> Result {
-  const auto [output, weights] = run({query, key, value}, masks, nullptr);
+  const auto [output, weights] = run({query, key, value}, masks, nullptr, true);
   return {output, mean(weights, 1).to(dtype_for_statistics(output))};
 }
 
 Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const Tensor& value,
                                   const AttentionMasks& masks) const {
-  return run({query, key, value}, masks, nullptr).output;
+  return run({query, key, value}, masks, nullptr, false).output;
 }
 
 Tensor MultiheadAttention::attend(const Tensor& query, const Tensor& key, const Tensor& value,
                                   const AttentionMasks& masks, KeyValueCache& cache) const {
-  return run({query, key, value}, masks, &cache).output;
+  return run({query, key, value}, masks, &cache, false).output;
 }
 
 }  // namespace spool::nn

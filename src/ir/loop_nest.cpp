@@ -24,14 +24,12 @@ int64_t LoopNest::count(int first) const {
   return product;
 }
 
-LoopNest::PerOperand LoopNest::offsets(int64_t iteration, int first) const {
-  PerOperand result{};
+void LoopNest::add_offsets(int64_t iteration, int first, PerOperand& offsets) const {
   for (int loop = first; loop < rank; ++loop) {
     const int64_t index = iteration % sizes[loop];
     iteration /= sizes[loop];
-    for (int operand = 0; operand < operand_count; ++operand) result[operand] += index * strides[loop][operand];
+    for (int operand = 0; operand < operand_count; ++operand) offsets[operand] += index * strides[loop][operand];
   }
-  return result;
 }
 
 LoopNest loop_nest(const Shape& shape, std::span<const View> operands, int leader) {

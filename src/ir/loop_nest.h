@@ -22,7 +22,12 @@ struct LoopNest {
   int64_t count(int first = 0) const;
 
   /// Each operand's offset at one iteration of the loops from `first` outwards.
-  PerOperand offsets(int64_t iteration, int first) const;
+  PerOperand offsets(int64_t iteration, int first) const {
+    PerOperand result{};
+    add_offsets(iteration, first, result);
+    return result;
+  }
+  void add_offsets(int64_t iteration, int first, PerOperand& offsets) const;
 };
 
 /// The step that a view takes along an axis of a shape to which it broadcasts.

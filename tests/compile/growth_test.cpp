@@ -27,7 +27,7 @@ constexpr std::size_t kMegabyte = 1 << 20;
 TEST(Growth, AttentionIsLinearInTheLength) {
   const Tensor x = parameter(randn({2, 2048, 16}));
   const auto step = [&] {
-    gradients({sum(scaled_dot_product_attention(x, x, x, {.dropout_p = 0.1, .is_causal = true}))}, {x});
+    return gradients({sum(scaled_dot_product_attention(x, x, x, {.dropout_p = 0.1, .is_causal = true}))}, {x});
   };
   EXPECT_LT(peak_of(step), 12 * kMegabyte);
 }

@@ -63,10 +63,11 @@ TEST(Rows, AConvolutionTakesItsPoolingAlong) {
 
 TEST(Rows, ANormThatIsWrittenFromOpsIsOneKernel) {
   const auto norm = [](const Tensors& x) {
-    return x[0] / sqrt(mean(square(x[0]), -1, {.keepdim = true}) + 1e-3) * x[1];
+    const Tensor y = dropout(x[0], {.p = 0.1});
+    return y / sqrt(mean(square(y), -1, {.keepdim = true}) + 1e-3) * x[1];
   };
   const std::string plan = check(norm, {{515, 200}, {200}});
-  EXPECT_TRUE(has_kernel(plan, {"square", "mean", "sqrt", "div"})) << plan;
+  EXPECT_TRUE(has_kernel(plan, {"dropout", "mean", "sqrt", "divide"})) << plan;
 }
 
 TEST(Rows, GroupsOfAnySizeAreNormalized) {

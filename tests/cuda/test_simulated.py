@@ -21,6 +21,7 @@ BRIEF = ["--gtest_brief=1", "--gtest_color=no"]
 KERNELS = {
     *("pointwise", "pointwise batch", "reduce", "iota", "fill_random", "merge_runs", "StepLoopBlock::run"),
     *("Indexed::gather", "Indexed::scatter", "Pool::max", "Pool::average", "Pool::average_backward"),
+    "Pool::max_backward",
     *("CrossEntropyRow::forward", "CrossEntropyRow::backward", "cuDNN's persistent RNN"),
 }
 

@@ -62,10 +62,9 @@ TEST_P(Attention, AQueryThatSeesNothingGivesZeros) {
 std::vector<Tensor> with_gradients(const std::vector<Tensor>& inputs, const std::function<Tensor()>& attend) {
   manual_seed(7);
   const Tensor output = attend();
-  std::vector<Tensor> results =
-      gradients({output}, inputs, {.seeds = {cos(detach(output) * 0 + arange(output.size(-1), on_device()))}});
+  std::vector<Tensor> results = gradients({output}, inputs, {.seeds = {weights_like(output)}});
   results.push_back(output);
-  results.push_back(rand({3}, on_device()));
+  results.push_back(rand({3}));
   return results;
 }
 
@@ -109,7 +108,7 @@ TEST_P(Attention, HasSecondDerivativesWithDropout) {
   };
   const AttentionOptions options{.dropout_p = 0.25, .is_causal = true};
   EXPECT_TRUE(near(curvature([&] { return scaled_dot_product_attention(x, x, x, options); }),
-                    curvature([&] { return matmul(attention_weights(x, x, options), x); }), 1e-4));
+                   curvature([&] { return matmul(attention_weights(x, x, options), x); }), 1e-4));
 }
 
 TEST(CpuAttention, AMaskedValueMayHoldAnything) {

@@ -14,14 +14,19 @@ constexpr int64_t kLanes = 16;
 /// The largest part over an equal share of the work.
 double imbalance(const cpu::MatmulSizes& sizes, const cpu::Partition& parts, int threads) {
   const int64_t units = ceil_div(sizes.columns, sizes.column_unit);
-  const int64_t largest = ceil_div(sizes.rows, parts.rows) * ceil_div(units, parts.columns) * ceil_div(sizes.depth, parts.depth);
+  const int64_t largest =
+      ceil_div(sizes.rows, parts.rows) * ceil_div(units, parts.columns) * ceil_div(sizes.depth, parts.depth);
   return static_cast<double>(largest * threads) / static_cast<double>(sizes.rows * units * sizes.depth);
 }
 
 // Direct convolutions and their weights' gradients are divided as these matmuls are.
 TEST_P(ManyThreads, GetEqualPartsOfAMatmul) {
-  for (const auto& [rows, columns, depth] : std::vector<std::array<int64_t, 3>>{
-           {4096, 768, 768}, {700, 10'000, 650}, {32, 4096, 4096}, {100'352, 64, 576}, {64, 256, 100'352}, {392, 2048, 512}}) {
+  for (const auto& [rows, columns, depth] : std::vector<std::array<int64_t, 3>>{{4096, 768, 768},
+                                                                                {700, 10'000, 650},
+                                                                                {32, 4096, 4096},
+                                                                                {100'352, 64, 576},
+                                                                                {64, 256, 100'352},
+                                                                                {392, 2048, 512}}) {
     const cpu::MatmulSizes sizes{rows, columns, depth, kLanes, kLanes, 0.5, true};
     const cpu::Partition parts = cpu::partition_matmul(sizes, GetParam());
     EXPECT_LE(parts.count(), GetParam());
@@ -45,7 +50,9 @@ TEST_P(ManyThreads, NeedLittleMoreMemoryThanOne) {
       {"matmul", {2048, 512}, {512, 512}, [](const Tensor& a, const Tensor& b) { return matmul(a, b); }},
       {"Winograd", {8, 128, 16, 16}, {128, 128, 3, 3}, padded},
       {"direct", {8, 64, 16, 16}, {128, 64, 5, 5}, padded},
-      {"attention", {1, 1024, 32}, {1, 1024, 32},
+      {"attention",
+       {1, 1024, 32},
+       {1, 1024, 32},
        [](const Tensor& query, const Tensor& key) { return scaled_dot_product_attention(query, key, key); }},
   };
   // Each thread may have blocks that fit its cache, but no copy of a result.
@@ -56,7 +63,7 @@ TEST_P(ManyThreads, NeedLittleMoreMemoryThanOne) {
     for (const int index : {0, 1}) {
       set_num_threads(index == 0 ? 1 : GetParam());
       reset_peak_memory_stats(Device::cpu());
-      gradients({sum(function(inputs[0], inputs[1]))}, inputs);
+      const Tensors grads = gradients({sum(function(inputs[0], inputs[1]))}, inputs);
       peaks[index] = memory_stats(Device::cpu()).peak_bytes;
     }
     EXPECT_LT(peaks[1], peaks[0] + (std::size_t{4} << 20) + GetParam() * kBytesPerThread) << name;

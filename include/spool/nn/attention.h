@@ -57,8 +57,10 @@ class MultiheadAttention : public Hookable {
   Linear& out_proj;
 
  private:
-  Result run(const std::array<Tensor, 3>& inputs, const AttentionMasks& masks, KeyValueCache* cache) const;
-  Result by_head(const std::array<Tensor, 3>& inputs, const AttentionMasks& masks, KeyValueCache* cache) const;
+  Result run(const std::array<Tensor, 3>& inputs, const AttentionMasks& masks, KeyValueCache* cache,
+             bool needs_weights) const;
+  Result by_head(const std::array<Tensor, 3>& inputs, const AttentionMasks& masks, KeyValueCache* cache,
+                 bool needs_weights) const;
   std::array<Tensor, 3> project(const std::array<Tensor, 3>& inputs) const;
 
   std::int64_t heads_;

@@ -108,7 +108,7 @@ void QueryBlock::backward(const ir::AttentionGrad& gradients, const Floats& key_
       multiply(values_.some_rows(tile.first, keys), given, grads, false);
       drop(grads, tile);
       kernels_.differentiate(tile.scores, grads, statistics.at(0, 0), statistics.at(1, 0), overlaps,
-                             static_cast<float>(operands_.settings.scale));
+                             static_cast<float>(operands_.settings.scale), is_masked());
       add_weighted(keys_.some_rows(tile.first, keys), grads, sums, skips_zeros);
       if (skips_zeros) return;
       drop(tile.scores, tile);
@@ -201,8 +201,6 @@ void QueryBlock::add_weighted(const Floats& rows, const Floats& weights, const F
 }
 
 // A hidden key or value may hold a NaN, which its weight of 0 does not remove. The sums are then taken again with care.
-bool QueryBlock::may_be_spoiled(const Floats& sums) const {
-  return (operands_.settings.is_causal || operands_.bias.present()) && !kernels_.is_finite(sums);
-}
+bool QueryBlock::may_be_spoiled(const Floats& sums) const { return is_masked() && !kernels_.is_finite(sums); }
 
 }  // namespace spool::cpu

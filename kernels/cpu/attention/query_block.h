@@ -47,6 +47,7 @@ class QueryBlock {
   void draw(const Tile& tile) const;
   void drop(const Floats& values, const Tile& tile) const;
   void add_weighted(const Floats& rows, const Floats& weights, const Floats& sums, bool skips_zeros) const;
+  bool is_masked() const { return operands_.settings.is_causal || operands_.bias.present(); }
   bool may_be_spoiled(const Floats& sums) const;
 
   const ScoreTileKernels& kernels_ = score_tile_kernels();

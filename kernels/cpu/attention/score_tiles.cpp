@@ -78,7 +78,7 @@ void exponentiate(const Floats& scores, float* peaks, float* totals, const Float
 }
 
 void differentiate(const Floats& scores, const Floats& grads, const float* peaks, const float* inverse_totals,
-                   const float* overlaps, float scale) {
+                   const float* overlaps, float scale, bool is_masked) {
   for (int64_t first = 0; first < scores.columns; first += S::kLanes) {
     const Column column(scores, first);
     const Column grad_column(grads, first);
@@ -90,7 +90,7 @@ void differentiate(const Floats& scores, const Floats& grads, const float* peaks
       const Vector weight = S::exp(score - shift) * inverse;
       const Vector grad = weight * (load(grad_column[row]) - overlap) * S::splat(scale);
       store(weight, column[row]);
-      store(hn::IfThenZeroElse(score == hidden(), grad), grad_column[row]);
+      store(is_masked ? hn::IfThenZeroElse(score == hidden(), grad) : grad, grad_column[row]);
     }
   }
 }

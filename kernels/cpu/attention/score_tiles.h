@@ -19,9 +19,10 @@ struct ScoreTileKernels {
   /// below the peak, and adds those to the totals. The totals and `sums` are first scaled down to the new peaks.
   void (*exponentiate)(const Floats& scores, float* peaks, float* totals, const Floats& sums);
 
-  /// Turns the scores into weights, and the weights' gradients into `scale` times those of the scores.
+  /// Turns the scores into weights, and the weights' gradients into `scale` times those of the scores. With
+  /// a mask, a hidden score gets 0, whatever its value holds.
   void (*differentiate)(const Floats& scores, const Floats& grads, const float* peaks, const float* inverse_totals,
-                        const float* overlaps, float scale);
+                        const float* overlaps, float scale, bool is_masked);
 
   /// Dropout, by a tile of uniform numbers.
   void (*drop)(const Floats& tile, const Floats& uniform, float probability, float factor);

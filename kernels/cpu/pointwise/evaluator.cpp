@@ -71,13 +71,16 @@ Tiling::Tiling(const ir::Pointwise& call, const LoopNest& loops, int stored_outp
 }
 
 Tiling::Tile Tiling::operator[](int64_t index) const {
-  const int64_t column = index % across_ * full_.columns;
-  const int64_t row = index / across_ % down_ * full_.rows;
-  Tile tile{{std::min(full_.rows, loops_.sizes[1] - row), std::min(full_.columns, loops_.sizes[0] - column)},
-            loops_.offsets(index / across_ / down_, 2)};
-  for (int operand = 0; operand < loops_.operand_count; ++operand) {
-    tile.offsets[operand] += column * loops_.strides[0][operand] + row * loops_.strides[1][operand];
-  }
+  // A small kernel is one tile, and would spend much of its time on these divisions.
+  const int64_t line = across_ > 1 ? index / across_ : index;
+  const int64_t outer = line >= down_ ? line / down_ : 0;
+  const int64_t column = (index - line * across_) * full_.columns;
+  const int64_t row = (line - outer * down_) * full_.rows;
+  Tile tile;
+  tile.extent = {std::min(full_.rows, loops_.sizes[1] - row), std::min(full_.columns, loops_.sizes[0] - column)};
+  for (int operand = 0; operand < loops_.operand_count; ++operand)
+    tile.offsets[operand] = column * loops_.strides[0][operand] + row * loops_.strides[1][operand];
+  if (outer > 0) loops_.add_offsets(outer, 2, tile.offsets);
   return tile;
 }
 
@@ -90,64 +93,139 @@ Evaluator::Evaluator(const ir::Pointwise& call, const LoopNest& loops, int store
       stored_outputs_(stored_outputs),
       slots_(thread_slots()),
       joined_rows_(rows_to_join(loops)) {
-  direct_output_.fill(-1);
   for (int step = 0; step < std::ssize(program_.steps); ++step) {
     if (program_.steps[step].kind == Kind::constant) set_number(step, program_.steps[step].constant);
   }
   for (int input = 0; input < input_count_; ++input) {
     if (const auto& literal = call.operands[input].literal) set_number(program_.inputs[input], *literal);
   }
-  for (int output = 0; output < stored_outputs; ++output) {
-    if (can_write_directly(output))
-      direct_output_[program_.outputs[output]] = static_cast<signed char>(input_count_ + output);
-  }
-  for (int input = 0; input < (joined_rows_ > 1 ? input_count_ : 0); ++input) {
-    is_widened_[program_.inputs[input]] = loops.strides[0][input] != 0 && loops.strides[1][input] == 0;
-    widened_from_[input] = nullptr;
-  }
-}
-
-void Evaluator::widen(int input, const Plane& row) {
-  if (std::exchange(widened_from_[input], row.data) == row.data) return;
-  const int step = program_.inputs[input];
-  const Extent repeated{joined_rows_, loops_.sizes[0]};
-  const Plane slot = slot_plane(step, repeated);
-  kernels_.load[static_cast<int>(call_.operands[input].dtype)](row, slot, repeated);
-  planes_[step] = {slot.data, 0, 1};
 }
 
 void Evaluator::run(const Tiling::Tile& tile) {
-  run_steps(tile);
-  for (int output = 0; output < stored_outputs_; ++output) {
-    const int step = program_.outputs[output];
-    const int operand = input_count_ + output;
-    if (direct_output_[step] == operand) continue;
-    kernels_.store[static_cast<int>(call_.operands[operand].dtype)](planes_[step], operand_plane(operand, tile),
-                                                                    tile.extent);
+  if (tile.extent.rows != extent_.rows || tile.extent.columns != extent_.columns) plan_loops(tile.extent);
+  for (int operand = 0; operand < input_count_ + stored_outputs_; ++operand) {
+    const View& view = call_.operands[operand];
+    addresses_[operand] = view.data + tile.offsets[operand] * size_of(view.dtype);
+  }
+  for (const auto& [address, operand] : std::span(patches_).first(patch_count_)) *address = addresses_[operand];
+
+  for (int index = 0; index < loop_count_; ++index) {
+    const auto& [apply, move, planes, extent] = planned_[index];
+    if (index < widening_count_ && std::exchange(widened_from_[index], planes[0].data) == planes[0].data) continue;
+    apply != nullptr ? apply(planes.data(), planes.back(), extent) : move(planes[0], planes.back(), extent);
   }
 }
 
-Plane Evaluator::result(int output, Extent extent) {
-  const int step = program_.outputs[output];
-  if (planes_[step].column_stride == 1) return planes_[step];
-  const Plane spread{slots_ + std::size_t{Program::kMaxSteps} * kSlotBytes, extent.columns, 1};
-  kernels_.load[static_cast<int>(call_.arithmetic)](planes_[step], spread, extent);
+Plane Evaluator::result(int output) {
+  const auto& [plane, operand, is_widened] = places_[program_.outputs[output]];
+  const Plane values{operand >= 0 ? addresses_[operand] : plane.data, plane.row_stride, plane.column_stride};
+  if (values.column_stride == 1) return values;
+  const Plane spread{slots_ + std::size_t{Program::kMaxSteps} * kSlotBytes, extent_.columns, 1};
+  kernels_.load[static_cast<int>(call_.arithmetic)](values, spread, extent_);
   return spread;
 }
 
-Plane Evaluator::operand_plane(int operand, const Tiling::Tile& tile) const {
-  const View& view = call_.operands[operand];
-  return {view.data + tile.offsets[operand] * size_of(view.dtype), loops_.strides[1][operand],
-          loops_.strides[0][operand]};
+void Evaluator::plan_loops(Extent extent) {
+  extent_ = extent;
+  loop_count_ = patch_count_ = 0;
+  const auto is_widened = [&](int input) {
+    return joined_rows_ > 1 && loops_.strides[0][input] != 0 && loops_.strides[1][input] == 0;
+  };
+  for (int input = 0; input < input_count_; ++input) {
+    if (!is_widened(input)) continue;
+    const Place row = operand_place(input);
+    Place& slot = places_[program_.inputs[input]] = slot_place(program_.inputs[input], extent.columns);
+    widened_from_[loop_count_] = nullptr;
+    add_loop(std::array{&row}, slot, {joined_rows_, extent.columns}).move =
+        kernels_.load[static_cast<int>(call_.operands[input].dtype)];
+    slot = {{slot.plane.data, 0, 1}, -1, true};
+  }
+  widening_count_ = loop_count_;
+  for (int input = 0; input < input_count_; ++input) {
+    if (!is_widened(input) && !call_.operands[input].literal) plan_load(input);
+  }
+
+  std::array<signed char, Program::kMaxSteps> direct_outputs;  // The operand that a step computes straight into.
+  direct_outputs.fill(-1);
+  for (int output = 0; output < stored_outputs_; ++output) {
+    if (can_write_directly(output))
+      direct_outputs[program_.outputs[output]] = static_cast<signed char>(input_count_ + output);
+  }
+  for (int index = 0; index < std::ssize(program_.steps); ++index) {
+    if (program_.steps[index].kind == Kind::formula) plan_step(index, direct_outputs[index]);
+  }
+  for (int output = 0; output < stored_outputs_; ++output) {
+    const Place* value = &places_[program_.outputs[output]];
+    const int operand = input_count_ + output;
+    if (direct_outputs[program_.outputs[output]] != operand)
+      add_loop(std::array{value}, operand_place(operand), extent).move =
+          kernels_.store[static_cast<int>(call_.operands[operand].dtype)];
+  }
 }
 
-Plane Evaluator::slot_plane(int step, Extent extent) {
-  return {slots_ + static_cast<std::ptrdiff_t>(program_.steps[step].slot) * kSlotBytes, extent.columns, 1};
+void Evaluator::plan_load(int input) {
+  const DType dtype = call_.operands[input].dtype;
+  const int step = program_.inputs[input];
+  const Place source = operand_place(input);
+  if (dtype == call_.arithmetic && source.plane.column_stride <= 1 &&
+      (program_.steps[step].last_use < Program::kMaxSteps || !is_overwritten(input))) {
+    places_[step] = source;
+    return;
+  }
+  // What is broadcast is converted once, and stays broadcast.
+  const bool has_rows = source.plane.row_stride != 0;
+  const bool has_columns = source.plane.column_stride != 0;
+  const Extent distinct{has_rows ? extent_.rows : 1, has_columns ? extent_.columns : 1};
+  Place& slot = places_[step] = slot_place(step, distinct.columns);
+  add_loop(std::array{&source}, slot, distinct).move = kernels_.load[static_cast<int>(dtype)];
+  slot.plane = {slot.plane.data, has_rows ? distinct.columns : 0, has_columns ? 1 : 0};
+}
+
+void Evaluator::plan_step(int index, int direct_output) {
+  const Program::Step& step = program_.steps[index];
+  const Place& result = places_[index] =
+      direct_output >= 0 ? operand_place(direct_output) : slot_place(index, extent_.columns);
+  std::array<const Place*, 3> arguments{};
+  bool flat = is_flat(result.plane, extent_);
+  bool joins = flat && joined_rows_ > 1 && extent_.rows % joined_rows_ == 0;
+  for (int position = 0; position < arity(step.formula); ++position) {
+    const Place* argument = arguments[position] = &places_[step.arguments[position]];
+    flat = flat && is_flat(argument->plane, extent_);
+    joins = joins && (argument->is_widened || is_flat(argument->plane, extent_));
+  }
+  int64_t rows = joins ? joined_rows_ : 1;
+  if (flat) rows = extent_.rows;
+  Loop& loop = add_loop(std::span(arguments).first(arity(step.formula)), result,
+                        {rows == 1 ? extent_.rows : extent_.rows / rows, extent_.columns * rows});
+  loop.apply = kernels_.apply[static_cast<int>(step.formula)];
+  loop.planes.back().row_stride *= rows;
+  for (int position = 0; position < arity(step.formula); ++position) loop.planes[position].row_stride *= rows;
+}
+
+auto Evaluator::add_loop(std::span<const Place* const> arguments, const Place& result, Extent extent) -> Loop& {
+  Loop& loop = planned_[loop_count_++];
+  loop.apply = nullptr;
+  loop.extent = extent;
+  const auto bind = [&](Plane& plane, const Place& place) {
+    plane = place.plane;
+    if (place.operand >= 0) patches_[patch_count_++] = {&plane.data, place.operand};
+  };
+  for (Plane* plane = loop.planes.data(); const Place* argument : arguments) bind(*plane++, *argument);
+  bind(loop.planes.back(), result);
+  return loop;
+}
+
+auto Evaluator::operand_place(int operand) const -> Place {
+  return {{nullptr, loops_.strides[1][operand], loops_.strides[0][operand]}, operand, false};
+}
+
+auto Evaluator::slot_place(int step, int64_t columns) const -> Place {
+  return {{slots_ + static_cast<std::ptrdiff_t>(program_.steps[step].slot) * kSlotBytes, columns, 1}, -1, false};
 }
 
 void Evaluator::set_number(int step, Number number) {
-  std::byte* data = slot_plane(step, {}).data;
-  planes_[step] = {data, 0, 0};
+  std::byte* data = slot_place(step, 0).plane.data;
+  places_[step] = {{data, 0, 0}, -1, false};
   if (call_.arithmetic == DType::f32) {
     *reinterpret_cast<float*>(data) = convert<float>(number.as<double>());
   } else if (call_.arithmetic == DType::f64) {
@@ -155,25 +233,6 @@ void Evaluator::set_number(int step, Number number) {
   } else {
     *reinterpret_cast<int64_t*>(data) = number.as<int64_t>();
   }
-}
-
-void Evaluator::load(int input, const Tiling::Tile& tile) {
-  const View& view = call_.operands[input];
-  const int step = program_.inputs[input];
-  if (view.literal) return;
-  const Plane source = operand_plane(input, tile);
-  if (is_widened_[step]) return widen(input, source);
-  if (view.dtype == call_.arithmetic && source.column_stride <= 1 &&
-      (program_.steps[step].last_use < Program::kMaxSteps || !is_overwritten(input))) {
-    planes_[step] = source;
-    return;
-  }
-  // What is broadcast is converted once, and stays broadcast.
-  const Extent distinct{source.row_stride == 0 ? 1 : tile.extent.rows,
-                        source.column_stride == 0 ? 1 : tile.extent.columns};
-  const Plane slot = slot_plane(step, distinct);
-  kernels_.load[static_cast<int>(view.dtype)](source, slot, distinct);
-  planes_[step] = {slot.data, source.row_stride == 0 ? 0 : slot.row_stride, source.column_stride == 0 ? 0 : 1};
 }
 
 bool Evaluator::is_overwritten(int input) const {
@@ -192,35 +251,6 @@ bool Evaluator::can_write_directly(int output) const {
     if (call_.operands[input].data == view.data && program_.steps[program_.inputs[input]].last_use > step) return false;
   }
   return true;
-}
-
-void Evaluator::run_steps(const Tiling::Tile& tile) {
-  for (int input = 0; input < input_count_; ++input) load(input, tile);
-  for (int index = 0; index < std::ssize(program_.steps); ++index) {
-    const Program::Step& step = program_.steps[index];
-    if (step.kind != Kind::formula) continue;
-    const auto direct = direct_output_[index];
-    planes_[index] = direct >= 0 ? operand_plane(direct, tile) : slot_plane(index, tile.extent);
-    std::array<Plane, 3> arguments{};
-    Plane result = planes_[index];
-    bool flat = is_flat(result, tile.extent);
-    bool joins = flat && joined_rows_ > 1 && tile.extent.rows % joined_rows_ == 0;
-    for (int position = 0; position < arity(step.formula); ++position) {
-      arguments[position] = planes_[step.arguments[position]];
-      const bool is_argument_flat = is_flat(arguments[position], tile.extent);
-      flat = flat && is_argument_flat;
-      joins = joins && (is_argument_flat || is_widened_[step.arguments[position]]);
-    }
-    Extent extent = tile.extent;
-    if (flat) {
-      extent = {1, extent.rows * extent.columns};
-    } else if (joins) {
-      extent = {extent.rows / joined_rows_, extent.columns * joined_rows_};
-      result.row_stride *= joined_rows_;
-      for (Plane& argument : arguments) argument.row_stride *= joined_rows_;
-    }
-    kernels_.apply[static_cast<int>(step.formula)](arguments.data(), result, extent);
-  }
 }
 
 }  // namespace spool::cpu

@@ -1,7 +1,7 @@
 #pragma once
 
 #include <array>
-#include <bitset>
+#include <span>
 
 #include "kernels/cpu/pointwise/tile_kernels.h"
 #include "src/ir/loop_nest.h"
@@ -40,17 +40,41 @@ class Evaluator {
   void run(const Tiling::Tile& tile);
 
   /// An output of the tile last computed, with a column stride of 1.
-  Plane result(int output, Extent extent);
+  Plane result(int output);
 
  private:
-  Plane operand_plane(int operand, const Tiling::Tile& tile) const;
-  Plane slot_plane(int step, Extent extent);
+  /// One loop over the tile. From one tile to the next of that size, only the addresses of operands change.
+  struct Loop {
+    TileKernels::Apply apply;  ///< Null for a move, which has one argument.
+    TileKernels::Move move;
+    std::array<Plane, 4> planes;  ///< The arguments, and in the last place the result.
+    Extent extent;
+  };
+
+  /// An address that follows an operand.
+  struct Patch {
+    std::byte** address;
+    int operand;
+  };
+
+  /// Where a value of the current tile is.
+  struct Place {
+    Plane plane;
+    int operand;  ///< -1 for a slot.
+    bool is_widened;
+  };
+
+  void plan_loops(Extent extent);
+  void plan_load(int input);
+  void plan_step(int index, int direct_output);
+  Loop& add_loop(std::span<const Place* const> arguments, const Place& result, Extent extent);
+  Place operand_place(int operand) const;
+  Place slot_place(int step, int64_t columns) const;
   void set_number(int step, Number number);
-  void load(int input, const Tiling::Tile& tile);
   bool can_write_directly(int output) const;
   bool is_overwritten(int input) const;
-  void widen(int input, const Plane& row);
-  void run_steps(const Tiling::Tile& tile);
+
+  static constexpr int kMostLoops = Program::kMaxSteps + Program::kMaxOperands;
 
   const ir::Pointwise& call_;
   const Program& program_;
@@ -58,15 +82,21 @@ class Evaluator {
   const TileKernels& kernels_;
   int input_count_;
   int stored_outputs_;
-  std::array<signed char, Program::kMaxSteps> direct_output_;  ///< The operand that a step computes straight into.
-  std::array<Plane, Program::kMaxSteps> planes_;               ///< Where each value of the current tile is.
   std::byte* slots_;
 
-  // Where rows are short, as with few channels, a step takes `joined_rows_` of them as one. An input that is the same
-  // in every row is then repeated that often in its slot.
+  // Where rows are short, as with few channels, a step takes this many of them as one. An input that is the same in
+  // every row is then repeated that often in its slot.
   int64_t joined_rows_;
-  std::bitset<Program::kMaxSteps> is_widened_;
-  std::array<const std::byte*, Program::kMaxOperands> widened_from_;  ///< By input: the row that its slot holds.
+
+  Extent extent_{0, 0};  ///< For which the loops are planned.
+  int loop_count_ = 0;
+  int patch_count_ = 0;
+  int widening_count_ = 0;  ///< The first loops repeat an input's row, and run only when that is another one.
+  std::array<Loop, kMostLoops> planned_;
+  std::array<Patch, 4 * kMostLoops> patches_;
+  std::array<Place, Program::kMaxSteps> places_;
+  std::array<std::byte*, Program::kMaxOperands> addresses_;  ///< Of the current tile.
+  std::array<const std::byte*, Program::kMaxOperands> widened_from_;
 };
 
 }  // namespace spool::cpu

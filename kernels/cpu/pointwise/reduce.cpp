@@ -70,8 +70,8 @@ void reduce_piece(const ir::Reduction& call, LoopNest loops, const Cut& cut, int
     evaluator.run(tile);
     for (int output = 0; output < totals.shape[0]; ++output) {
       std::byte* start = totals.data + (output * totals.strides[0] + tile.offsets[out]) * size_of(totals.dtype);
-      accumulate(evaluator.result(call.stored_outputs + output, tile.extent),
-                 {start, loops.strides[1][out], loops.strides[0][out]}, tile.extent);
+      accumulate(evaluator.result(call.stored_outputs + output), {start, loops.strides[1][out], loops.strides[0][out]},
+                 tile.extent);
     }
   }
 }

@@ -47,32 +47,38 @@ struct Formulas : Simd<T> {
 /// Reads one row of a tile, which may be a single value repeated.
 template <class T>
 struct RowReader {
+  explicit HWY_INLINE RowReader(const Plane& plane)
+      : row(plane.row<T>(0)), stride(plane.row_stride), repeated(plane.column_stride == 0) {}
+
   HWY_INLINE auto operator()(int64_t column, int count, T padding) const {
     return repeated ? Simd<T>::splat(*row) : Simd<T>::load(row + column, count, padding);
   }
 
   const T* row;
+  int64_t stride;
   bool repeated;
 };
 
 template <class T, Formula kFormula>
 void apply(const Plane* arguments, const Plane& result, Extent extent) {
   // Copies, since the stores could alias the originals.
-  const Plane first = arguments[0];
-  const Plane second = arguments[arity(kFormula) > 1 ? 1 : 0];
-  const Plane third = arguments[arity(kFormula) - 1];
-  const Plane out = result;
-  for (int64_t row = 0; row < extent.rows; ++row) {
-    const RowReader<T> a{first.row<T>(row), first.column_stride == 0};
-    const RowReader<T> b{second.row<T>(row), second.column_stride == 0};
-    const RowReader<T> c{third.row<T>(row), third.column_stride == 0};
-    T* destination = out.row<T>(row);
+  constexpr int kSecond = arity(kFormula) > 1 ? 1 : 0;
+  constexpr int kThird = arity(kFormula) - 1;
+  RowReader<T> a(arguments[0]);
+  RowReader<T> b(arguments[kSecond]);
+  RowReader<T> c(arguments[kThird]);
+  T* destination = result.row<T>(0);
+  const int64_t row_stride = result.row_stride;
+  for (int64_t row = 0; row < extent.rows; ++row, destination += row_stride) {
     // Unused lanes hold 1, which no formula objects to.
     Simd<T>::for_each_vector(extent.columns, [=](int64_t column, int count) HWY_ATTR __attribute__((always_inline)) {
       const auto value =
           Formulas<T>::template evaluate<kFormula>(a(column, count, 1), b(column, count, 1), c(column, count, 1));
       Simd<T>::store(value, destination + column, count);
     });
+    a.row += a.stride;
+    b.row += b.stride;
+    c.row += c.stride;
   }
 }
 

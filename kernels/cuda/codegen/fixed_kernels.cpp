@@ -81,7 +81,8 @@ std::vector<KernelLaunch> sort_launches(const View& keys, bool descending, const
 
 KernelLaunch pool_launch(const ir::Pooling& pooling) {
   const auto& [mode, window, from, to, positions] = pooling;
-  const std::string_view function = std::array{"max", "average", "average_backward"}.at(static_cast<int>(mode));
+  const std::string_view function =
+      std::array{"max", "average", "average_backward", "max_backward"}.at(static_cast<int>(mode));
   const int64_t count = to.shape.numel();
   KernelLaunch launch =
       instantiate("pooling.cuh", "PoolArguments",

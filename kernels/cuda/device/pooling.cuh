@@ -81,6 +81,21 @@ struct Pool {
     write(arguments, total);
   }
 
+  static void max_backward(const PoolArguments& arguments) {
+    if (thread_number() >= arguments.count) return;
+    const auto& [height, width, groups, count_padding] = arguments.window;
+    const Pool self(arguments, height.input, width.input, 1LL * height.output * width.output);
+    const int* positions = arguments.positions + (self.source - static_cast<const Stored*>(arguments.from));
+    T total = 0;
+    for (int row = height.first_window(self.y); row < height.end_window(self.y); ++row) {
+      for (int column = width.first_window(self.x); column < width.end_window(self.x); ++column) {
+        const int window = row * width.output + column;
+        if (positions[window * self.channels] == self.y * width.input + self.x) total += self.read(window);
+      }
+    }
+    write(arguments, total);
+  }
+
   const Stored* source;
   long long channels;
   int x;

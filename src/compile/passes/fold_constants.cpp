@@ -63,7 +63,7 @@ std::optional<int64_t> growth_if_folded(const Rewriter& list, const Instruction&
 
 void move_to_prologue(Graph& graph) {
   // Without a limit, a quantized model would be kept at full width.
-  int64_t room = int64_t{16} << 20;
+  int64_t room = int64_t{4} << 20;
   Rewriter list(graph);
   for (int position = 0; position < list.size(); ++position) {
     const std::optional<int64_t> growth = growth_if_folded(list, list.at(position));

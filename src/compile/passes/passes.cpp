@@ -12,6 +12,7 @@ void optimize(Graph& graph, const Placement& placement, bool has_steady_weights)
   place(graph, placement);
   update_only_used_rows(graph);
   if (has_steady_weights) fold_constants(graph);
+  recompute_cheap_results(graph);
   fuse_programs(graph);
   remove_dead_code(graph);
   stack_independent_matmuls(graph);

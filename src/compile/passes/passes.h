@@ -33,6 +33,9 @@ void update_only_used_rows(Graph& graph);
 /// such as batch norm in eval mode, goes into the convolution's weights.
 void fold_constants(Graph& graph);
 
+/// Has a late reader of a cheap result compute it again, if what it comes from is being read there anyway.
+void recompute_cheap_results(Graph& graph);
+
 /// Joins pointwise programs with each other, and with reductions that read their results.
 void fuse_programs(Graph& graph);
 

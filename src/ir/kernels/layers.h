@@ -47,18 +47,19 @@ struct Convolution {
 };
 
 struct Pooling {
-  enum class Mode : std::uint8_t { max, average, average_backward };
+  enum class Mode : std::uint8_t { max, average, average_backward, max_backward };
 
   Mode mode;
   Window window;
   View from;  ///< The images or, backward, the gradient for the pooled ones.
   View to;
-  View positions = {};  ///< For a maximum: where in its image plane it was found, as i32.
+  View positions = {};  ///< For a maximum: where in its image plane it was found, as i32. Backward, f64 is not taken.
 
   void list(Fields& fields) {
     fields.settings(mode, window);
     fields.reads(from);
-    fields.writes(to, positions);
+    fields.writes(to);
+    mode == Mode::max_backward ? fields.reads(positions) : fields.writes(positions);
   }
 };
 

@@ -64,7 +64,9 @@ constexpr Op kScatter{
       const auto& settings = call.attributes.as<Scatter>();
       Shape shape = values.shape();
       shape[settings.axis] = settings.size;
-      return {call.result(shape, values.dtype(), memory_order(call.inputs[1]))};
+      const Tensor& index = call.inputs[1];
+      return {call.result(shape, values.dtype(),
+                          memory_order(repeats_elements(index.shape(), index.strides()) ? values : index))};
     },
     .kernel =
         [](const Launch& launch) {

@@ -45,6 +45,7 @@ std::vector<OpRow> layer_rows() {
   const InputSpec signals = real({kBatch, 4, 9});
   const InputSpec small = real({kBatch, 2, 4, 5});
   const Inputs step{real({kBatch, 4}), real({kBatch, 6})};
+  const Difference hides_values = number_for_nan("a masked value takes no part, where PyTorch multiplies it by 0");
   return {
       recurrent<nn::RNN>("rnn", {sequence}, nn::RNNOptions{}),
       recurrent<nn::RNN>(
@@ -132,7 +133,8 @@ std::vector<OpRow> layer_rows() {
             return nn::TransformerEncoderLayer(
                 8, 2, {.dim_feedforward = 7, .dropout = 0, .activation = silu, .norm_first = true});
           },
-          [](auto& self, In x) -> Tensors { return {self(x[0], {.is_causal = true})}; }),
+          [](auto& self, In x) -> Tensors { return {self(x[0], {.is_causal = true})}; })
+          .but(hides_values),
       layer(
           "TransformerDecoderLayer", {real({kBatch, 4, 8}), real({kBatch, 5, 8}), lengths(5)},
           [] {
@@ -142,7 +144,8 @@ std::vector<OpRow> layer_rows() {
           [](auto& self, In x) -> Tensors {
             const Tensor padding = arange(5, {.device = x[0].device()}) >= x[2].unsqueeze(1);
             return {self(x[0], x[1], {.memory_key_padding_mask = padding, .tgt_is_causal = true})};
-          }),
+          })
+          .but(hides_values),
       layer(
           "TransformerDecoderLayer_cached",
           {ordinary({2, kBatch, 8}), ordinary({3, kBatch, 8}), ordinary({5, kBatch, 8})},

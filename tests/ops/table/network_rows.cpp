@@ -34,7 +34,7 @@ std::vector<OpRow> network_rows() {
       op("group_norm", {images, real({4}), real({4})}, [](In x) { return group_norm(x[0], 2, {x[1], x[2]}); })
           .but(kCancelsLater),
       op("instance_norm", {real({kBatch, 4, 9}), real({4})}, [](In x) { return instance_norm(x[0], {.bias = x[1]}); }),
-      op("attention", heads, [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2]); }),
+      op("attention", heads, [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2]); }).but(kCancelsLater),
       op("attention_causal", heads,
          [](In x) { return scaled_dot_product_attention(x[0], x[1], x[2], {.is_causal = true, .scale = 0.3}); })
           .but(hides_scores),

@@ -101,7 +101,8 @@ std::int64_t Traffic::bytes(std::span<const std::int64_t> arguments, unsigned gr
   const std::int64_t inputs = std::int64_t{pool.window.height.input} * pool.window.width.input;
   const std::int64_t outputs = std::int64_t{pool.window.height.output} * pool.window.width.output;
   const std::int64_t planes = pool.count / (kind_.ends_with("backward") ? inputs : outputs);
-  return planes * (inputs + outputs) * element_bytes_ + (pool.positions != nullptr ? pool.count * sizeof(int) : 0);
+  return planes * (inputs + outputs) * element_bytes_ +
+         (pool.positions != nullptr ? planes * outputs * sizeof(int) : 0);
 }
 
 }  // namespace spool::simulator
