@@ -30,6 +30,11 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${SPOOL_WARNINGS_AS_ERRORS}>:-Werror>
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   add_compile_options(-Wno-restrict)  # g++ 12 raises it falsely for string concatenation.
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
+  # g++ clears and copies a few hundred bytes with `rep`, which takes long to start, and every op does that many times.
+  set(SPOOL_TUNING_FLAGS -mstringop-strategy=libcall CACHE STRING "Flags that only g++ knows")
+  add_compile_options(${SPOOL_TUNING_FLAGS})
+endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # The first lets ccache keep precompiled headers. The second is about loops that stay scalar at low optimization.
   add_compile_options("SHELL:-Xclang -fno-pch-timestamp" -Wno-pass-failed)
@@ -58,6 +63,8 @@ function(spool_compile_by_folder target)
     cmake_path(GET source PARENT_PATH folder)
     cmake_path(RELATIVE_PATH folder BASE_DIRECTORY ${PROJECT_SOURCE_DIR})
     string(REPLACE / _ group "${folder}")
+    # Every op passes through these, so their small functions should inline into each other.
+    string(REGEX REPLACE "^src_(tensor|dispatch|autograd|compile|compile_trace)$" src_core group "${group}")
     set_source_files_properties(${source} PROPERTIES UNITY_GROUP "${group}")
   endforeach()
   set_target_properties(${target} PROPERTIES UNITY_BUILD ${SPOOL_UNITY_BUILD} UNITY_BUILD_MODE GROUP)

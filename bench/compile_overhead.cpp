@@ -1,4 +1,4 @@
-// What `compile` itself costs: the time to record an op, and a training step whose shapes never repeat.
+// What `compile` itself costs: the time to trace an op, and a training step whose shapes never repeat.
 
 #include <fmt/format.h>
 #include <spool/spool.h>
@@ -18,7 +18,7 @@ double seconds_of(Body body) {
 }
 
 /// The body alone is timed, in which nothing runs: the shape rule, the result's handle, the tape if any, and the
-/// record.
+/// trace.
 double microseconds_per_op(const Tensor& weight) {
   constexpr int kRounds = 250;
   const Tensor input = ones({16, 16});

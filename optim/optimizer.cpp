@@ -297,17 +297,12 @@ void Optimizer::end_update() {
   ++steps_;
 }
 
-Tensors Optimizer::host_coefficients(Entry& entry) const {
+const Tensors& Optimizer::host_coefficients(Entry& entry) const {
   if (entry.skipped.defined()) {
     entry.updates = entry.updates_made();
     entry.skipped = {};
   }
-  const std::vector<double>& values =
-      rules_[entry.group]->coefficients_for(learning_rate(entry.group), static_cast<double>(entry.updates + 1));
-  Tensors literals;
-  literals.reserve(values.size());
-  for (const double value : values) literals.push_back(Operand(value).tensor());
-  return literals;
+  return rules_[entry.group]->coefficients_for(learning_rate(entry.group), static_cast<double>(entry.updates + 1));
 }
 
 void Optimizer::update(Entry& entry, const Tensor& grad, const Tensor& scale, const Tensors& coefficients,

@@ -81,9 +81,10 @@ class UpdateRule {
   virtual bool is_lazy() const { return false; }
 
   /// Computed once for all the parameters that have had as many updates.
-  const std::vector<double>& coefficients_for(double rate, double update) {
+  const std::vector<Tensor>& coefficients_for(double rate, double update) {
     if (last_coefficients_.empty() || last_arguments_ != std::pair(rate, update)) {
-      last_coefficients_ = coefficients(rate, update);
+      last_coefficients_.clear();
+      for (const double value : coefficients(rate, update)) last_coefficients_.push_back(Operand(value).tensor());
       last_arguments_ = {rate, update};
     }
     return last_coefficients_;
@@ -112,7 +113,7 @@ class UpdateRule {
   const Program& build_update(const std::function<void(Element&)>& update, bool scales, bool guarded) const;
 
   std::pair<double, double> last_arguments_;
-  std::vector<double> last_coefficients_;
+  std::vector<Tensor> last_coefficients_;
   std::map<std::pair<const Program*, DType>, const Program*> with_remainder_;
 };
 

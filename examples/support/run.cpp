@@ -74,7 +74,7 @@ int Run::main(int argc, char** argv, const std::function<void()>& train) {
   flag("--device", device_name_, "auto, cpu, cuda or cuda:N");
   flag("--output", output_, "The ONNX file; the chart and the checkpoint go beside it");
   flag("--logdir", log_dir_, "A folder for TensorBoard's files and scalars.csv");
-  flag("--dtype", precision_, "Of the products; the weights stay f32", {"f32", "bf16"});
+  flag("--dtype", precision_, "Of the matmuls and convolutions; the weights stay f32", {"f32", "bf16"});
   app_->add_option("--seed", seed_);
   app_->add_flag("--eager", eager_, "Run op by op, without compile");
   const CLI::Option* resume =

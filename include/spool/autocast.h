@@ -5,7 +5,7 @@
 #pragma GCC visibility push(default)
 namespace spool {
 
-/// Mixed precision on this thread while it lives. Matrix products, convolutions and recurrent layers convert their
+/// Mixed precision on this thread while it lives. Matmuls, convolutions and recurrent layers convert their
 /// operands to a 16-bit dtype and give that; attention computes in f32, and gives that dtype too; softmax, variance and
 /// the losses give f32. Parameters, their gradients and running statistics stay f32, and f64 is left alone. With f16,
 /// train through an `optim::LossScaler`.

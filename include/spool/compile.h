@@ -49,7 +49,7 @@ struct CompileOptions {
 struct PlanReport {
   std::string text;      ///< A line for each kernel, with shapes and dtypes.
   std::string graphviz;  ///< The same as a graph, for `dot`.
-  int ops = 0;           ///< How many ops that compute something were recorded.
+  int ops = 0;           ///< How many ops that compute something were traced.
   int kernels = 0;
   int device_copies = 0;
   std::size_t arena_bytes = 0;  ///< The memory that all temporaries share.
@@ -60,8 +60,8 @@ struct PlanReport {
 
 struct CompileStats {
   std::int64_t plans_built = 0;
-  std::int64_t planned_runs = 0;    ///< Records that ran as a plan.
-  std::int64_t unplanned_runs = 0;  ///< Records that ran op by op.
+  std::int64_t planned_runs = 0;    ///< Traces that ran as a plan.
+  std::int64_t unplanned_runs = 0;  ///< Traces that ran op by op.
   std::size_t cached_bytes = 0;
 };
 
@@ -81,7 +81,7 @@ class CompiledBase {
   void trace_and_run(const std::function<void()>& body) const;
 
  private:
-  std::shared_ptr<PlanCache> library_;
+  std::shared_ptr<PlanCache> plans_;
 };
 
 template <class Function>
@@ -108,8 +108,8 @@ class Compiled : public CompiledBase {
 };
 
 /// Makes any function of tensors faster, without changing what it means. Its body runs at every call, but its ops are
-/// only recorded; the trace selects a fused, memory-planned program, which then runs. Pass a module as
-/// `std::ref(model)`.
+/// only traced; the trace selects a fused, memory-planned program, which then runs. Threads may call it at once. Pass a
+/// module as `std::ref(model)`.
 ///
 /// Errors in shapes throw at the op, and on the CPU so do errors in data that the function was given. Errors in data
 /// that it computed, and running out of memory, throw at the next read or on return. Reading a result that was then not

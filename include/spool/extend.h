@@ -43,7 +43,7 @@ class CustomOp {
 
 /// Calls `function` but keeps none of its activations: backward calls it again, with the same random numbers and
 /// precision, so what it refers to must live until then. Its writes in place to tensors from outside, such as running
-/// statistics, happen only once. Backward throws if the second call computes with other ops, numbers or tensors, or
+/// statistics, happen only once. Backward throws if the second call computes with other ops, scalars or tensors, or
 /// with a tensor that has been changed since the first call read it.
 std::vector<Tensor> recompute_in_backward(
     const std::function<std::vector<Tensor>(const std::vector<Tensor>&)>& function, const std::vector<Tensor>& inputs);

@@ -16,7 +16,7 @@ namespace spool {
 namespace cpu {
 namespace {
 
-// Large blocks go on huge pages, which spares convolutions and products most of their TLB misses.
+// Large blocks go on huge pages, which spares convolutions and matmuls most of their TLB misses.
 void* allocate_from_system(std::size_t bytes) {
   constexpr std::size_t kHugePage = std::size_t{2} << 20;
   void* block = nullptr;
@@ -55,7 +55,7 @@ class CpuBackend final : public Backend {
   std::function<void()> capture(std::vector<CapturedTask> tasks) override;
 
   std::string description() const override {
-    std::string tuned = "no oneDNN (the conda-forge build has it, and is faster)";
+    std::string tuned = "no oneDNN (the conda-forge build has it, for fast bf16)";
     if constexpr (onednn::kIsBuilt) tuned = onednn::description();
     return fmt::format("{} threads, {}, {}", get_num_threads(), blas::description(), tuned);
   }

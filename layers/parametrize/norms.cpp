@@ -79,9 +79,11 @@ void spectral_norm(Module& layer, const SpectralNormOptions& options) {
   const Module& owner = dot == std::string::npos ? layer : layer.get_submodule(options.name.substr(0, dot));
   const int axis = resolve_axis("spectral_norm", options.axis.value_or(is_transposed(owner) ? 1 : 0), weight.dim());
   SpectralNorm step(weight.shape(), axis, options);
-  step.to(weight.dtype());
+  // In f64, so that a seed gives the same vectors on any processor.
+  step.to(DType::f64);
   step.to(weight.device());
-  step.iterate(weight, kFirstIterations);
+  step.iterate(detach(weight).to(DType::f64), kFirstIterations);
+  step.to(weight.dtype());
   register_parametrization(layer, options.name, std::move(step));
 }
 

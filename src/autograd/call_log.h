@@ -9,10 +9,10 @@
 namespace spool {
 
 /// Remembers the ops of a function's first run well enough to tell whether one in its second run has the same
-/// settings, numbers and tensors from outside. It keeps no activation alive.
+/// settings, scalars and tensors from outside. It keeps no activation alive.
 class CallLog {
  public:
-  /// A digest of the op, its settings, its plain numbers, and the shapes and dtypes of its inputs.
+  /// A digest of the op, its settings, its plain scalars, and the shapes and dtypes of its inputs.
   static std::uint64_t signature_of(const Call& call);
 
   /// Storages of an epoch before `start` come from outside the function.

@@ -53,6 +53,10 @@ Tensors differentiate_decomposition(const Saved& saved) {
 TapeWalk::TapeWalk(const Options& options, std::span<const Tensor> outputs, std::span<const Tensor> seeds,
                    std::optional<std::span<const Tensor>> wanted)
     : options_(options) {
+  constexpr std::size_t kFewNodes = 32;
+  tasks_.reserve(kFewNodes);
+  slots_.reserve(2 * kFewNodes);
+  routes_.reserve(2 * kFewNodes);
   for (const Tensor& output : outputs) {
     if (output.impl().has_stale_history()) refresh_history(output);
   }
@@ -67,7 +71,8 @@ TapeWalk::TapeWalk(const Options& options, std::span<const Tensor> outputs, std:
   prune();
   for (int slot = 0; slot < std::ssize(slots_); ++slot) {
     const Tensor& parameter = slots_[slot].parameter;
-    if (parameter.defined() && slots_[slot].wanted) slots_by_storage_.emplace(parameter.impl().storage.get(), slot);
+    if (parameter.defined() && slots_[slot].wanted)
+      slots_[slot].next_in_storage = std::exchange(slots_by_storage_[parameter.impl().storage.get()], slot);
   }
   std::unordered_set<const Restorer*> restorers;
   for (Task& task : tasks_) {
@@ -95,7 +100,7 @@ void TapeWalk::discover(std::span<const Tensor> outputs, std::uint64_t oldest) {
     int route;
     bool operator<(const Edge& other) const { return sequence < other.sequence; }
   };
-  std::priority_queue<Edge> edges;
+  std::priority_queue<Edge, SmallVector<Edge>> edges;
   for (const Tensor& output : outputs) {
     const TensorImpl& impl = output.impl();
     if (impl.node) edges.push({impl.node->sequence, &impl.node, impl.output_index, -1});
@@ -139,17 +144,17 @@ void TapeWalk::prune() {
 }
 
 int TapeWalk::parameter_slot(const Tensor& parameter) {
-  const auto [entry, is_new] = parameter_slots_.try_emplace(&parameter.impl(), static_cast<int>(slots_.size()));
-  if (is_new) slots_.push_back({.parameter = parameter});
-  return entry->second;
+  int& slot = parameter_slots_[&parameter.impl()];
+  if (slot < 0) {
+    slot = static_cast<int>(slots_.size());
+    slots_.push_back({.parameter = parameter});
+  }
+  return slot;
 }
 
 int TapeWalk::slot_of(const Tensor& tensor) const {
   const TensorImpl& impl = tensor.impl();
-  if (!impl.node) {
-    const auto entry = parameter_slots_.find(&impl);
-    return entry == parameter_slots_.end() ? -1 : entry->second;
-  }
+  if (!impl.node) return parameter_slots_.find(&impl);
   const auto task = std::ranges::lower_bound(tasks_, impl.node->sequence, std::greater(),
                                              [](const Task& each) { return each.node->sequence; });
   return task != tasks_.end() && task->node == impl.node ? task->first_slot + impl.output_index : -1;
@@ -179,8 +184,7 @@ void TapeWalk::count_blockers(const Task& task, int change) {
     if (route >= 0 && slots_[route].parameter.defined()) count(route);
   }
   const auto count_read = [&](const std::shared_ptr<Storage>& storage) {
-    const auto [first, end] = slots_by_storage_.equal_range(storage.get());
-    std::for_each(first, end, [&](const auto& entry) { count(entry.second); });
+    for (int slot = slots_by_storage_.find(storage.get()); slot >= 0; slot = slots_[slot].next_in_storage) count(slot);
   };
   for (const Port& port : task.node->inputs()) {
     if (port.saved.defined()) count_read(port.saved.impl().storage);
@@ -217,7 +221,7 @@ void TapeWalk::run(Task& task) {
     Node& node = *task.node;
     if (task.restores && node.restorer) node.restorer->restore();
     check_unchanged(node);
-    Tensors grads;
+    SmallVector<Tensor> grads;
     for (Slot& slot : std::span(slots_).subspan(task.first_slot, node.outputs().size())) {
       grads.push_back(slot.wanted ? slot.grad : std::move(slot.grad));
     }

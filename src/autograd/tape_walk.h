@@ -4,10 +4,9 @@
 #include <memory>
 #include <optional>
 #include <span>
-#include <unordered_map>
-#include <vector>
 
 #include "spool/autograd.h"
+#include "src/base/pointer_map.h"
 #include "src/dispatch/node.h"
 
 namespace spool {
@@ -52,6 +51,7 @@ class TapeWalk {
     bool wanted = false;    ///< Its gradient is a result.
     bool needed = false;    ///< It is wanted, or leads to a slot that is.
     int blockers = 0;       ///< For a parameter: the nodes ahead that add to its gradient or read its memory.
+    int next_in_storage = -1;
   };
 
   void discover(std::span<const Tensor> outputs, std::uint64_t oldest);
@@ -69,13 +69,13 @@ class TapeWalk {
   Tensor take_result(Tensor grad, const Tensor& target) const;
 
   Options options_;
-  std::vector<Task> tasks_;
+  SmallVector<Task> tasks_;
   std::size_t next_task_ = 0;
-  std::vector<Slot> slots_;
-  std::vector<int> routes_;  ///< For each input of each task, the slot that its gradient goes to, or -1.
-  std::unordered_map<const TensorImpl*, int> parameter_slots_;
-  std::unordered_multimap<const Storage*, int> slots_by_storage_;
-  std::vector<int> ready_;
+  SmallVector<Slot> slots_;
+  SmallVector<int> routes_;  ///< For each input of each task, the slot that its gradient goes to, or -1.
+  PointerMap parameter_slots_;
+  PointerMap slots_by_storage_;  ///< The first of the wanted parameters in each storage.
+  SmallVector<int> ready_;
   int blockers_of_all_ = 0;  ///< The nodes ahead that may read any parameter.
 };
 

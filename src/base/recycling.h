@@ -4,6 +4,7 @@
 #include <memory>
 #include <new>
 #include <utility>
+#include <vector>
 
 namespace spool {
 
@@ -29,6 +30,10 @@ struct RecyclingAllocator {
 
   bool operator==(const RecyclingAllocator&) const = default;
 };
+
+/// For lists that are usually short, and short-lived.
+template <class T>
+using SmallVector = std::vector<T, RecyclingAllocator<T>>;
 
 template <class T, class... Arguments>
 std::shared_ptr<T> make_recycled(Arguments&&... arguments) {

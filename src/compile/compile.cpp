@@ -1,6 +1,7 @@
 #include "spool/compile.h"
 
 #include <algorithm>
+#include <unordered_map>
 #include <utility>
 
 #include "spool/ops/random.h"
@@ -23,7 +24,7 @@ constexpr std::size_t kMostBuffers = 200'000;
 /// Traces one call of a compiled function.
 class Tracing final : public LazyMode {
  public:
-  explicit Tracing(PlanCache& library) : library_(library) {}
+  explicit Tracing(PlanCache& plans) : plans_(plans) {}
 
   bool defer(const Call& call, std::span<const Tensor> outputs) override {
     // The body may read or write such memory itself, right before the op and right after it.
@@ -52,7 +53,7 @@ class Tracing final : public LazyMode {
     try {
       if (trace_.step_count() > 0) {
         trace_.seal();
-        library_.run(trace_, has_placed_ops_, failed_step);
+        plans_.run(trace_, has_placed_ops_, failed_step);
       }
     } catch (...) {
       finish();
@@ -69,13 +70,13 @@ class Tracing final : public LazyMode {
 
   bool is_settled(const Tensor& tensor) const override { return trace_.is_settled(tensor); }
   bool holds(const Storage& storage) const override { return trace_.holds(storage); }
-  bool keeps_devices() const override { return !library_.has_placement() && !dispatch_context().origin.device; }
+  bool keeps_devices() const override { return !plans_.has_placement() && !dispatch_context().origin.device; }
 
  private:
   /// A thread has one tracing at a time, and they share the trace's capacity.
   static graph::Trace& thread_trace() { return per_thread<graph::Trace>(); }
 
-  PlanCache& library_;
+  PlanCache& plans_;
   graph::Trace& trace_ = thread_trace();
   graph::EarlyChecks checks_{trace_};
   bool has_placed_ops_ = false;
@@ -118,23 +119,23 @@ PlaceOn::PlaceOn(Device device) : previous_(dispatch_context().origin.device) {
 
 PlaceOn::~PlaceOn() { dispatch_context().origin.device = previous_; }
 
-CompiledBase::CompiledBase(const CompileOptions& options) : library_(std::make_shared<PlanCache>(options)) {
+CompiledBase::CompiledBase(const CompileOptions& options) : plans_(std::make_shared<PlanCache>(options)) {
   for (const auto& [op, device] : options.placement.ops) backend_of(device);
   backend_of(options.placement.fallback.value_or(Device::cpu()));
 }
 
-PlanReport CompiledBase::plan() const { return library_->last_plan(); }
-CompileStats CompiledBase::stats() const { return library_->stats(); }
+PlanReport CompiledBase::plan() const { return plans_->last_plan(); }
+CompileStats CompiledBase::stats() const { return plans_->stats(); }
 
 void CompiledBase::trace_and_run(const std::function<void()>& body) const {
-  if (dispatch_context().is_compiling && library_->has_placement()) {
+  if (dispatch_context().is_compiling && plans_->has_placement()) {
     fail("compile", "a function with a placement cannot be called from another compiled function; use PlaceOn");
   }
   const Override compiling(dispatch_context().is_compiling, true);
 
   // Within another compiled function, or an export, the ops simply become part of that.
-  if (LazyMode::active() != nullptr || ExportMode::active() != nullptr || !library_->wants_trace()) return body();
-  Tracing tracing(*library_);
+  if (LazyMode::active() != nullptr || ExportMode::active() != nullptr || !plans_->wants_trace()) return body();
+  Tracing tracing(*plans_);
   try {
     const LazyMode::Scope scope(&tracing);
     body();

@@ -52,8 +52,8 @@ struct Node {
   const Op& op;
   Attributes attributes;
   Origin origin;
-  std::uint64_t sequence;                             ///< Greater than that of every node it depends on.
-  std::vector<Port, RecyclingAllocator<Port>> ports;  ///< Emptied by a backward pass that does not retain the graph.
+  std::uint64_t sequence;   ///< Greater than that of every node it depends on.
+  SmallVector<Port> ports;  ///< Emptied by a backward pass that does not retain the graph.
   int input_count = 0;
   bool may_read_anything = false;  ///< Its gradient rule is the user's, and may refer to tensors that it has not saved.
   std::shared_ptr<const void> payload;  ///< Keeps alive what the op or its attributes point to.

@@ -74,7 +74,7 @@ struct View {
   }
 };
 
-using Views = std::vector<View, RecyclingAllocator<View>>;
+using Views = SmallVector<View>;
 
 /// The bytes from a view's first element to the end of its last.
 int64_t span_bytes(const View& view);

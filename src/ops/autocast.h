@@ -8,7 +8,7 @@ namespace spool {
 /// The dtype of this thread's Autocast; f32 if there is none.
 DType autocast_dtype();
 
-/// Under Autocast, an operand of a product in the 16-bit dtype. Anything else is returned as it is.
+/// Under Autocast, an operand of a matmul in the 16-bit dtype. Anything else is returned as it is.
 Tensor for_matmul(const Tensor& x);
 
 /// Under Autocast, an operand of a statistic or a loss in f32.

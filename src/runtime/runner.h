@@ -45,7 +45,7 @@ class Runner final : public KernelSink {
   std::span<std::byte> workspace_;
   std::size_t used_bytes_ = 0;
   std::size_t peak_bytes_ = 0;
-  std::vector<Block, RecyclingAllocator<Block>> blocks_;
+  SmallVector<Block> blocks_;
 };
 
 }  // namespace spool

@@ -22,7 +22,7 @@ struct CrossEntropyOptions {
 /// An index out of range throws; on CUDA, at the next read.
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets, const CrossEntropyOptions& options = {});
 
-/// The same for logarithms of probabilities.
+/// The same for log-probabilities.
 Tensor nll_loss(const Tensor& log_probabilities, const Tensor& targets, const CrossEntropyOptions& options = {});
 
 // These compare element by element. The two shapes must be equal: they do not broadcast.

@@ -31,9 +31,9 @@ using GradientExchange = std::function<std::vector<ParamGrad>(Backward)>;
 /// - `clip_value` clamps each element to plus or minus that.
 ///
 /// Every optimizer has `add_group(params, options)`, which gives parameters, new or known, options of their own. What
-/// it does not name is as in the constructor's options; without `lr`, the group has the rate of group 0, also after
-/// `set_learning_rate`. A known parameter keeps its moments.
-/// `rescale_grad`, `clip_norm` and `accumulate` hold for all groups, so a group leaves them out or repeats them.
+/// it does not name is as in the constructor's options; without `lr`, the group has the learning rate of group 0, also
+/// after `set_learning_rate`. A known parameter keeps its moments. `rescale_grad`, `clip_norm` and `accumulate` hold
+/// for all groups, so a group leaves them out or repeats them.
 class Optimizer {
  public:
   Optimizer(Optimizer&& other) noexcept;
@@ -59,7 +59,7 @@ class Optimizer {
   /// Updates that were made stay.
   void cancel_step();
 
-  /// The rate of the next update. Groups are numbered in the order in which they were added.
+  /// The learning rate of the next update. Groups are numbered in the order in which they were added.
   double learning_rate(std::size_t group = 0) const;
   void set_learning_rate(Schedule schedule, std::size_t group = 0);
 
@@ -72,13 +72,13 @@ class Optimizer {
 
   std::vector<Tensor> parameters() const;
 
-  /// The counts, moments and accumulated gradients, by the parameters' positions, and what has become of the rates
-  /// since they were given. Options are not part of it.
+  /// The counts, moments and accumulated gradients, by the parameters' positions, and what has become of the learning
+  /// rates since they were given. Options are not part of it.
   StateDict state_dict() const;
 
-  /// Brings back a rate from `set_learning_rate` too, unless this optimizer was given another `lr` than the one that
-  /// was saved. A lambda or a `Plateau` that was set so must be set again first. If the state does not fit or a rate
-  /// cannot come back, throws and changes nothing.
+  /// Brings back a learning rate from `set_learning_rate` too, unless this optimizer was given another `lr` than the
+  /// one that was saved. A lambda or a `Plateau` that was set so must be set again first. If the state does not fit or
+  /// a rate cannot come back, throws and changes nothing.
   void load_state_dict(const StateDict& state);
 
   /// For Spool's own use.
@@ -127,7 +127,7 @@ class Optimizer {
   void end_update();
   void update(Entry& entry, const Tensor& grad, const Tensor& scale, const std::vector<Tensor>& coefficients,
               bool guarded);
-  std::vector<Tensor> host_coefficients(Entry& entry) const;
+  const std::vector<Tensor>& host_coefficients(Entry& entry) const;
   Tensor held_norm() const;
   Tensor clipping_scale(const Tensor& norm, const Operand& rescale);
   std::vector<Tensor> skip_counters(Device device);

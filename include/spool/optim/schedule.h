@@ -71,7 +71,7 @@ struct PlateauOptions {
   double min_lr = 0;
 };
 
-/// A rate that falls when a metric stops improving. Its copies, such as an optimizer's, all follow.
+/// A learning rate that falls when a metric stops improving. Its copies, such as an optimizer's, all follow.
 class Plateau : public Schedule {
  public:
   explicit Plateau(double rate, const PlateauOptions& options = {});

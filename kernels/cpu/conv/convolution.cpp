@@ -1,4 +1,3 @@
-#include <cstdlib>
 #include "kernels/common/staged_convolution.h"
 #include "kernels/cpu/conv/direct.h"
 #include "kernels/cpu/conv/winograd.h"
@@ -42,8 +41,7 @@ void convolve(const ir::Convolution& problem, onednn::Convolution& tuned, Runner
   const DType dtype = problem.input.dtype;
   if (dtype == DType::f64) return blas::convolve(problem, runner);
   if constexpr (onednn::kIsBuilt) {
-    static const bool tune = std::getenv("TUNE_CONV") != nullptr;
-    if (dtype == DType::bf16 || tune) return tuned(problem, runner);
+    if (dtype == DType::bf16) return tuned(problem, runner);
   }
   convolve_floats(problem, runner);
 }

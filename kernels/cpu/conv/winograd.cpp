@@ -18,7 +18,7 @@
 #include "kernels/cpu/conv/winograd_planes-inl.h"
 
 // 3x3 convolutions with up to four times fewer multiplications. The output is cut into square tiles. Transformed, the
-// input under a tile has a value for each channel in each of 16 or 36 planes, and the convolution becomes one product
+// input under a tile has a value for each channel in each of 16 or 36 planes, and the convolution becomes one matmul
 // over the channels in each plane. A thread transforms a block of tiles, multiplies, and transforms back while the
 // block is in its cache. The input's gradient is the same with the filters flipped; the weight's gradient multiplies
 // the transformed input and output instead, and transforms that back.

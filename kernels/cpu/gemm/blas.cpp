@@ -21,7 +21,7 @@ blasint narrow(int64_t size) {
   return static_cast<blasint>(size);
 }
 
-/// Once any code in the process has called `openblas_set_num_threads`, recent releases divide a product among that many
+/// Once any code in the process has called `openblas_set_num_threads`, recent releases divide a matmul among that many
 /// threads, whatever team OpenMP gives them, and wait for ever for the missing ones. No function undoes that.
 void follow_openmp() {
   if (&blas_is_num_threads_set_explicitly == nullptr) return;

@@ -139,9 +139,14 @@ int threads_for(const Job& job) {
 }
 
 void multiply_together(const Job& job, Runner& runner) {
+  const int threads = threads_for(job);
+  if (threads == 1) {
+    const FlushSubnormals flush;
+    return multiply_alone(job);
+  }
   const Partition parts = partition_matmul({job.out.rows, job.out.columns, job.left.columns, vector_lanes(),
                                             vector_lanes(), job.right.column_stride == 1 ? 0.5 : 0.8, true},
-                                           threads_for(job));
+                                           threads);
   const Floats& out = job.out;
   const View totals = parts.depth > 1 ? runner.scratch(DType::f32, {parts.depth - 1, out.rows, out.columns}) : View();
   parallel_for(parts.count(), kWorkPerThread, [&](int64_t begin, int64_t end) {

@@ -1,5 +1,3 @@
-#include <cstdlib>
-
 #include "kernels/common/matrix.h"
 #include "kernels/cpu/gemm/gemm.h"
 #include "kernels/cpu/gemm/libraries.h"
@@ -48,9 +46,7 @@ void multiply_on_onednn(const ir::Matmul& matmul, onednn::Matmul& tuned, Runner&
 }  // namespace
 
 Executable prepare(const ir::Matmul& like, Runs /*runs*/) {
-  static const char* tune = std::getenv("TUNE_GEMM");
-  if (like.out.dtype == DType::f32 && tune && tune[0] == 'b') return executable<ir::Matmul>(multiply_on_blas);
-  if (like.out.dtype == DType::f32 && !tune) return executable<ir::Matmul>(gemm);
+  if (like.out.dtype == DType::f32) return executable<ir::Matmul>(gemm);
   if (like.out.dtype == DType::f64) return executable<ir::Matmul>(multiply_on_blas);
   return executable<ir::Matmul>([tuned = onednn::Matmul()](const ir::Matmul& matmul, Runner& runner) mutable {
     multiply_on_onednn(matmul, tuned, runner);

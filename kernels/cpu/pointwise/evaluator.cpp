@@ -85,14 +85,35 @@ Tiling::Tile Tiling::operator[](int64_t index) const {
 }
 
 Evaluator::Evaluator(const ir::Pointwise& call, const LoopNest& loops, int stored_outputs)
-    : call_(call),
-      program_(*call.program),
+    : program_(*call.program),
       loops_(loops),
       kernels_(tile_kernels(call.arithmetic)),
       input_count_(static_cast<int>(call.program->inputs.size())),
       stored_outputs_(stored_outputs),
-      slots_(thread_slots()),
-      joined_rows_(rows_to_join(loops)) {
+      joined_rows_(rows_to_join(loops)),
+      places_(program_.steps.size()) {
+  // The patches point into the loops, which therefore must not move.
+  planned_.reserve(program_.steps.size() + stored_outputs);
+  patches_.reserve(2 * planned_.capacity());
+  rebind(call);
+}
+
+std::uint64_t Evaluator::aliasing() const {
+  std::uint64_t digest = 0;
+  for (const View& output : call_->outputs().first(stored_outputs_)) {
+    for (const View& input : call_->inputs()) digest = digest * 3 + (input.data == output.data ? 1 : 0);
+  }
+  return digest;
+}
+
+void Evaluator::rebind(const ir::Pointwise& call) {
+  call_ = &call;
+  std::byte* slots = thread_slots();
+  const std::uint64_t digest = aliasing();
+  if (slots != slots_ || digest != aliasing_) extent_ = {0, 0};
+  slots_ = slots;
+  aliasing_ = digest;
+  std::fill_n(widened_from_.begin(), widening_count_, nullptr);
   for (int step = 0; step < std::ssize(program_.steps); ++step) {
     if (program_.steps[step].kind == Kind::constant) set_number(step, program_.steps[step].constant);
   }
@@ -104,12 +125,12 @@ Evaluator::Evaluator(const ir::Pointwise& call, const LoopNest& loops, int store
 void Evaluator::run(const Tiling::Tile& tile) {
   if (tile.extent.rows != extent_.rows || tile.extent.columns != extent_.columns) plan_loops(tile.extent);
   for (int operand = 0; operand < input_count_ + stored_outputs_; ++operand) {
-    const View& view = call_.operands[operand];
+    const View& view = call_->operands[operand];
     addresses_[operand] = view.data + tile.offsets[operand] * size_of(view.dtype);
   }
-  for (const auto& [address, operand] : std::span(patches_).first(patch_count_)) *address = addresses_[operand];
+  for (const auto& [address, operand] : patches_) *address = addresses_[operand];
 
-  for (int index = 0; index < loop_count_; ++index) {
+  for (int index = 0; index < std::ssize(planned_); ++index) {
     const auto& [apply, move, planes, extent] = planned_[index];
     if (index < widening_count_ && std::exchange(widened_from_[index], planes[0].data) == planes[0].data) continue;
     apply != nullptr ? apply(planes.data(), planes.back(), extent) : move(planes[0], planes.back(), extent);
@@ -121,13 +142,14 @@ Plane Evaluator::result(int output) {
   const Plane values{operand >= 0 ? addresses_[operand] : plane.data, plane.row_stride, plane.column_stride};
   if (values.column_stride == 1) return values;
   const Plane spread{slots_ + std::size_t{Program::kMaxSteps} * kSlotBytes, extent_.columns, 1};
-  kernels_.load[static_cast<int>(call_.arithmetic)](values, spread, extent_);
+  kernels_.load[static_cast<int>(call_->arithmetic)](values, spread, extent_);
   return spread;
 }
 
 void Evaluator::plan_loops(Extent extent) {
   extent_ = extent;
-  loop_count_ = patch_count_ = 0;
+  planned_.clear();
+  patches_.clear();
   const auto is_widened = [&](int input) {
     return joined_rows_ > 1 && loops_.strides[0][input] != 0 && loops_.strides[1][input] == 0;
   };
@@ -135,14 +157,14 @@ void Evaluator::plan_loops(Extent extent) {
     if (!is_widened(input)) continue;
     const Place row = operand_place(input);
     Place& slot = places_[program_.inputs[input]] = slot_place(program_.inputs[input], extent.columns);
-    widened_from_[loop_count_] = nullptr;
+    widened_from_[planned_.size()] = nullptr;
     add_loop(std::array{&row}, slot, {joined_rows_, extent.columns}).move =
-        kernels_.load[static_cast<int>(call_.operands[input].dtype)];
+        kernels_.load[static_cast<int>(call_->operands[input].dtype)];
     slot = {{slot.plane.data, 0, 1}, -1, true};
   }
-  widening_count_ = loop_count_;
+  widening_count_ = static_cast<int>(planned_.size());
   for (int input = 0; input < input_count_; ++input) {
-    if (!is_widened(input) && !call_.operands[input].literal) plan_load(input);
+    if (!is_widened(input) && !call_->operands[input].literal) plan_load(input);
   }
 
   std::array<signed char, Program::kMaxSteps> direct_outputs;  // The operand that a step computes straight into.
@@ -159,15 +181,15 @@ void Evaluator::plan_loops(Extent extent) {
     const int operand = input_count_ + output;
     if (direct_outputs[program_.outputs[output]] != operand)
       add_loop(std::array{value}, operand_place(operand), extent).move =
-          kernels_.store[static_cast<int>(call_.operands[operand].dtype)];
+          kernels_.store[static_cast<int>(call_->operands[operand].dtype)];
   }
 }
 
 void Evaluator::plan_load(int input) {
-  const DType dtype = call_.operands[input].dtype;
+  const DType dtype = call_->operands[input].dtype;
   const int step = program_.inputs[input];
   const Place source = operand_place(input);
-  if (dtype == call_.arithmetic && source.plane.column_stride <= 1 &&
+  if (dtype == call_->arithmetic && source.plane.column_stride <= 1 &&
       (program_.steps[step].last_use < Program::kMaxSteps || !is_overwritten(input))) {
     places_[step] = source;
     return;
@@ -203,12 +225,12 @@ void Evaluator::plan_step(int index, int direct_output) {
 }
 
 auto Evaluator::add_loop(std::span<const Place* const> arguments, const Place& result, Extent extent) -> Loop& {
-  Loop& loop = planned_[loop_count_++];
+  Loop& loop = planned_.emplace_back();
   loop.apply = nullptr;
   loop.extent = extent;
   const auto bind = [&](Plane& plane, const Place& place) {
     plane = place.plane;
-    if (place.operand >= 0) patches_[patch_count_++] = {&plane.data, place.operand};
+    if (place.operand >= 0) patches_.push_back({&plane.data, place.operand});
   };
   for (Plane* plane = loop.planes.data(); const Place* argument : arguments) bind(*plane++, *argument);
   bind(loop.planes.back(), result);
@@ -226,9 +248,9 @@ auto Evaluator::slot_place(int step, int64_t columns) const -> Place {
 void Evaluator::set_number(int step, Number number) {
   std::byte* data = slot_place(step, 0).plane.data;
   places_[step] = {{data, 0, 0}, -1, false};
-  if (call_.arithmetic == DType::f32) {
+  if (call_->arithmetic == DType::f32) {
     *reinterpret_cast<float*>(data) = convert<float>(number.as<double>());
-  } else if (call_.arithmetic == DType::f64) {
+  } else if (call_->arithmetic == DType::f64) {
     *reinterpret_cast<double*>(data) = number.as<double>();
   } else {
     *reinterpret_cast<int64_t*>(data) = number.as<int64_t>();
@@ -236,19 +258,21 @@ void Evaluator::set_number(int step, Number number) {
 }
 
 bool Evaluator::is_overwritten(int input) const {
-  return std::ranges::count(call_.outputs().first(stored_outputs_), call_.operands[input].data, &View::data) > 0;
+  return std::ranges::count(call_->outputs().first(stored_outputs_), call_->operands[input].data, &View::data) > 0;
 }
 
 // In an update in place, the output must wait until every step has read the input that it replaces.
 bool Evaluator::can_write_directly(int output) const {
   const int operand = input_count_ + output;
   const int step = program_.outputs[output];
-  const View& view = call_.operands[operand];
-  if (program_.steps[step].kind != Kind::formula || view.dtype != call_.arithmetic || loops_.strides[0][operand] != 1) {
+  const View& view = call_->operands[operand];
+  if (program_.steps[step].kind != Kind::formula || view.dtype != call_->arithmetic ||
+      loops_.strides[0][operand] != 1) {
     return false;
   }
   for (int input = 0; input < input_count_; ++input) {
-    if (call_.operands[input].data == view.data && program_.steps[program_.inputs[input]].last_use > step) return false;
+    if (call_->operands[input].data == view.data && program_.steps[program_.inputs[input]].last_use > step)
+      return false;
   }
   return true;
 }

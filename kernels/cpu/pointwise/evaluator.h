@@ -1,9 +1,11 @@
 #pragma once
 
 #include <array>
+#include <memory>
 #include <span>
 
 #include "kernels/cpu/pointwise/tile_kernels.h"
+#include "kernels/cpu/threads.h"
 #include "src/ir/loop_nest.h"
 
 namespace spool::cpu {
@@ -36,6 +38,12 @@ class Evaluator {
   /// The first `stored_outputs` are written to their operands.
   Evaluator(const ir::Pointwise& call, const LoopNest& loops, int stored_outputs);
 
+  Evaluator(const Evaluator&) = delete;
+  Evaluator& operator=(const Evaluator&) = delete;
+
+  /// Goes on with a kernel that differs only in its addresses and literals, after any other evaluator has been used.
+  void rebind(const ir::Pointwise& call);
+
   /// Runs the program, and writes its stored outputs. The others are left for `result`.
   void run(const Tiling::Tile& tile);
 
@@ -45,6 +53,8 @@ class Evaluator {
  private:
   /// One loop over the tile. From one tile to the next of that size, only the addresses of operands change.
   struct Loop {
+    Loop() {}  // NOLINT(modernize-use-equals-default): a defaulted one would have it cleared.
+
     TileKernels::Apply apply;  ///< Null for a move, which has one argument.
     TileKernels::Move move;
     std::array<Plane, 4> planes;  ///< The arguments, and in the last place the result.
@@ -74,29 +84,60 @@ class Evaluator {
   bool can_write_directly(int output) const;
   bool is_overwritten(int input) const;
 
-  static constexpr int kMostLoops = Program::kMaxSteps + Program::kMaxOperands;
+  std::uint64_t aliasing() const;
 
-  const ir::Pointwise& call_;
+  const ir::Pointwise* call_ = nullptr;
   const Program& program_;
   const LoopNest& loops_;
   const TileKernels& kernels_;
   int input_count_;
   int stored_outputs_;
-  std::byte* slots_;
+  std::byte* slots_ = nullptr;
 
   // Where rows are short, as with few channels, a step takes this many of them as one. An input that is the same in
   // every row is then repeated that often in its slot.
   int64_t joined_rows_;
 
-  Extent extent_{0, 0};  ///< For which the loops are planned.
-  int loop_count_ = 0;
-  int patch_count_ = 0;
-  int widening_count_ = 0;  ///< The first loops repeat an input's row, and run only when that is another one.
-  std::array<Loop, kMostLoops> planned_;
-  std::array<Patch, 4 * kMostLoops> patches_;
-  std::array<Place, Program::kMaxSteps> places_;
+  Extent extent_{0, 0};         ///< For which the loops are planned.
+  std::uint64_t aliasing_ = 0;  ///< And for which outputs in the place of inputs.
+  int widening_count_ = 0;      ///< The first loops repeat an input's row, and run only when that is another one.
+  SmallVector<Loop> planned_;
+  SmallVector<Patch> patches_;
+  SmallVector<Place> places_;                                ///< By step.
   std::array<std::byte*, Program::kMaxOperands> addresses_;  ///< Of the current tile.
   std::array<const std::byte*, Program::kMaxOperands> widened_from_;
+};
+
+/// The tiles of a kernel that runs on one thread, with an evaluator that is kept from run to run.
+class KeptTiles {
+ public:
+  KeptTiles() = default;
+  KeptTiles(const KeptTiles& /*other*/) {}
+  KeptTiles& operator=(const KeptTiles&) = delete;
+
+  /// Evaluates each tile, and then calls `use(evaluator, tile)`.
+  template <class Use>
+  void run(const ir::Pointwise& call, const LoopNest& loops, int stored_outputs, Use use) {
+    kept_ ? kept_->evaluator.rebind(call) : void(kept_ = std::make_unique<Kept>(call, loops, stored_outputs));
+    const FlushSubnormals flush;
+    for (int64_t index = 0; index < kept_->count; ++index) {
+      const Tiling::Tile tile = kept_->tiling[index];
+      kept_->evaluator.run(tile);
+      use(kept_->evaluator, tile);
+    }
+  }
+
+ private:
+  struct Kept {
+    Kept(const ir::Pointwise& call, const LoopNest& loops, int stored_outputs)
+        : tiling(call, loops, stored_outputs), evaluator(call, loops, stored_outputs) {}
+
+    Tiling tiling;
+    Evaluator evaluator;
+    int64_t count = tiling.count();
+  };
+
+  std::unique_ptr<Kept> kept_;  ///< It refers to the loops, so a copy starts without.
 };
 
 }  // namespace spool::cpu

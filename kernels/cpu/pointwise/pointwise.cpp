@@ -44,8 +44,13 @@ Executable prepare(const ir::Pointwise& like, Runs runs) {
   if (runs == Runs::once)
     return executable<ir::Pointwise>(
         [](const ir::Pointwise& call, Runner& runner) { run_loops(call, loops_of(call), runner); });
-  return executable<ir::Pointwise>(
-      [loops = loops_of(like)](const ir::Pointwise& call, Runner& runner) { run_loops(call, loops, runner); });
+  const LoopNest loops = loops_of(like);
+  const bool lengthens = can_lengthen(like, loops);
+  return executable<ir::Pointwise>([=, count = like.shape.numel(), cost = like.program->cost(), tiles = KeptTiles()](
+                                       const ir::Pointwise& call, Runner& runner) mutable {
+    if (lengthens || workers_for(count, cost) > 1) return run_loops(call, loops, runner);
+    tiles.run(call, loops, static_cast<int>(call.outputs().size()), [](Evaluator&, const Tiling::Tile&) {});
+  });
 }
 
 void run(const ir::PointwiseBatch& batch, Runner& runner) {

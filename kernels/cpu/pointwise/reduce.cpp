@@ -55,24 +55,29 @@ Views redirect_results(const ir::Reduction& call, LoopNest& loops) {
   return results;
 }
 
-/// `totals` is [outputs, results].
-void reduce_piece(const ir::Reduction& call, LoopNest loops, const Cut& cut, int64_t piece, const View& totals) {
-  const int64_t size = loops.sizes[cut.loop];
-  const int64_t first = size * piece / cut.pieces;
-  loops.sizes[cut.loop] = size * (piece + 1) / cut.pieces - first;
+/// Folds the results for a tile into `totals`, which is [outputs, results].
+void fold_tile(const ir::Reduction& call, const LoopNest& loops, Evaluator& evaluator, const Tiling::Tile& tile,
+               const View& totals) {
   const auto accumulate = tile_kernels(call.arithmetic).accumulate[static_cast<int>(call.reducer)];
   const int out = loops.operand_count - 1;
+  for (int output = 0; output < totals.shape[0]; ++output) {
+    std::byte* start = totals.data + (output * totals.strides[0] + tile.offsets[out]) * size_of(totals.dtype);
+    accumulate(evaluator.result(call.stored_outputs + output), {start, loops.strides[1][out], loops.strides[0][out]},
+               tile.extent);
+  }
+}
+
+void reduce_piece(const ir::Reduction& call, LoopNest loops, const Cut& cut, int64_t piece, const View& totals) {
+  const auto [first, count] = share(loops.sizes[cut.loop], piece, cut.pieces);
+  loops.sizes[cut.loop] = count;
   const Tiling tiling(call, loops, call.stored_outputs);
   Evaluator evaluator(call, loops, call.stored_outputs);
   for (int64_t index = 0; index < tiling.count(); ++index) {
     Tiling::Tile tile = tiling[index];
-    for (int operand = 0; operand <= out; ++operand) tile.offsets[operand] += first * loops.strides[cut.loop][operand];
+    for (int operand = 0; operand < loops.operand_count; ++operand)
+      tile.offsets[operand] += first * loops.strides[cut.loop][operand];
     evaluator.run(tile);
-    for (int output = 0; output < totals.shape[0]; ++output) {
-      std::byte* start = totals.data + (output * totals.strides[0] + tile.offsets[out]) * size_of(totals.dtype);
-      accumulate(evaluator.result(call.stored_outputs + output), {start, loops.strides[1][out], loops.strides[0][out]},
-                 tile.extent);
-    }
+    fold_tile(call, loops, evaluator, tile, totals);
   }
 }
 
@@ -88,12 +93,15 @@ ir::Pointwise storing(const ir::Reduction& call, const View& result) {
 class Reducing {
  public:
   Reducing(const ir::Reduction& like, const LoopNest& loops, Runs runs) : loops_(loops) {
+    stores_.reserve(like.results().size());
     for (const View& result : redirect_results(like, loops_)) {
-      const ir::Pointwise store = storing(like, result);
-      stores_.push_back({store, prepare(store, runs)});
+      ir::Pointwise store = storing(like, result);
+      Executable executable = prepare(store, runs);
+      stores_.push_back({std::move(store), std::move(executable)});
       result_count_ = result.shape.numel();
     }
     cut_ = choose_cut(loops_, loops_.operand_count - 1, result_count_);
+    keeps_tiles_ = runs == Runs::often && cut_.pieces == 1;
   }
 
   void operator()(const ir::Reduction& call, Runner& runner) {
@@ -106,10 +114,17 @@ class Reducing {
     } else {
       std::fill_n(totals.as<int64_t>(), totals.shape.numel(), reduction_identity<int64_t>(call.reducer));
     }
-    parallel_for(cut_.pieces, kWorkPerThread, [&](int64_t begin, int64_t end) {
-      for (int64_t piece = begin; piece < end; ++piece)
-        reduce_piece(call, loops_, cut_, piece, totals.select(0, cut_.private_totals ? piece : 0));
-    });
+    if (keeps_tiles_) {
+      const View own = totals.select(0, 0);
+      tiles_.run(call, loops_, call.stored_outputs, [&](Evaluator& evaluator, const Tiling::Tile& tile) {
+        fold_tile(call, loops_, evaluator, tile, own);
+      });
+    } else {
+      parallel_for(cut_.pieces, kWorkPerThread, [&](int64_t begin, int64_t end) {
+        for (int64_t piece = begin; piece < end; ++piece)
+          reduce_piece(call, loops_, cut_, piece, totals.select(0, cut_.private_totals ? piece : 0));
+      });
+    }
 
     const auto accumulate = tile_kernels(wide).accumulate[static_cast<int>(call.reducer)];
     for (int64_t piece = 1; piece < totals.shape[0]; ++piece)
@@ -129,9 +144,11 @@ class Reducing {
   };
 
   LoopNest loops_;
-  std::vector<Store, RecyclingAllocator<Store>> stores_;
+  SmallVector<Store> stores_;
   int64_t result_count_ = 0;
   Cut cut_;
+  bool keeps_tiles_ = false;
+  KeptTiles tiles_;
 };
 
 void reduce_once(const ir::Reduction& call, Runner& runner) {

@@ -4,7 +4,7 @@
 #include "src/ops/attributes.h"
 #include "src/ops/recurrent/recurrent.h"
 
-// Products, normalization and recurrence.
+// Matmuls, normalization and recurrence.
 
 namespace spool::onnx {
 namespace {

@@ -10,7 +10,7 @@ namespace spool::onnx::imported {
 /// ONNX counts negative indices from the end.
 inline Tensor from_start(const Tensor& indices, int64_t size) { return where(indices < 0, indices + size, indices); }
 
-/// Spool's products are for floating-point tensors; f64 holds integers exactly up to 2^53.
+/// Spool's matmuls are for floating-point tensors; f64 holds integers exactly up to 2^53.
 inline Tensor as_reals(const Tensor& x) { return is_floating(x.dtype()) ? x : x.to(DType::f64); }
 
 /// The axes before `axis` as rows, and the others as columns.

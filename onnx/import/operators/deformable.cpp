@@ -7,7 +7,7 @@
 #include "src/ops/elementwise/pointwise.h"
 #include "src/ops/spatial/windows.h"
 
-// DeformConv: each tap of each window is sampled at a place of its own, and the samples go into one product.
+// DeformConv: each tap of each window is sampled at a place of its own, and the samples go into one matmul.
 
 namespace spool::onnx::imported {
 namespace {

@@ -11,7 +11,7 @@
 #include "spool/ops/reduction.h"
 #include "src/dispatch/node.h"
 
-// Products, normalization and dropout.
+// Matmuls, normalization and dropout.
 
 namespace spool::onnx::imported {
 namespace {

@@ -38,7 +38,7 @@ std::vector<Activation> activations_of(Call node, const Strings& usual, int64_t 
 
 class Layer {
  public:
-  /// If it `quantizes`, the input and each hidden state are rounded to 8 bits before their products.
+  /// If it `quantizes`, the input and each hidden state are rounded to 8 bits before their matmuls.
   explicit Layer(Call node, bool quantizes = false)
       : node_(node),
         quantizes_(quantizes),

@@ -16,7 +16,7 @@ inline constexpr Use kStatistic = 1U << 2U;  ///< A running mean or variance.
 
 // Also after reshaping, slicing, casting and the like.
 inline constexpr Use kGradient = 1U << 3U;      ///< A gradient from the outputs reaches it.
-inline constexpr Use kLayer = 1U << 4U;         ///< A weight or a bias of a product or a normalization.
+inline constexpr Use kLayer = 1U << 4U;         ///< A weight or a bias of a matmul or a normalization.
 inline constexpr Use kOffset = 1U << 5U;        ///< It is added to the product with a stored matrix.
 inline constexpr Use kAngle = 1U << 6U;         ///< It is a factor of an angle.
 inline constexpr Use kExponent = 1U << 7U;      ///< Of Pow. A gradient reaches it, but few models mean it to.

@@ -48,7 +48,7 @@ std::optional<Program> slope_of(const Program& program) {
 }
 
 /// How many more bytes an instruction's results take than twice its inputs, which is what widening 16-bit floats costs.
-/// Nothing if it does not follow from weights alone. What is made of numbers alone is cheaper to make again than to
+/// Nothing if it does not follow from weights alone. What is made of scalars alone is cheaper to make again than to
 /// keep.
 std::optional<int64_t> growth_if_folded(const Rewriter& list, const Instruction& instruction) {
   if (instruction.checks_data || instruction.kernel.is<ir::DynamicSlice>()) return std::nullopt;

@@ -13,7 +13,7 @@ void optimize(Graph& graph, const Placement& placement, bool has_steady_weights)
 /// Removes instructions, and outputs of programs, that nothing reads.
 void remove_dead_code(Graph& graph);
 
-/// Makes readers of a result take an earlier, equal one, or the number that it is filled with.
+/// Makes readers of a result take an earlier, equal one, or the scalar that it is filled with.
 void share_equal_results(Graph& graph);
 
 /// Where many rows are looked up in a small table and then multiplied, multiplies the table instead; gradients

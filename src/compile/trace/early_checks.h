@@ -10,11 +10,11 @@ namespace spool::graph {
 enum class Readiness : std::uint8_t {
   unknown,  ///< If its kernel checks anything, it is still to do so.
   checked,  ///< Its kernel will find no error.
-  urgent,   ///< It must run now, after what has been recorded. An op with bad data then throws.
+  urgent,   ///< It must run now, after what has been traced. An op with bad data then throws.
 };
 
 /// On the CPU, eager code throws for bad data at the op, so that the rest of the body does not happen. This lets a
-/// recorded op do the same if its data exists, or follows from data that does by a few small ops without weights.
+/// traced op do the same if its data exists, or follows from data that does by a few small ops without weights.
 class EarlyChecks {
  public:
   explicit EarlyChecks(const Trace& trace) : trace_(trace) {}

@@ -126,13 +126,12 @@ int Trace::index_of(const TensorImpl& impl, bool is_output) {
     entries_.push_back({impl.storage, nullptr, 0, storage.bytes, impl.device});
     return next;
   }
-  const auto [found, is_new] = outside_indices_.try_emplace(&storage, next);
-  if (is_new)
-    entries_.push_back({impl.storage, impl.storage, impl.offset * size_of(impl.dtype), storage.bytes, impl.device});
-  return found->second;
+  if (const int known = outside_indices_.find(&storage); known >= 0) return known;
+  entries_.push_back({impl.storage, impl.storage, impl.offset * size_of(impl.dtype), storage.bytes, impl.device});
+  return outside_indices_[&storage] = next;
 }
 
-// Equal numbers share a slot, if they are near each other. So an optimizer's rate is one input of a plan, not one for
+// Equal scalars share a slot, if they are near each other. So a learning rate is one input of a plan, not one for
 // each parameter, and two ops on the same number can be found equal.
 int Trace::literal_slot(const Number& number) {
   constexpr int kMostCompared = 64;
@@ -148,8 +147,8 @@ bool Trace::is_settled(const Tensor& tensor) const {
   if (!tensor.defined() || is_literal(tensor)) return true;
   const Storage& storage = *tensor.impl().storage;
   if (storage.awaited_from != nullptr) return false;
-  const auto found = outside_indices_.find(&storage);
-  return found == outside_indices_.end() || entries_[found->second].writes == 0;
+  const int index = outside_indices_.find(&storage);
+  return index < 0 || entries_[index].writes == 0;
 }
 
 void Trace::seal() {

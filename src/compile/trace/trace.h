@@ -4,11 +4,10 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <memory_resource>
 #include <span>
-#include <unordered_map>
 #include <vector>
 
+#include "src/base/pointer_map.h"
 #include "src/dispatch/context.h"
 #include "src/dispatch/op.h"
 
@@ -75,9 +74,9 @@ class Trace {
   const std::vector<int64_t>& key() const { return key_; }
   const std::vector<Entry>& entries() const { return entries_; }
   const std::vector<Number>& literals() const { return literals_; }
-  bool holds(const Storage& storage) const { return outside_indices_.contains(&storage); }
+  bool holds(const Storage& storage) const { return outside_indices_.find(&storage) >= 0; }
 
-  /// Whether the tensor has its values, and no step changes them. Numbers and undefined tensors do.
+  /// Whether the tensor has its values, and no step changes them. Scalars and undefined tensors do.
   bool is_settled(const Tensor& tensor) const;
 
   /// Reads the step that starts at a word of the key, and returns where the next one does.
@@ -111,8 +110,7 @@ class Trace {
   int step_count_ = 0;
   int step_start_ = 0;  ///< Where in the key the last step starts.
   std::vector<Entry> entries_;
-  std::pmr::unsynchronized_pool_resource pool_;
-  std::pmr::unordered_map<const Storage*, int> outside_indices_{&pool_};
+  PointerMap outside_indices_;
   std::vector<Number> literals_;
   std::vector<std::shared_ptr<Storage>> lasting_;
 };

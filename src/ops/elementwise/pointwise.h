@@ -18,7 +18,7 @@
 
 namespace spool {
 
-/// PyTorch's promotion: tensors with axes decide the dtype, then tensors without, then numbers; a lower group counts
+/// PyTorch's promotion: tensors with axes decide the dtype, then tensors without, then scalars; a lower group counts
 /// only if it is of a wider kind (boolean, integer, floating).
 DType promoted_dtype(std::span<const Tensor> inputs);
 
@@ -63,7 +63,7 @@ Tensor run_program(const Program& program, std::initializer_list<Tensor> inputs,
 /// Runs a program whose outputs overwrite its first inputs, all of one shape. It passes no gradient.
 void update_in_place(const Program& program, std::span<const Tensor> inputs);
 
-/// Replaces each number among the tensors by a tensor without axes.
+/// Replaces each scalar among the tensors by a tensor without axes.
 void materialize_literals(std::span<Tensor> tensors);
 
 /// A 16-bit real as f32, for values that a later op must see unrounded. Anything else is returned as it is.
@@ -86,7 +86,7 @@ Tensor fuse_to(std::optional<DType> dtype, Function function, const Operands&...
   return result.to(dtype.value_or(result.dtype()));
 }
 
-/// Calls a generic lambda without captures on tensors and numbers. It runs as one kernel, unless someone needs to see
+/// Calls a generic lambda without captures on tensors and scalars. It runs as one kernel, unless someone needs to see
 /// its ops: the tape, for a gradient, or an exporter.
 template <class Function, class... Operands>
 Tensor fuse(Function function, const Operands&... operands) {

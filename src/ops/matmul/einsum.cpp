@@ -8,7 +8,7 @@
 #include "src/ops/attributes.h"
 #include "src/ops/elementwise/pointwise.h"
 
-// The operands are contracted from left to right, each pair as one batched product.
+// The operands are contracted from left to right, each pair as one batched matmul.
 
 namespace spool {
 namespace {

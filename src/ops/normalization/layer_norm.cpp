@@ -9,7 +9,7 @@
 #include "src/ops/reduction/reduction.h"
 
 // Layer, RMS, group and instance norm are one op, which normalizes each sample over its last axes. Its weight and bias
-// are numbers, or tensors of one shape that broadcasts.
+// are scalars, or tensors of one shape that broadcasts.
 
 namespace spool {
 namespace {

@@ -5,8 +5,8 @@
 #include "src/dispatch/context.h"
 #include "src/ops/recurrent/recurrent.h"
 
-// An LSTM whose hidden state passes through a further product at each step. No kernel scans that, so only the inputs'
-// product covers the whole sequence, and the steps are elementary ops, which `compile` fuses.
+// An LSTM whose hidden state passes through a further matmul at each step. No kernel has such steps, so only the
+// inputs' matmul covers the whole sequence, and the steps are elementary ops, which `compile` fuses.
 
 namespace spool {
 namespace {

@@ -22,7 +22,7 @@ constexpr FunctionOp kRootOfSquare{
     kName, [](auto squared) { return sqrt(relu(squared)); },
     [](auto grad, auto squared) { return where(squared <= 0, 0, 0.5 * grad / sqrt(where(squared <= 0, 1, squared))); }};
 
-/// |a|² - 2ab + |b|², as one product of points with two more features.
+/// |a|² - 2ab + |b|², as one matmul of points with two more features.
 Tensor by_product(const Tensor& a, const Tensor& b) {
   const Tensor a_squares = sum_of_squares(a, -1, {.keepdim = true});
   const Tensor b_squares = sum_of_squares(b, -1, {.keepdim = true});

@@ -8,9 +8,9 @@
 #include "spool/ops/matmul.h"
 #include "src/ops/elementwise/pointwise.h"
 
-// Cooley and Tukey's algorithm with large radices, so that each stage is a matrix product: a transform of the length
+// Cooley and Tukey's algorithm with large radices, so that each stage is a matmul: a transform of the length
 // radix * rest is `rest` transforms of the length `radix`, whose matrices include the twiddle factors, and then `radix`
-// transforms of the length `rest`. All signals go through together, along the innermost axis. Being products, the
+// transforms of the length `rest`. All signals go through together, along the innermost axis. Being matmuls, the
 // stages run on every device, have gradients, and can be exported.
 
 namespace spool {

@@ -76,7 +76,7 @@ Tensor convolve_back(const Tensor& y, const Tensor& weight, Windows windows) {
   return pad(scatter_sum(slices, 2, taps, depth.input), cut);
 }
 
-/// The operands, as a product takes them, with the groups checked.
+/// The operands, as a matmul takes them, with the groups checked.
 std::array<Tensor, 3> checked_operands(std::string_view op, const std::array<Tensor, 3>& given, int rank,
                                        int64_t groups, bool transposed) {
   const std::array operands{for_matmul(given[0]), for_matmul(given[1]), for_matmul(given[2])};

@@ -9,7 +9,7 @@
 #include "spool/ops/reduction.h"
 #include "src/ops/elementwise/pointwise.h"
 
-// The products, activations and normalizations that ONNX Runtime's optimizer fuses. They are taken apart again here,
+// The matmuls, activations and normalizations that ONNX Runtime's optimizer fuses. They are taken apart again here,
 // so that they have gradients and `compile` fuses them in its own way.
 
 namespace spool::onnx::imported {
