@@ -61,6 +61,26 @@ TEST(Rows, AConvolutionTakesItsPoolingAlong) {
   EXPECT_TRUE(has_kernel(plan, {"conv2d", "tanh", "avg_pool2d"})) << plan;
 }
 
+TEST(Rows, AReluBeforeAMaximumMasksThePooledGradient) {
+  for (const int64_t stride : {2, 3}) {
+    const std::string plan =
+        check([&](const Tensors& x) { return max_pool2d(relu(dropout(x[0], {.p = 0.2}) - 1), 3, {.stride = stride}); },
+              {{6, 20, 30, 27}});
+    EXPECT_TRUE(has_kernel(plan, {"relu' + max_pool2d'"})) << plan;
+  }
+}
+
+TEST(Rows, AGradientNormalizesAgainWhatItsActivationSaw) {
+  const auto blocks = [](const Tensors& x) {
+    Tensor y = x[0];
+    for (int block = 0; block < 4; ++block)
+      y = silu(batch_norm(y, {}, {}, {.weight = x[1], .bias = x[2], .training = true}));
+    return y;
+  };
+  const std::string plan = check(blocks, {{4, 24, 30, 31}, {24}, {24}});
+  EXPECT_TRUE(has_kernel(plan, {"batch_norm + silu'"})) << plan;
+}
+
 TEST(Rows, ANormThatIsWrittenFromOpsIsOneKernel) {
   const auto norm = [](const Tensors& x) {
     const Tensor y = dropout(x[0], {.p = 0.1});

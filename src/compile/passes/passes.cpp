@@ -9,6 +9,7 @@ void optimize(Graph& graph, const Placement& placement, bool has_steady_weights)
   regroup_lookups(graph);
   remove_dead_code(graph);
   merge_matmul_sums(graph);
+  mask_pooled_gradients(graph);
   place(graph, placement);
   update_only_used_rows(graph);
   if (has_steady_weights) fold_constants(graph);

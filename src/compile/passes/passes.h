@@ -23,6 +23,9 @@ void regroup_lookups(Graph& graph);
 /// Where a sum has many matmuls as its terms, as a weight's gradient has in a loop, makes them one matmul.
 void merge_matmul_sums(Graph& graph);
 
+/// Applies the gradient of a ReLU before that of the max pooling that follows it, where the tensors are smaller.
+void mask_pooled_gradients(Graph& graph);
+
 /// Moves instructions to their devices, and adds the copies between those.
 void place(Graph& graph, const Placement& placement);
 
