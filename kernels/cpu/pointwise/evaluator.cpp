@@ -98,8 +98,10 @@ Evaluator::Evaluator(const ir::Pointwise& call, const LoopNest& loops, int store
   rebind(call);
 }
 
-std::uint64_t Evaluator::aliasing() const {
+// A scalar becomes an element in memory when a replayed plan sees it change.
+std::uint64_t Evaluator::operand_digest() const {
   std::uint64_t digest = 0;
+  for (const View& input : call_->inputs()) digest = digest * 17 + (input.literal ? 16 : static_cast<int>(input.dtype));
   for (const View& output : call_->outputs().first(stored_outputs_)) {
     for (const View& input : call_->inputs()) digest = digest * 3 + (input.data == output.data ? 1 : 0);
   }
@@ -109,10 +111,10 @@ std::uint64_t Evaluator::aliasing() const {
 void Evaluator::rebind(const ir::Pointwise& call) {
   call_ = &call;
   std::byte* slots = thread_slots();
-  const std::uint64_t digest = aliasing();
-  if (slots != slots_ || digest != aliasing_) extent_ = {0, 0};
+  const std::uint64_t digest = operand_digest();
+  if (slots != slots_ || digest != operand_digest_) extent_ = {0, 0};
   slots_ = slots;
-  aliasing_ = digest;
+  operand_digest_ = digest;
   std::fill_n(widened_from_.begin(), widening_count_, nullptr);
   for (int step = 0; step < std::ssize(program_.steps); ++step) {
     if (program_.steps[step].kind == Kind::constant) set_number(step, program_.steps[step].constant);

@@ -84,7 +84,7 @@ class Evaluator {
   bool can_write_directly(int output) const;
   bool is_overwritten(int input) const;
 
-  std::uint64_t aliasing() const;
+  std::uint64_t operand_digest() const;
 
   const ir::Pointwise* call_ = nullptr;
   const Program& program_;
@@ -98,9 +98,9 @@ class Evaluator {
   // every row is then repeated that often in its slot.
   int64_t joined_rows_;
 
-  Extent extent_{0, 0};         ///< For which the loops are planned.
-  std::uint64_t aliasing_ = 0;  ///< And for which outputs in the place of inputs.
-  int widening_count_ = 0;      ///< The first loops repeat an input's row, and run only when that is another one.
+  Extent extent_{0, 0};               ///< For which the loops are planned.
+  std::uint64_t operand_digest_ = 0;  ///< And for which literals, and outputs in the place of inputs.
+  int widening_count_ = 0;            ///< The first loops repeat an input's row, and run only when that is another one.
   SmallVector<Loop> planned_;
   SmallVector<Patch> patches_;
   SmallVector<Place> places_;                                ///< By step.
