@@ -50,11 +50,13 @@ class ThroughHost final : public Collectives {
 
   Copy download(const View& values) const {
     Copy copy(values);
-    gpu_.download(values.data, copy.on_host.data, values.dense_bytes());
+    if (values.present()) gpu_.download(values.data, copy.on_host.data, values.dense_bytes());
     return copy;
   }
 
-  void upload(const Copy& copy) const { gpu_.upload(copy.on_host.data, copy.on_gpu.data, copy.on_gpu.dense_bytes()); }
+  void upload(const Copy& copy) const {
+    if (copy.on_gpu.present()) gpu_.upload(copy.on_host.data, copy.on_gpu.data, copy.on_gpu.dense_bytes());
+  }
 
   Job& job_;
   Backend& gpu_;
