@@ -42,9 +42,11 @@ def test_the_manuals_samples_compile(tmp_path):
     run("c++", "-std=c++20", "-fsyntax-only", "-I", PROJECT / "include", "-include", context, tmp_path / "samples.cpp")
 
 
-def test_the_architectures_sample_is_the_real_code():
-    (sample,) = re.findall(r"```c\+\+\n(.*?)```", (PROJECT / "docs/architecture.md").read_text(), re.DOTALL)
-    assert "".join(sample.split()) in "".join((PROJECT / "src/ops/elementwise/unary.cpp").read_text().split())
+def test_the_architectures_samples_are_the_real_code():
+    shown = re.findall(r"```c\+\+\n(.*?)```", (PROJECT / "docs/architecture.md").read_text(), re.DOTALL)
+    for sample, path in zip(shown, ["src/ops/elementwise/unary.cpp", "src/compile/passes/lookups.cpp"], strict=True):
+        source = "".join((PROJECT / path).read_text().split())
+        assert [part for part in sample.split("\n\n") if "".join(part.split()) not in source] == []
 
 
 MISTAKES = {
