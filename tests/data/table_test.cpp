@@ -100,6 +100,13 @@ TEST(Tables, DoNotTakeTotalsForASample) {
     EXPECT_EQ(table_of(text, {.totals = Totals::drop}).text("a"), (Names{"x", "y", "z"})) << text;
     EXPECT_EQ(table_of(text, {.totals = Totals::keep}).size(), 4) << text;
   }
+  const std::string grouped = "region,sales\nNorth,10\nNorth,20\nNorth Total,30\nSouth,40\nSouth Total,40\n";
+  for (const std::string& text : {grouped, grouped + "Grand Total,70\n"}) {
+    EXPECT_ERROR(table_of(text), "row 4", "total");
+    EXPECT_TRUE(holds(table_of(text, {.totals = Totals::drop}).numbers({"sales"}), {10, 20, 40}));
+  }
+  EXPECT_ERROR(table_of("a;b\nx;1,5\ny;2\nTotal (2024);3,5\n"), "row 4", "total");
+  EXPECT_EQ(table_of("film,year\nGhost,1990\nTotal Recall,1990\nAlien,1979\n").size(), 3);
   EXPECT_EQ(table_of("a,b\nw,1\ntotal,2\ny,3\nz,6\n").size(), 4);
   EXPECT_EQ(table_of("label\n1\n-1\n1\n-1\n1\n-1\n1\n1\n").size(), 8);
 }

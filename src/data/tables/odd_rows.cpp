@@ -7,16 +7,42 @@
 namespace spool::data {
 
 TotalLabel total_label_of(const Row& row) {
-  static constexpr std::string_view kLabels[]{"total", "totals", "grand total", "subtotal", "sum",
-                                              "summe", "gesamt", "totale",      "totaal"};
+  static constexpr std::string_view kLabels[]{"total",  "totals", "grand total", "subtotal", "sum",           "summe",
+                                              "gesamt", "totale", "totaal",      "ergebnis", "gesamtergebnis"};
   const auto first = std::ranges::find_if_not(row.cells, &std::string_view::empty);
-  if (first == row.cells.end() || is_digit(first->front())) return TotalLabel::none;
+  if (first == row.cells.end() || (is_digit(first->front()) && is_digit(first->back()))) return TotalLabel::none;
   const std::string_view label = first->substr(0, first->size() - (first->ends_with(':') ? 1 : 0));
-  if (std::ranges::none_of(kLabels, [&](std::string_view each) { return is_word(label, each); }) ||
+  const auto is_known = [](std::string_view words) {
+    return std::ranges::any_of(kLabels, [&](std::string_view each) { return is_word(words, each); });
+  };
+  const bool is_whole = is_known(label);
+  if (!(is_whole || is_known(label.substr(0, label.find(' '))) || is_known(label.substr(label.rfind(' ') + 1))) ||
       std::ranges::none_of(row.cells, looks_like_number)) {
     return TotalLabel::none;
   }
+  if (!is_whole) return TotalLabel::possible;
   return is_word(label, "subtotal") || std::ranges::count(row.cells, "") > 0 ? TotalLabel::certain : TotalLabel::likely;
+}
+
+bool sums_rows_above(const Row& row, std::span<const std::size_t> positions, const detail::Cells& cells,
+                     std::int64_t first) {
+  // The terms may have been rounded for display.
+  constexpr double kTolerance = 1e-3;
+  for (std::size_t column = 0; column < positions.size(); ++column) {
+    for (const Notation& notation : {Notation{'.', ','}, Notation{',', '.'}}) {
+      const double total = parse_real(row[positions[column]], notation).value_or(0);
+      double sum = 0;
+      for (std::int64_t above = cells.size() - 1; total != 0 && above >= first; --above) {
+        sum += parse_real(cells.at(above, column), notation).value_or(0);
+        if (std::abs(sum - total) > kTolerance * std::abs(total)) continue;
+        // A sample may well have the value of the one above it, so a group of one must have its name in the label.
+        const std::string_view name = cells.at(above, 0);
+        if (above + 1 < cells.size() || (!name.empty() && row[positions[0]].find(name) != std::string_view::npos))
+          return true;
+      }
+    }
+  }
+  return false;
 }
 
 bool ends_with_sums(const detail::Cells& cells) {

@@ -49,6 +49,9 @@ class Body {
     }
     const TotalLabel label = cells_.options().totals == Totals::keep ? TotalLabel::none : total_label_of(row);
     if (label == TotalLabel::certain) return leave_out_total(row.number, "it is labelled as a total");
+    if (label != TotalLabel::none &&
+        sums_rows_above(row, positions_, cells_, std::exchange(group_start_, cells_.size())))
+      return leave_out_total(row.number, "it is labelled as a total");
     ends_with_label_ = label == TotalLabel::likely;
     // In a single column, an empty row is how a missing cell is written.
     Row gap;
@@ -92,6 +95,7 @@ class Body {
   const std::vector<std::string>& names_;
   std::vector<std::size_t> positions_;
   std::int64_t first_blank_row_ = 0;  ///< Since the last sample.
+  std::int64_t group_start_ = 0;      ///< The first row after the last one that might have been a total.
   bool ends_with_label_ = false;
 };
 
