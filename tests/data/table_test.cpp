@@ -92,6 +92,14 @@ TEST(Tables, AskWhereTheLayoutIsOpen) {
   EXPECT_EQ(table_of(note, {.skip_footer = 1}).size(), 2);
 }
 
+TEST(Tables, KeepTheCodesOfNumbersThatAreWrittenOtherwise) {
+  const data::Categories sizes = table_of("size;x\n1,5;a\n2,5;b\n00501;c\n10;d\n").categories("size");
+  const Tensor codes = table_of("size,x\n2.50,a\n501,b\n1.5,c\n10.0,d\n1,e\n").codes("size", sizes, {.unknown = 9});
+  EXPECT_EQ(codes.to_vector<int64_t>(),
+            (std::vector<int64_t>{sizes.code("2,5").value_or(-1), sizes.code("00501").value_or(-1),
+                                  sizes.code("1,5").value_or(-1), sizes.code("10").value_or(-1), 9}));
+}
+
 TEST(Tables, DoNotTakeTotalsForASample) {
   for (const std::string text :
        {"a,b,c\nx,1,5\ny,2,6\nz,4,7\nTOTAL:,7,0\n", "a,b,c\nx,1,5\ny,2,6\nSubtotal,3,11\nz,4,7\n",

@@ -12,10 +12,21 @@ namespace {
 using detail::shown;
 using std::int64_t;
 
-/// The same for all spellings of a name. pandas writes 3 as "3.0" in a column that has gaps.
+/// A plain number without the zeros that programs add and drop, and with a decimal point. pandas writes 3 as "3.0" in a
+/// column that has gaps, and a spreadsheet writes the postcode 00501 as 501.
+std::optional<std::string> number_key(std::string_view name) {
+  const bool is_negative = skip(name, "-");
+  std::string_view whole = take_digits(name);
+  const std::string_view fraction = skip(name, ".") || skip(name, ",") ? take_digits(name) : "";
+  if (whole.empty() || !name.empty()) return std::nullopt;
+  whole.remove_prefix(std::min(whole.find_first_not_of('0'), whole.size() - 1));
+  return fmt::format("{}{}.{}", is_negative ? "-" : "", whole, fraction.substr(0, fraction.find_last_not_of('0') + 1));
+}
+
+/// The same for all spellings of a name.
 std::string spelling_key(std::string_view name) {
   std::string key = folded(name);
-  if (key.ends_with(".0") && parse_real(key, {})) key.pop_back();
+  if (const std::optional<std::string> number = number_key(key)) return *number;
   if (key.ends_with('.') && key.size() > 1) key.pop_back();
   return key;
 }
