@@ -15,7 +15,6 @@
 namespace spool::distributions {
 namespace {
 
-
 const Tensor& given_one(std::string_view distribution, const Chances& chances) {
   if (chances.probs.defined() == chances.logits.defined()) fail(distribution, "give either probs or logits");
   const Tensor& given = chances.probs.defined() ? chances.probs : chances.logits;
@@ -56,7 +55,8 @@ Tensor Bernoulli::sample(const Shape& shape) const { return bernoulli(probs_.exp
 
 Tensor Bernoulli::log_prob(const Tensor& value) const {
   const Tensor outcome = is_floating(value.dtype()) ? value : value.to(probs_.dtype());
-  return term(outcome, log_one_) + term(1 - outcome, log_zero_);
+  const Tensor is_impossible = (outcome != 0) & (outcome != 1) & ~isnan(outcome);
+  return where(is_impossible, -kInfinity, term(outcome, log_one_) + term(1 - outcome, log_zero_));
 }
 
 Tensor Bernoulli::entropy() const { return -(term(probs_, log_one_) + term(exp(log_zero_), log_zero_)); }

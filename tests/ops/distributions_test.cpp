@@ -78,6 +78,8 @@ TEST_P(Distributions, ImpossibleOutcomesLeaveGradientsFinite) {
   const Tensor chances = parameter(reals({0, 1}));
   const Bernoulli certain({.probs = chances});
   EXPECT_TRUE(holds(certain.log_prob(reals({0, 1, 1, 0}, {2, 2})), {0, 0, -INFINITY, -INFINITY}));
+  EXPECT_TRUE(
+      holds(Bernoulli({.probs = reals({0.3})}).log_prob(reals({-1, 0.5, 2})), {-INFINITY, -INFINITY, -INFINITY}));
   EXPECT_TRUE(holds(certain.entropy(), {0, 0}));
   EXPECT_TRUE(all(isfinite(gradients({sum(certain.entropy())}, {chances})[0])).item<bool>());
   EXPECT_TRUE(holds(Uniform(reals({0}), 2).log_prob(reals({-1, 0, 2})), {-INFINITY, -std::numbers::ln2, -INFINITY}));
