@@ -134,5 +134,13 @@ TEST(Patches, MistakesAreNamed) {
   EXPECT_ERROR(zeros({3}).unfold(0, 4, 1), "windows of 4");
 }
 
+TEST(GridSample, HasNoSlopeOnTheEdgeOfAMirror) {
+  const Tensor grid = parameter(tensor<float>({-1, -1, 1, 1}, {1, 1, 2, 2}));
+  const Tensor sampled = grid_sample(tensor<float>({1, 2, 4, 8, 16, 32}, {1, 1, 2, 3}), grid,
+                                     {.padding_mode = GridPadding::reflection, .align_corners = true});
+  EXPECT_TRUE(holds(sampled, {1, 32}));
+  EXPECT_TRUE(holds(gradients({sum(sampled)}, {grid})[0], {0, 0, 0, 0}));
+}
+
 }  // namespace
 }  // namespace spool::testing

@@ -53,8 +53,12 @@ Tensor places_along(const Tensor& coordinates, int64_t size, const GridSampleOpt
   };
   const int shift = options.align_corners ? 0 : 1;
   Tensor places = fuse(stretch, at_least_f32(coordinates), size - 1 + shift, shift);
-  if (options.padding_mode != GridPadding::border || options.mode != Interpolation::linear) return places;
-  // On the border itself, the gradient is that of the outside.
+  if (options.padding_mode == GridPadding::zeros || options.mode != Interpolation::linear) return places;
+  // On the border itself, the gradient is that of the outside or, in a mirror, the mean of both sides.
+  const auto flatten_ends = [](auto place, auto last) {
+    return where(place == 0, 0, where(place == last, last, place));
+  };
+  if (options.padding_mode == GridPadding::reflection) return fuse(flatten_ends, places, size - 1);
   const auto confine = [](auto place, auto last) { return where(place <= 0, 0, where(last <= place, last, place)); };
   return fuse(confine, places, size - 1);
 }
