@@ -1,6 +1,7 @@
 """Writes the files in tests/io/torch with PyTorch, which the tests themselves do without. `./dev reference` runs it."""
 
 import argparse
+import collections
 import json
 from pathlib import Path
 
@@ -68,6 +69,8 @@ def main():
     lacking |= {"complex64": torch.ones(2, dtype=torch.complex64), "axes": torch.ones([1] * 9)}
     save_both("lacking", {f"extra.{name}": each for name, each in lacking.items()} | state)
     save_file({f"extra.{name}": each for name, each in lacking.items()} | state, FOLDER / "lacking.safetensors")
+    plain = [collections.Counter([30, 60]), torch.device("cpu"), torch.Size([2]), {"a"}]
+    torch.save({"settings": plain, "weight": torch.ones(1)}, FOLDER / "plain_values.pt")
     torch.save(torch.nn.Linear(1, 1), FOLDER / "whole_module.pt")
     torch.save({"arguments": argparse.Namespace(lr=1), "weight": torch.ones(1)}, FOLDER / "namespace.pt")
     torch.save({"weight": torch.eye(2).to_sparse()}, FOLDER / "sparse.pt")

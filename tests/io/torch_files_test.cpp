@@ -65,6 +65,12 @@ TEST_P(TorchFiles, MayHaveWhatSpoolLacksIfThatIsNotRead) {
   }
 }
 
+TEST(TorchFile, MayHoldPlainValuesBesideItsTensors) {
+  const auto tensors = tensors_in("plain_values.pt");
+  EXPECT_EQ(tensors.size(), 1);
+  EXPECT_TRUE(holds(tensors.at("weight"), {1}));
+}
+
 TEST(TorchFile, WithAnyOtherObjectIsRefusedByName) {
   EXPECT_ERROR(tensors_in("whole_module.pt"), "whole_module.pt", "torch.nn.modules.linear.Linear", "state_dict()");
   EXPECT_ERROR(tensors_in("namespace.pt"), "argparse.Namespace");

@@ -25,6 +25,9 @@ constexpr std::array<std::string_view, 3> kTensorMakers{
 /// These take a tensor first.
 constexpr std::array<std::string_view, 2> kParameterMakers{"torch._utils._rebuild_parameter",
                                                            "torch._utils._rebuild_parameter_with_state"};
+/// Plain values that a training checkpoint often holds, such as a scheduler's milestones. They are left out.
+constexpr std::array<std::string_view, 5> kPlainValues{"collections.Counter", "torch.device", "torch.Size",
+                                                       "builtins.set", "__builtin__.set"};
 
 struct ElementType {
   std::string_view name;
@@ -152,7 +155,7 @@ class Collector {
       }
       for (std::size_t index = 0; index < object.items.size(); index += 2)
         visit(*object.items[index], *object.items[index + 1]);
-    } else if (object.kind == Kind::call) {
+    } else if (object.kind == Kind::call && !is_among(object.text, kPlainValues)) {
       const bool is_parameter = is_among(object.text, kParameterMakers);
       add_tensor(is_parameter ? item(*object.arguments, 0, Kind::call, "a parameter") : object,
                  depth == 0 ? "tensor" : name);
@@ -222,7 +225,7 @@ class Collector {
 pickle::Pickle read_torch_pickle(const InputFile& file, const std::function<std::string(std::uint64_t)>& read) {
   return pickle::parse(file, read, [&](const std::string& global) {
     if (global == kOrderedDict || is_among(global, kTensorMakers) || is_among(global, kParameterMakers) ||
-        element_type(global) != nullptr) {
+        is_among(global, kPlainValues) || element_type(global) != nullptr) {
       return;
     }
     if (global.starts_with("__torch__."))
