@@ -87,6 +87,9 @@ struct ModuleState {
   std::vector<std::weak_ptr<Hook::Function>> hooks_before;
   std::vector<std::weak_ptr<Hook::Function>> hooks_after;
 
+  /// For those who watch the module without owning it.
+  std::shared_ptr<const ModuleState> lifetime{this, [](const ModuleState* /*state*/) {}};
+
   Module* replacement = nullptr;
   std::vector<std::unique_ptr<Module>> replaced_children;  ///< References to them may still be called.
 };

@@ -25,6 +25,16 @@ TEST_P(Averaging, AveragesArePyTorchs) {
       matches_pytorch("averages", {{"weights", weights}}, {moving.weights()[0].tensor, even.weights()[0].tensor}));
 }
 
+TEST_P(Averaging, RefusesAModelThatHasChanged) {
+  nn::Sequential model(nn::Linear(4, 5), nn::Linear(5, 2));
+  AveragedWeights average(model);
+  average.update();
+  model.set_submodule("1", nn::Linear(5, 2));
+  EXPECT_ERROR(average.update(), "1.weight", "replaced");
+  EXPECT_ERROR(average.weights(), "1.weight");
+  EXPECT_ERROR(average.apply(), "1.weight");
+}
+
 TEST_P(Averaging, TheAverageIsLentToTheModelAndResumes) {
   nn::BatchNorm1d layer(1);
   layer.to(DType::bf16);

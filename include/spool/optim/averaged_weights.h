@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
@@ -16,7 +17,8 @@ struct AveragedWeightsOptions {
 };
 
 /// A moving average of a model's parameters, which is f32 for 16-bit ones. The first update copies them. It follows the
-/// model to another device or dtype, and can be a part of a checkpoint.
+/// model to another device or dtype, and can be a part of a checkpoint. Once a part of the model has been replaced or
+/// parametrized, using it throws.
 class AveragedWeights {
  public:
   /// While it lives, the model has the averaged values. Then it gets its own back.
@@ -55,6 +57,9 @@ class AveragedWeights {
     Tensor average;
   };
 
+  void require_same_model() const;
+
+  std::weak_ptr<const nn::ModuleState> model_;
   StateDict model_state_;
   std::vector<Entry> entries_;
   std::optional<double> decay_;
