@@ -77,7 +77,8 @@ void multiply_unpacked(const Job& job) {
   const auto& [left, right, out, bias] = job;
   // Packing costs more than it saves for few rows, or for a matrix that is much like a panel already.
   const bool has_few_rows = left.rows <= 12;
-  const bool may_stay = right.column_stride == 1 && (has_few_rows || right.row_stride <= 2 * panel_width());
+  const bool may_stay =
+      right.column_stride == 1 && right.row_stride > 0 && (has_few_rows || right.row_stride <= 2 * panel_width());
   const int64_t steps = ceil_div(left.columns, may_stay && right.row_stride > 512 ? 32 : kMostDepth);
   const int64_t most_columns = kBlockFloats / ceil_div(left.columns, steps) / panel_width() * panel_width();
   const int64_t chunks =

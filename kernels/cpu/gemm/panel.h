@@ -47,7 +47,7 @@ struct PanelMatmul {
 
   Floats left;
   const float* right;
-  int64_t right_stride;
+  int64_t right_stride;  ///< Positive.
   float* out;
   int64_t out_stride;
   int64_t columns;
