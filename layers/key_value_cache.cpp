@@ -6,8 +6,8 @@
 #include "spool/ops/creation.h"
 #include "spool/ops/indexing.h"
 #include "spool/ops/joining.h"
-#include "src/dispatch/node.h"
 #include "src/dispatch/export_mode.h"
+#include "src/dispatch/node.h"
 
 namespace spool::nn {
 namespace {
@@ -24,8 +24,8 @@ void require_alike(const Tensor& room, int64_t size, const Tensor& added) {
   if (with_steps(room.shape(), 0) == with_steps(added.shape(), 0) && room.dtype() == added.dtype() &&
       room.device() == added.device())
     return;
-  fail(kCacheName, "it holds {} {} on {}, which {} {} on {} cannot follow", room.dtype(), with_steps(room.shape(), size),
-       room.device(), added.dtype(), added.shape(), added.device());
+  fail(kCacheName, "it holds {} {} on {}, which {} {} on {} cannot follow", room.dtype(),
+       with_steps(room.shape(), size), room.device(), added.dtype(), added.shape(), added.device());
 }
 
 /// A tensor that starts with the first `size` steps of `room`, and goes on with `added`. It may be `room` itself.
@@ -47,7 +47,8 @@ Tensor extended(const Tensor& room, int64_t size, const Tensor& added) {
 void KeyValueCache::append(const Tensor& keys, const Tensor& values) {
   if (keys.dim() != 4 || values.dim() != 4 ||
       !std::equal(keys.shape().begin(), keys.shape().end() - 1, values.shape().begin()))
-    fail(kCacheName, "the keys {} and the values {} must be [batch, heads, steps, features]", keys.shape(), values.shape());
+    fail(kCacheName, "the keys {} and the values {} must be [batch, heads, steps, features]", keys.shape(),
+         values.shape());
   if (size_ > 0) {
     require_alike(keys_, size_, keys);
     require_alike(values_, size_, values);

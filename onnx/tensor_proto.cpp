@@ -6,8 +6,8 @@
 #include <fstream>
 
 #include "spool/ops/creation.h"
-#include "src/state/input_file.h"
 #include "src/state/host_bytes.h"
+#include "src/state/input_file.h"
 
 namespace spool::onnx {
 namespace {

@@ -4,8 +4,8 @@
 
 #include "spool/data/readers.h"
 #include "spool/ops/creation.h"
-#include "src/state/input_file.h"
 #include "src/data/byte_order.h"
+#include "src/state/input_file.h"
 
 namespace spool::data {
 namespace {

@@ -6,11 +6,11 @@
 #include "spool/grad_mode.h"
 #include "spool/ops/random.h"
 #include "src/base/error.h"
-#include "src/state/state_match.h"
 #include "src/data/feed.h"
 #include "src/data/prefetcher.h"
 #include "src/ir/philox.h"
 #include "src/ops/autocast.h"
+#include "src/state/state_match.h"
 
 namespace spool::data {
 namespace {

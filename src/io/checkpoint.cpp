@@ -118,7 +118,8 @@ void load_checkpoint(const std::filesystem::path& path, const std::vector<Slot>&
   if (metadata["parts"] != std::to_string(parts.size()))
     refuse(fmt::format("it has {} parts, but {} were given", metadata["parts"], parts.size()));
   const StateDict generator{{"value", zeros({2}, {.dtype = DType::i64})}};
-  const auto random = match_state("load_checkpoint", generator, take_checkpoint_part(all, "random."))[0].to_vector<int64_t>();
+  const auto random =
+      match_state("load_checkpoint", generator, take_checkpoint_part(all, "random."))[0].to_vector<int64_t>();
   std::vector<StateDict> states;
   while (states.size() < parts.size()) states.push_back(take_checkpoint_part(all, fmt::format("{}.", states.size())));
 

@@ -5,9 +5,9 @@
 #include <cstring>
 #include <nlohmann/json.hpp>
 
-#include "src/state/input_file.h"
 #include "src/base/pending_file.h"
 #include "src/state/host_bytes.h"
+#include "src/state/input_file.h"
 
 namespace spool {
 namespace {

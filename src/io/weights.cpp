@@ -6,11 +6,11 @@
 #include <unordered_set>
 
 #include "spool/io.h"
+#include "src/io/safetensors.h"
+#include "src/io/selection.h"
 #include "src/state/earlier_state.h"
 #include "src/state/state_match.h"
 #include "src/tensor/tensor_impl.h"
-#include "src/io/safetensors.h"
-#include "src/io/selection.h"
 
 namespace spool {
 namespace {

@@ -70,7 +70,8 @@ TEST(SharedPlans, DoNotKeepWidenedCopiesOfQuantizedWeights) {
     Tensor& weights = buffer("weights", randint(100, {12, 1024, 512}).to(DType::i8));
   } model;
   const auto body = [&](Tensor x) {
-    for (const Tensor& weight : unbind(model.weights)) x = tanh(linear(x, weight.to(DType::f32) * 1e-4)).slice(1, 0, 512);
+    for (const Tensor& weight : unbind(model.weights))
+      x = tanh(linear(x, weight.to(DType::f32) * 1e-4)).slice(1, 0, 512);
     return x;
   };
   auto compiled = compile(body, {.plan_at_once = true});
@@ -90,7 +91,8 @@ TEST(SharedPlans, RecomputationStillSavesMemory) {
   const auto arena_bytes = [&](bool recomputes) {
     auto step = compile(
         [&](Tensor x) {
-          for (int each = 0; each < 6; ++each) x = (recomputes ? recompute_in_backward(block, Tensors{x}) : block({x}))[0];
+          for (int each = 0; each < 6; ++each)
+            x = (recomputes ? recompute_in_backward(block, Tensors{x}) : block({x}))[0];
           return gradients({sum(x)}, {weight})[0];
         },
         {.plan_at_once = true});

@@ -76,8 +76,9 @@ std::vector<Workload> make_workloads(int64_t size) {
       recurrent("LSTM by sequence", 12, 70 + size, 32),
       recurrent("LSTM by slice", 5, 2 + size, 250),
       recurrent("LSTM by step", 2, 2 + size, 160),
-      differentiated("attention", {{2 + size, 300, 16}},
-                     [](const Tensors& in) { return scaled_dot_product_attention(in[0], in[0], in[0], {.is_causal = true}); }),
+      differentiated(
+          "attention", {{2 + size, 300, 16}},
+          [](const Tensors& in) { return scaled_dot_product_attention(in[0], in[0], in[0], {.is_causal = true}); }),
       differentiated("layer norm", {matrix, {500}},
                      [](const Tensors& in) { return layer_norm(in[0], {500}, {.weight = in[1]}); }),
       compiled("epilogue", {1600 + size, 40}, {40, 64},

@@ -6,8 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "src/tensor/tensor_impl.h"
 #include "src/state/input_file.h"
+#include "src/tensor/tensor_impl.h"
 
 // Each decoder gives the first image of a file as it is stored, and refuses in the name of the file.
 

@@ -27,8 +27,9 @@ class TiffReader {
         options.get(), [](TIFF*, void*, const char*, const char*, va_list) { return 1; }, nullptr);
     tiff_.reset(TIFFClientOpenExt(
         "TIFF", "r", this, read, [](thandle_t, void*, tmsize_t) { return tmsize_t{-1}; }, seek,
-        [](thandle_t) { return 0; }, [](thandle_t self) -> toff_t { return static_cast<TiffReader*>(self)->bytes_.size(); },
-        map, [](thandle_t, void*, toff_t) {}, options.get()));
+        [](thandle_t) { return 0; },
+        [](thandle_t self) -> toff_t { return static_cast<TiffReader*>(self)->bytes_.size(); }, map,
+        [](thandle_t, void*, toff_t) {}, options.get()));
     check(tiff_ != nullptr);
     message_[0] = '\0';  // What did not keep the file from opening is not the cause of a later failure.
   }

@@ -4,9 +4,9 @@
 #include <cmath>
 
 #include "spool/ops/creation.h"
-#include "src/tensor/tensor_impl.h"
 #include "src/data/tables/cells.h"
 #include "src/data/tables/dates.h"
+#include "src/tensor/tensor_impl.h"
 
 namespace spool::data {
 namespace {
