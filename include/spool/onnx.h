@@ -187,6 +187,7 @@ Function with_arguments(Callable& model, std::index_sequence<kIndex...> /*positi
 }
 
 template <std::size_t kCount, class Callable>
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the options are changed for a module.
 void save_callable(const std::filesystem::path& path, Callable& model, const Tensor* examples, SaveOptions options) {
   constexpr bool kIsModule = std::derived_from<std::remove_const_t<Callable>, nn::Module>;
   if constexpr (kIsModule && std::is_const_v<Callable>) {

@@ -12,8 +12,10 @@ class Indirect {
   Indirect(T value) : value_(std::make_unique<T>(std::move(value))) {}
   Indirect(const Indirect& other) : Indirect(*other) {}
   Indirect(Indirect&&) noexcept = default;
-  Indirect& operator=(const Indirect& other) { return *this = Indirect(other); }
-  Indirect& operator=(Indirect&&) noexcept = default;
+  Indirect& operator=(Indirect other) noexcept {
+    value_ = std::move(other.value_);
+    return *this;
+  }
   ~Indirect() = default;
 
   T& operator*() const { return *value_; }

@@ -20,7 +20,7 @@ void dispatch_from(Level level, const Call& call, Tensors& outputs);
 
 /// The base of `Self`, the kind of mode that a level has.
 template <class Self, Level kLevel>
-class ModeAt : public DispatchMode {
+class ModeAt : public DispatchMode {  // NOLINT(bugprone-crtp-constructor-accessibility): it is abstract.
  public:
   /// While it lives, a mode is the thread's at this level. With null, the level has none.
   class Scope : Override<DispatchMode*> {

@@ -22,7 +22,7 @@ class CacheKey {
   template <class T>
     requires std::has_unique_object_representations_v<T>
   void add(const T& part) {
-    bytes_.append(reinterpret_cast<const char*>(&part), sizeof(part));
+    bytes_.append(reinterpret_cast<const char*>(&part), sizeof(T));  // NOLINT(bugprone-sizeof-expression)
   }
 
   void add(double part) { add(std::bit_cast<int64_t>(part)); }

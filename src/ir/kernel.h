@@ -31,7 +31,7 @@ class Kernel {
 
   template <class Kind>
   static const Kind& unwrapped(const Kind& kind) {
-    return kind;
+    return kind;  // NOLINT(bugprone-return-const-ref-from-parameter): it is given only a member.
   }
   template <class Kind>
   static const Kind& unwrapped(const Indirect<Kind>& kind) {

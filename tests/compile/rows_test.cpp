@@ -122,7 +122,7 @@ TEST(Rows, RandomChainsMatchEagerCode) {
         return y;
       },
   };
-  std::mt19937 random(11);
+  std::mt19937 random(11);  // NOLINT(bugprone-random-generator-seed)
   for (int trial = 0; trial < 30; ++trial) {
     SCOPED_TRACE(trial);
     std::array<std::size_t, 5> chosen{};

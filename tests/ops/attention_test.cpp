@@ -69,7 +69,7 @@ std::vector<Tensor> with_gradients(const std::vector<Tensor>& inputs, const std:
 }
 
 TEST_P(Attention, AgreesWithItsWeightsAtAnySize) {
-  std::mt19937 random(5);
+  std::mt19937 random(5);  // NOLINT(bugprone-random-generator-seed)
   const auto pick = [&](std::initializer_list<int64_t> choices) { return choices.begin()[random() % choices.size()]; };
   for (int trial = 0; trial < 40; ++trial) {
     const int64_t queries = pick({4, 17, 64, 65, 150, 270});

@@ -28,7 +28,7 @@ Tensor random_matrix(int64_t rows, int64_t columns, std::mt19937& random) {
 }
 
 TEST(MatmulLayouts, GiveTheResultsOfF64) {
-  std::mt19937 random(3);
+  std::mt19937 random(3);  // NOLINT(bugprone-random-generator-seed)
   const auto size = [&] { return std::array<int64_t, 10>{1, 2, 4, 7, 16, 32, 49, 64, 130, 300}[random() % 10]; };
   for (int trial = 0; trial < 600; ++trial) {
     const int64_t rows = size();

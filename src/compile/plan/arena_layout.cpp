@@ -35,7 +35,8 @@ std::optional<int64_t> ArenaLayout::take_released(int64_t bytes, const StreamPos
   if (best == released_.end()) return std::nullopt;
   const int64_t offset = best->offset;
   best->offset += bytes;
-  if ((best->bytes -= bytes) == 0) released_.erase(best);
+  best->bytes -= bytes;
+  if (best->bytes == 0) released_.erase(best);
   return offset;
 }
 

@@ -67,7 +67,7 @@ struct Reduction : Pointwise {
             scale};
   }
 
-  void list(Fields& fields) {
+  void list(Fields& fields) {  // NOLINT(bugprone-derived-method-shadowing-base-method)
     fields.settings(reducer, scale, stored_outputs);
     Pointwise::list(fields);
   }
