@@ -91,7 +91,12 @@ int main(int argc, char** argv) {
   CLI::App app("Times one training step of each workload.", "spool-bench");
   app.option_defaults()->always_capture_default();
   app.add_option("workloads", names)->check(CLI::IsMember(all_names()));
-  app.add_option("--size", sizes.values, "A name and a number, for the models of ./dev bench models");
+  const auto set_sizes = [&](const std::vector<std::string>& words) {
+    for (std::size_t index = 0; index + 1 < words.size(); index += 2)
+      sizes.values[words[index]] = std::stoll(words[index + 1]);
+  };
+  app.add_option_function<std::vector<std::string>>("--size", set_sizes, "A name and a number, for ./dev bench models")
+      ->type_size(2);
   app.add_option("--device", device)->check(CLI::IsMember({"cpu", "cuda"}));
   app.add_option("--dtype", dtypes)->check(CLI::IsMember({"f32", "bf16"}));
   app.add_option("--mode", modes)->check(CLI::IsMember({"eager", "compile"}));
