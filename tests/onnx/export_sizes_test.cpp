@@ -42,6 +42,9 @@ TEST(ExportedSizes, SpoolsOwnOpsHoldAtEverySize) {
 TEST(ExportedSizes, SizesThatGiveTooFewPartsAreSkipped) {
   const auto swapped = [](const Tensor& x) {
     const Tensors parts = chunk(x, 3, 1);
+#ifdef _GLIBCXX_ASSERTIONS
+    static_cast<void>(parts.at(2));  // Such a build ends the program at an index that is out of range.
+#endif
     return cat({parts[2], parts[0], parts[1]}, 1);
   };
   expect_export("swapped_chunks", swapped, {1, 9}, {{1, 3}, {1, 5}, {1, 100}}, {.inputs = {{"x", {"", "t"}}}});
