@@ -54,7 +54,7 @@ int main(int argc, char** argv) {
   };
 
   CLI::App app("Runs a command on simulated NVIDIA GPUs.", "spool-simulate");
-  app.usage("Usage: spool-simulate [OPTIONS] COMMAND...");
+  app.footer("The command and its arguments follow the options.");
   app.prefix_command();
   app.add_option("--chip", options.chip_key)->transform(simplified)->check(CLI::IsMember(chips))->capture_default_str();
   app.add_option("--devices", options.devices, "How many GPUs there are")->check(CLI::Range(0, 64))->default_val(1);
