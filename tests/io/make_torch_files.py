@@ -69,7 +69,7 @@ def main():
     lacking |= {"complex64": torch.ones(2, dtype=torch.complex64), "axes": torch.ones([1] * 9)}
     save_both("lacking", {f"extra.{name}": each for name, each in lacking.items()} | state)
     save_file({f"extra.{name}": each for name, each in lacking.items()} | state, FOLDER / "lacking.safetensors")
-    plain = [collections.Counter([30, 60]), torch.device("cpu"), torch.Size([2]), {"a"}]
+    plain = [collections.Counter([30, 60]), torch.device("cpu"), torch.Size([2])]
     torch.save({"settings": plain, "weight": torch.ones(1)}, FOLDER / "plain_values.pt")
     torch.save(torch.nn.Linear(1, 1), FOLDER / "whole_module.pt")
     torch.save({"arguments": argparse.Namespace(lr=1), "weight": torch.ones(1)}, FOLDER / "namespace.pt")

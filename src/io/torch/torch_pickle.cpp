@@ -26,8 +26,7 @@ constexpr std::array<std::string_view, 3> kTensorMakers{
 constexpr std::array<std::string_view, 2> kParameterMakers{"torch._utils._rebuild_parameter",
                                                            "torch._utils._rebuild_parameter_with_state"};
 /// Plain values that a training checkpoint often holds, such as a scheduler's milestones. They are left out.
-constexpr std::array<std::string_view, 5> kPlainValues{"collections.Counter", "torch.device", "torch.Size",
-                                                       "builtins.set", "__builtin__.set"};
+constexpr std::array<std::string_view, 3> kPlainValues{"collections.Counter", "torch.device", "torch.Size"};
 
 struct ElementType {
   std::string_view name;
