@@ -75,4 +75,4 @@ def test_the_tool_lists_an_operator_in_each_row():
     rows = call("operators").splitlines()
     assert "| Conv | Imported directly |" in rows
     assert "| Celu | Through ONNX's function body |" in rows
-    assert "| ImageDecoder | Refused |" in rows
+    assert "| StringNormalizer | Refused |" in rows
