@@ -30,7 +30,7 @@ declare -A conda_tools=(
   [docs]="doxygen"
 )
 declare -A pip_tools=(
-  [test]="onnx==1.22.* onnxruntime pytest==9.* safetensors pillow tensorboard"
+  [test]="onnx==1.22.* onnxruntime==1.26.* pytest==9.* safetensors pillow tensorboard"
   [lint]="clang-format==22.* clang-tidy==22.* ruff==0.16.* mypy==2.*"
   [peer]="torch numpy safetensors pillow"
   [vision_peer]="torch torchvision numpy safetensors pillow"
