@@ -1,5 +1,6 @@
 """Runs the example programs and the benchmark as a user would, on small files made here."""
 
+import contextlib
 import gzip
 import json
 import os
@@ -103,9 +104,15 @@ def test_bad_arguments_are_named(tmp_path, arguments, cause):
 def test_a_terminal_gets_a_bar(tmp_path):
     reader, terminal = pty.openpty()
     arguments = ["--hidden", "4", "--epochs", "1"]
-    subprocess.run([PROGRAMS / "train_char_rnn", *arguments], cwd=tmp_path, stdout=terminal, check=True)
-    os.close(terminal)
-    assert re.search(rb"\repoch 1/1 \[#{20}\] loss [\d.]+  \d+ bytes/s  0:00 left", os.read(reader, 65536))
+    shown = b""
+    with subprocess.Popen([PROGRAMS / "train_char_rnn", *arguments], cwd=tmp_path, stdout=terminal) as program:
+        os.close(terminal)
+        # A terminal gives a few kilobytes at a time, and an error once its last writer has gone.
+        with contextlib.suppress(OSError):
+            while part := os.read(reader, 65536):
+                shown += part
+    assert program.returncode == 0
+    assert re.search(rb"\repoch 1/1 \[#{20}\] loss [\d.]+  \d+ bytes/s  0:00 left", shown)
     os.close(reader)
 
 
