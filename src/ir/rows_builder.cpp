@@ -28,14 +28,14 @@ std::optional<Kernel> with_outermost_loop_first(Kind call, const LoopNest& loops
 // Every block reads the whole weight, which therefore has to stay in some cache.
 bool can_be_stage(const Matmul& matmul) {
   constexpr int64_t kFewestRows = 192;
-  constexpr std::size_t kMostWeightBytes = std::size_t{4} << 20;
+  constexpr std::size_t kMostWeightBytes = std::size_t{3} << 20;
   const Shape& out = matmul.out.shape;
   return matmul.out.dtype == DType::f32 && out.size() == 2 && out[0] >= kFewestRows &&
          matmul.b.dense_bytes() <= kMostWeightBytes;
 }
 
 bool can_be_stage(const Convolution& convolution) {
-  constexpr std::size_t kMostWeightBytes = std::size_t{160} << 10;
+  constexpr std::size_t kMostWeightBytes = std::size_t{80} << 10;
   return convolution.pass != ConvolutionPass::weight && convolution.input.dtype == DType::f32 &&
          convolution.weight.dense_bytes() <= kMostWeightBytes;
 }

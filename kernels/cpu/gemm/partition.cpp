@@ -40,7 +40,7 @@ Partition partition_matmul(const MatmulSizes& sizes, int threads) {
 }
 
 Partition partition_steps(const MatmulSizes& sizes, int64_t blocks, int threads) {
-  constexpr int64_t kCachedFloats = 160 << 10;
+  constexpr int64_t kCachedFloats = 256 << 10;
   constexpr double kMeetingCost = 2000;
   constexpr double kGateCost = 20;       // For a vector of a gate, beside its matmul.
   constexpr double kExchangeCost = 0.5;  // For an element of the state that another core has written.
