@@ -19,3 +19,6 @@ target_compile_options(spool-bench-wide PRIVATE -O1)
 
 add_executable(spool-flat-memory flat_memory.cpp)
 target_link_libraries(spool-flat-memory PRIVATE spool fmt::fmt)
+
+add_executable(spool-bench-onnx onnx/run_calls.cpp)
+target_link_libraries(spool-bench-onnx PRIVATE spool_example_support)

@@ -26,6 +26,7 @@ declare -A conda_tools=(
   [peer]="pytorch-cpu=2.14 numpy safetensors pillow"
   [vision_peer]="pytorch-cpu torchvision=0.28=cpu* numpy safetensors pillow"
   [jax]="jax jaxlib=*=cpu*"
+  [exporters]="pytorch-cpu torchvision=0.28=cpu* transformers onnx onnxruntime=*=*cpu*"
   [sanitizer]="cuda-sanitizer-api"
   [docs]="doxygen"
 )
@@ -35,6 +36,8 @@ declare -A pip_tools=(
   [peer]="torch numpy safetensors pillow"
   [vision_peer]="torch torchvision numpy safetensors pillow"
   [jax]="jax"
+  [exporters]="torch torchvision transformers onnx onnxruntime"
+  [onnx_peer]="onnxruntime"
 )
 
 apt_install() {
@@ -108,7 +111,7 @@ use_mpi_settings() {
 
 # Takes the name of a set of tools.
 use_tools() {
-  local create=create_with_conda list=${conda_tools[$1]} packages folder
+  local create=create_with_conda list=${conda_tools[$1]:-} packages folder
   if [[ $route == apt ]]; then create=create_with_pip list=${pip_tools[$1]}; fi
   read -ra packages <<<"$list"
   folder=$(environment "$1" "$create" "${packages[@]}")
