@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdlib>
 #include <cstring>
+#include <memory>
 
 #include "kernels/common/fault.h"
 #include "kernels/cpu/gemm/blas.h"
@@ -16,13 +17,22 @@ namespace spool {
 namespace cpu {
 namespace {
 
-// Large blocks go on huge pages, which spares convolutions and matmuls most of their TLB misses.
+// Segments go on huge pages, which spares convolutions and matmuls most of their TLB misses.
 void* allocate_from_system(std::size_t bytes) {
-  constexpr std::size_t kHugePage = std::size_t{2} << 20;
-  void* block = nullptr;
-  if (posix_memalign(&block, bytes >= kHugePage ? kHugePage : 64, bytes) != 0) return nullptr;
-  if (bytes >= kHugePage) madvise(block, bytes, MADV_HUGEPAGE);
-  return block;
+  if (bytes < Segments::kPage) return std::aligned_alloc(64, bytes);
+  std::size_t room = bytes + Segments::kPage;
+  void* const mapping = mmap(nullptr, room, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapping == MAP_FAILED) return nullptr;
+  void* segment = mapping;
+  std::align(Segments::kPage, bytes, segment, room);
+  if (segment != mapping) munmap(mapping, bytes + Segments::kPage - room);
+  munmap(static_cast<std::byte*>(segment) + bytes, room - bytes);
+  madvise(segment, bytes, MADV_HUGEPAGE);
+  return segment;
+}
+
+void free_to_system(void* block, std::size_t bytes) {
+  bytes < Segments::kPage ? std::free(block) : void(munmap(block, bytes));
 }
 
 /// Graphs gain nothing here, but the further logical CPUs stand in for GPUs in how their plans are made and run.
@@ -40,7 +50,7 @@ Traits traits_of(int index) {
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(int index)
-      : Backend(traits_of(index)), allocator_({to_string(Device::cpu(index)), allocate_from_system, std::free}) {}
+      : Backend(traits_of(index)), allocator_({to_string(Device::cpu(index)), allocate_from_system, free_to_system, true}) {}
 
   Executable prepare(const ir::Kernel& kernel, Runs runs) override {
     return kernel.visit([runs]<class Kind>(const Kind& like) {

@@ -25,7 +25,7 @@ Allocator::System device_memory(int device) {
     return nullptr;
   };
   // cudaFree waits for the work that may still use the block.
-  const auto free = [device](void* block) {
+  const auto free = [device](void* block, std::size_t /*bytes*/) {
     const OnDevice current(device);
     cudaFree(block);
   };

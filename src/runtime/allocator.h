@@ -10,17 +10,20 @@
 #include <vector>
 
 #include "spool/device.h"
+#include "src/runtime/segments.h"
 
 namespace spool {
 
-/// Keeps a device's freed blocks by size class and hands out the most recently freed first, which is the one most
-/// likely to be in cache. Safe to use from any thread.
+/// Keeps a device's freed memory for reuse. Small blocks are kept by size class, and the one freed last goes out first,
+/// since it is the most likely to be in cache. Large ones are split and merged, so that they serve any size. Safe to use
+/// from any thread.
 class Allocator {
  public:
   struct System {
     std::string name;
     std::function<void*(std::size_t)> allocate;  ///< Returns null when memory has run out.
-    std::function<void(void*)> free;
+    Segments::Release free;
+    bool frees_pages = false;  ///< It takes back any whole pages of a segment.
   };
 
   explicit Allocator(System system) : system_(std::move(system)) {}
@@ -42,12 +45,16 @@ class Allocator {
     std::uint64_t last_request = 0;
   };
 
-  void* allocate_from_system(std::size_t bytes);
+  void* take_small(int size_class);
+  void* take_large(std::size_t bytes);
+  /// Asks for `wanted` bytes or, if memory is short, for `needed`. Returns the block and its size.
+  std::pair<void*, std::size_t> allocate_from_system(std::size_t wanted, std::size_t needed);
   void trim(std::size_t reserved_limit);
 
   System system_;
   mutable std::mutex mutex_;
-  std::array<SizeClass, 448> classes_;
+  std::array<SizeClass, 64> classes_;
+  Segments segments_;
   std::uint64_t requests_ = 0;
   MemoryStats stats_;
   std::size_t most_used_bytes_ = 0;  ///< The peak that no reset has lowered, by which the cache is limited.

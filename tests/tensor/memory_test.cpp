@@ -1,3 +1,5 @@
+#include <random>
+
 #include "tests/support/testing.h"
 
 namespace spool::testing {
@@ -35,6 +37,37 @@ TEST_P(Memory, LevelsOffWhenEveryStepHasAnotherSize) {
   empty_cache(device());
   const double halfway = reserved_after(0, 1000);
   EXPECT_LT(reserved_after(1000, 2000), 1.2 * halfway);
+}
+
+TEST_P(Memory, LargeBlocksServeAnySizeAndNeverOverlap) {
+  empty_cache(device());
+  reset_peak_memory_stats(device());
+  const MemoryStats before = memory_stats(device());
+  std::mt19937 random(1);
+  std::vector<std::pair<Tensor, int>> held(12);
+  for (int step = 0; step < 300; ++step) {
+    auto& [block, mark] = held[random() % held.size()];
+    if (block.defined()) {
+      ASSERT_TRUE(holds(stack({block[0], block[-1]}), {1.0 * mark, 1.0 * mark}));
+    }
+    block = {};
+    block = full({20'000 + static_cast<int64_t>(random() % 500'000)}, mark = step, on_device());
+  }
+  const MemoryStats after = memory_stats(device());
+  EXPECT_LT(after.reserved_bytes - before.reserved_bytes, (after.peak_bytes - before.used_bytes) * 3 / 2);
+  held.clear();
+  empty_cache(device());
+  EXPECT_EQ(memory_stats(device()).reserved_bytes, before.reserved_bytes);
+}
+
+TEST(HostMemory, ASmallTensorDoesNotKeepTheHostsLargeSegment) {
+  empty_cache(Device::cpu());
+  const std::size_t before = memory_stats(Device::cpu()).reserved_bytes;
+  zeros({8 << 20});
+  const Tensor small = ones({1 << 16});
+  empty_cache(Device::cpu());
+  EXPECT_LE(memory_stats(Device::cpu()).reserved_bytes, before + (2 << 20));
+  EXPECT_TRUE(holds(sum(small), {1 << 16}));
 }
 
 TEST_P(Memory, RunningOutIsAnErrorThatLeavesTheDeviceUsable) {

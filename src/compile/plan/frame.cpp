@@ -42,12 +42,6 @@ void Frame::adopt(const std::shared_ptr<const MemoryPlan>& memory) {
   arenas_.clear();
   arena_addresses_.clear();
 
-  // A large arena takes the place of the many blocks that earlier runs have left cached.
-  constexpr int64_t kLargeArena = int64_t{128} << 20;
-  for (const auto& [device, bytes] : memory->arenas) {
-    if (bytes > kLargeArena) backend_of(device).allocator().empty_cache();
-  }
-
   replays_ = schedule_.has_captures() && !memory->workspaces.empty();
   if (!replays_) return;
   const DefUse uses(graph_);
