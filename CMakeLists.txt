@@ -93,7 +93,7 @@ if(dnnl_FOUND)
 endif()
 
 # This code describes models and files, and leaves the work to ops. With less optimization it compiles a quarter faster.
-spool_sources(describing_sources layers onnx src/compile/graph src/compile/passes src/distributed src/distributions src/io
+spool_sources(describing_sources layers onnx src/distributed src/distributions src/io
               src/logging)
 list(FILTER describing_sources EXCLUDE REGEX onnx/tool/)
 add_library(spool_describing OBJECT ${describing_sources})
