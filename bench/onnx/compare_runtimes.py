@@ -56,7 +56,7 @@ def main() -> None:
     parser.add_argument("models", nargs="*", help=f"by default all: {', '.join(CALLS)}")
     parser.add_argument("--seed", type=int, default=0, help="draws the shapes")
     parser.add_argument("--turns", type=int, default=3)
-    args = parser.parse_args()
+    args = parser.parse_intermixed_args()
     print(
         "| Model | Spool eager | Spool compiled | ONNX Runtime | Eager ratio | Compiled ratio | Spool's MB |"
         " ONNX Runtime's MB | Difference |\n|---|" + "---:|" * 8
