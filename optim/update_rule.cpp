@@ -70,7 +70,7 @@ const Program& UpdateRule::with_remainder(const Program& plain, DType dtype) {
   // A remainder that does not round away belongs to a weight that has been overwritten since.
   inputs[0] = where(rounded(exact) == inputs[0], exact, inputs[0]);
 
-  std::vector<Value> results = builder.call(plain, inputs);
+  SmallVector<Value> results = builder.call(plain, inputs);
   const Value weight = rounded(results[0]);
   results.push_back(results[0] - weight);
   results[0] = weight;

@@ -18,21 +18,22 @@ std::span<const std::uint8_t> arguments_of(const Step& step) {
 }
 
 void remove_unused_steps(Program& program) {
-  std::vector<bool> used(program.steps.size());
-  for (const int step : program.inputs) used[step] = true;
-  for (const int step : program.outputs) used[step] = true;
+  SmallVector<std::uint8_t> used(program.steps.size());
+  for (const int step : program.inputs) used[step] = 1;
+  for (const int step : program.outputs) used[step] = 1;
   for (std::size_t index = used.size(); index-- > 0;) {
-    for (const int argument : arguments_of(program.steps[index])) used[argument] = used[argument] || used[index];
+    for (const int argument : arguments_of(program.steps[index])) used[argument] |= used[index];
   }
-  std::vector<int> renumbered;
-  std::vector<Step> kept;
-  for (Step step : program.steps) {
-    const bool keep = used[renumbered.size()];
-    renumbered.push_back(static_cast<int>(kept.size()));
+
+  SmallVector<int> renumbered(used.size());
+  int kept = 0;
+  for (std::size_t index = 0; index < used.size(); ++index) {
+    Step step = program.steps[index];
+    renumbered[index] = kept;
     for (std::uint8_t& argument : step.arguments) argument = renumbered[argument];
-    if (keep) kept.push_back(step);
+    if (used[index] != 0) program.steps[kept++] = step;
   }
-  program.steps = std::move(kept);
+  program.steps.resize(kept);
   for (int& step : program.inputs) step = renumbered[step];
   for (int& step : program.outputs) step = renumbered[step];
 }
@@ -46,7 +47,8 @@ void find_last_uses(Program& program) {
 
 // Inputs and constants keep their slots, so that a kernel can load them once for many elements.
 void assign_slots(Program& program) {
-  std::vector<int> busy_until;
+  SmallVector<int> busy_until;
+  busy_until.reserve(program.steps.size());
   for (int index = 0; Step& step : program.steps) {
     const bool temporary = step.kind == Step::Kind::formula;
     auto slot = std::ranges::find_if(busy_until, [&](int last_use) { return temporary && last_use <= index; });
@@ -58,11 +60,15 @@ void assign_slots(Program& program) {
 }
 
 std::uint64_t digest_of(const Program& program) {
-  std::vector<std::int64_t> words(program.outputs.begin(), program.outputs.end());
+  SmallVector<std::int64_t> words;
+  words.reserve(program.outputs.size() + 1 + 2 * program.steps.size());
+  words.assign(program.outputs.begin(), program.outputs.end());
   words.push_back(-1);
-  for (const Step& step : program.steps) {
-    words.insert(words.end(), {static_cast<int>(step.kind), static_cast<int>(step.formula), step.arguments[0],
-                               step.arguments[1], step.arguments[2], std::bit_cast<std::int64_t>(step.constant)});
+  for (const auto& [kind, formula, arguments, constant, last_use, slot] : program.steps) {
+    words.push_back(std::bit_cast<std::int64_t>(std::array<std::uint8_t, 8>{static_cast<std::uint8_t>(kind),
+                                                                            static_cast<std::uint8_t>(formula),
+                                                                            arguments[0], arguments[1], arguments[2]}));
+    words.push_back(std::bit_cast<std::int64_t>(constant));
   }
   return std::hash<std::string_view>()({reinterpret_cast<const char*>(words.data()), std::span(words).size_bytes()});
 }
@@ -112,8 +118,9 @@ Value ProgramBuilder::add_input() {
   return {this, program_.inputs.back()};
 }
 
-std::vector<Value> ProgramBuilder::call(const Program& program, std::span<const Value> inputs) {
-  std::vector<int> steps;
+SmallVector<Value> ProgramBuilder::call(const Program& program, std::span<const Value> inputs) {
+  SmallVector<int> steps;
+  steps.reserve(program.steps.size());
   for (const Value* input = inputs.data(); Step step : program.steps) {
     for (std::size_t position = 0; position < arguments_of(step).size(); ++position) {
       step.arguments[position] = steps[step.arguments[position]];
@@ -121,7 +128,7 @@ std::vector<Value> ProgramBuilder::call(const Program& program, std::span<const 
     steps.push_back(step.kind == Step::Kind::input ? input++->step
                                                    : append({step.kind, step.formula, step.arguments, step.constant}));
   }
-  std::vector<Value> outputs;
+  SmallVector<Value> outputs;
   for (const int output : program.outputs) outputs.push_back({this, steps[output]});
   return outputs;
 }

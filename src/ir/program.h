@@ -5,9 +5,9 @@
 #include <memory>
 #include <span>
 #include <tuple>
-#include <vector>
 
 #include "spool/dtype.h"
+#include "src/base/recycling.h"
 #include "src/ir/formulas.h"
 
 namespace spool {
@@ -35,9 +35,9 @@ struct Program {
     int slot = 0;      ///< Values that are alive at the same time have different slots.
   };
 
-  std::vector<Step> steps;
-  std::vector<int> inputs;   ///< The step of each input.
-  std::vector<int> outputs;  ///< The step of each output.
+  SmallVector<Step> steps;
+  SmallVector<int> inputs;   ///< The step of each input.
+  SmallVector<int> outputs;  ///< The step of each output.
   std::uint64_t digest = 0;  ///< Identifies the program by its content.
   bool checks_probabilities = false;
   bool divides = false;  ///< With a remainder or a floored quotient.
@@ -63,7 +63,7 @@ struct Program {
 class ProgramRef {
  public:
   ProgramRef(const Program& lasting) : program_(std::shared_ptr<void>(), &lasting) {}
-  ProgramRef(Program&& own) : program_(std::make_shared<Program>(std::move(own))) {}
+  ProgramRef(Program&& own) : program_(make_recycled<Program>(std::move(own))) {}
 
   const Program& operator*() const { return *program_; }
   const Program* operator->() const { return program_.get(); }
@@ -92,11 +92,13 @@ struct Term {
 
 class ProgramBuilder {
  public:
+  ProgramBuilder() { program_.steps.reserve(16); }
+
   Value add_input();
   Value constant(double value) { return {this, append({.kind = Program::Step::Kind::constant, .constant = value})}; }
 
   /// Appends another program's steps, with these values as its inputs, and returns its outputs.
-  std::vector<Value> call(const Program& program, std::span<const Value> inputs);
+  SmallVector<Value> call(const Program& program, std::span<const Value> inputs);
 
   static Value append(Formula formula, std::initializer_list<Term> arguments);
 
@@ -112,6 +114,7 @@ class ProgramBuilder {
 inline Value operator-(Value x) { return ProgramBuilder::append(Formula::negate, {x}); }
 inline Value abs(Value x) { return ProgramBuilder::append(Formula::abs, {x}); }
 inline Value floor(Value x) { return ProgramBuilder::append(Formula::floor, {x}); }
+inline Value round(Value x) { return ProgramBuilder::append(Formula::round, {x}); }
 inline Value expm1(Value x) { return ProgramBuilder::append(Formula::expm1, {x}); }
 inline Value log1p(Value x) { return ProgramBuilder::append(Formula::log1p, {x}); }
 inline Value erf(Value x) { return ProgramBuilder::append(Formula::erf, {x}); }

@@ -6,7 +6,7 @@
 namespace spool::graph {
 namespace {
 
-int count_before(const std::vector<int>& positions, int end) {
+int count_before(std::span<const int> positions, int end) {
   return static_cast<int>(std::ranges::lower_bound(positions, end) - positions.begin());
 }
 

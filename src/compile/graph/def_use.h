@@ -10,8 +10,8 @@ namespace spool::graph {
 
 /// How a list of instructions uses one buffer. A position appears once for each operand, in rising order.
 struct Uses {
-  std::vector<int> reads;
-  std::vector<int> writes;
+  SmallVector<int> reads;
+  SmallVector<int> writes;
   int64_t begin = 0;  ///< The offsets that are touched.
   int64_t end = 0;
 

@@ -5,14 +5,29 @@
 
 namespace spool::graph {
 
+namespace {
+
+constexpr std::string_view kSeparator = " + ";
+
+std::string_view take_name(std::string_view& list) {
+  const std::string_view name = list.substr(0, list.find(kSeparator));
+  list.remove_prefix(std::min(list.size(), name.size() + kSeparator.size()));
+  return name;
+}
+
+bool has_name(std::string_view list, std::string_view name) {
+  while (!list.empty()) {
+    if (take_name(list) == name) return true;
+  }
+  return false;
+}
+
+}  // namespace
+
 void add_names(std::string& all, std::string_view more) {
-  constexpr std::string_view kSeparator = " + ";
   while (!more.empty()) {
-    const std::string_view name = more.substr(0, more.find(kSeparator));
-    more.remove_prefix(std::min(more.size(), name.size() + kSeparator.size()));
-    if (fmt::format(" {} ", all).find(fmt::format(" {} ", name)) != std::string::npos) continue;
-    all += all.empty() ? "" : kSeparator;
-    all += name;
+    if (const std::string_view name = take_name(more); !has_name(all, name))
+      all.append(all.empty() ? "" : kSeparator).append(name);
   }
 }
 
@@ -20,6 +35,7 @@ ProgramEditor::ProgramEditor(const Instruction& like)
     : result_(like.with(ir::Iota())),
       kernel_{{Program::identity(), like.kernel.program()->arithmetic, like.kernel.program()->shape, {}}} {
   result_.name.clear();
+  inputs_.reserve(8);
 }
 
 bool ProgramEditor::can_forward(DType stored, DType arithmetic) {
@@ -28,9 +44,9 @@ bool ProgramEditor::can_forward(DType stored, DType arithmetic) {
 
 void ProgramEditor::append(const Instruction& instruction) {
   const ir::Pointwise& call = *instruction.kernel.program();
-  std::vector<Value> arguments;
+  SmallVector<Value> arguments;
   for (const View& view : call.inputs()) arguments.push_back(load(view));
-  const std::vector<Value> results = builder_.call(*call.program, arguments);
+  const SmallVector<Value> results = builder_.call(*call.program, arguments);
   for (int index = 0; const View& view : call.outputs()) {
     std::erase_if(outputs_, [&](const Binding& earlier) { return is_same(earlier.view, view); });
     outputs_.push_back({view, results[index], index >= stored_outputs(instruction.kernel)});
@@ -49,18 +65,20 @@ void ProgramEditor::keep_outputs(const std::function<bool(const View&)>& is_need
 }
 
 Instruction ProgramEditor::finish() {
-  std::vector<Value> values;
+  SmallVector<Value> values;
   for (const Binding& output : outputs_) values.push_back(output.value);
-  const Program whole = builder_.finish(values);
+  Program whole = builder_.finish(values);
 
   ProgramBuilder trimmed;
-  std::vector<Value> arguments;
+  SmallVector<Value> arguments;
+  kernel_.operands.reserve(inputs_.size() + outputs_.size());
   for (int input = 0; const Binding& binding : inputs_) {
     const bool is_read = whole.reads(input++);
     if (is_read) kernel_.operands.push_back(binding.view);
     arguments.push_back(is_read ? trimmed.add_input() : trimmed.constant(0));
   }
-  kernel_.program = trimmed.finish(trimmed.call(whole, arguments));
+  const bool reads_all = kernel_.operands.size() == inputs_.size();
+  kernel_.program = reads_all ? std::move(whole) : trimmed.finish(trimmed.call(whole, arguments));
   for (const Binding& output : outputs_) kernel_.operands.push_back(output.view);
   kernel_.stored_outputs = static_cast<int>(std::ranges::count(outputs_, false, &Binding::is_reduced));
   const bool reduces = kernel_.stored_outputs < std::ssize(outputs_);

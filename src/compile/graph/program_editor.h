@@ -44,8 +44,8 @@ class ProgramEditor {
   Instruction result_;  ///< Its kernel is made by `finish`, from the next one.
   ir::Reduction kernel_;
   ProgramBuilder builder_;
-  std::vector<Binding> inputs_;
-  std::vector<Binding> outputs_;
+  SmallVector<Binding> inputs_;
+  SmallVector<Binding> outputs_;
 };
 
 }  // namespace spool::graph

@@ -120,7 +120,7 @@ class Fuser {
 
   /// Returns where the joined instruction is.
   std::optional<int> join_a_writer(int position) {
-    std::vector<int> writers;
+    SmallVector<int> writers;
     list_[position].for_each_view([&](const View& view, bool) { writers.push_back(state(view).last_write); });
     std::ranges::sort(writers, std::greater());
     // Moving a writer down leaves the way open for the others, so that is tried for all of them first.

@@ -61,7 +61,7 @@ void make_locals(ir::Rows& rows, const Rewriter& list, const std::vector<int>& m
     ++stage;
   }
 
-  const auto are_members = [&](const std::vector<int>& positions) {
+  const auto are_members = [&](std::span<const int> positions) {
     return std::ranges::all_of(positions, [&](int each) { return std::ranges::binary_search(members, each); });
   };
   for (auto& [buffer, locals] : candidates) {

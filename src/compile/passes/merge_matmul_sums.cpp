@@ -64,7 +64,7 @@ std::optional<Term> term_added_at(const Rewriter& list, int position, const View
 /// The terms up to where anything else touches the total, and so must see it whole.
 std::vector<Term> terms_of(const Rewriter& list, const View& total, const Term& first, int end) {
   std::vector<Term> terms{first};
-  const std::vector<int>& writes = list[total].writes;
+  const std::span<const int> writes = list[total].writes;
   for (std::size_t index = 1; index < writes.size() && writes[index] < end; ++index) {
     const std::optional<Term> term = term_added_at(list, writes[index], total, first);
     if (!term || list.is_used(total, writes[index - 1] + 1, writes[index])) break;

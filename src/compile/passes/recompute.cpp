@@ -44,7 +44,7 @@ class Recomputation : public Rewriter {
 
  private:
   bool is_only_late_reader(const View& view, int source, int position) const {
-    const std::vector<int>& reads = (*this)[view].reads;
+    const std::span<const int> reads = (*this)[view].reads;
     return position - source >= kFar &&
            std::ranges::all_of(reads, [&](int each) { return each == position || each - source < kFar; });
   }

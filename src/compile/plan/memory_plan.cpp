@@ -41,7 +41,7 @@ class Planner {
   StreamPositions users_of(const Uses& uses) const {
     StreamPositions users{};
     users.fill(-1);
-    for (const std::vector<int>* positions : {&uses.reads, &uses.writes}) {
+    for (const SmallVector<int>* positions : {&uses.reads, &uses.writes}) {
       for (const int position : *positions) {
         int& latest = users[schedule_.streams[position]];
         latest = std::max(latest, position);
