@@ -86,6 +86,8 @@ endif()
 add_library(spool_cpu OBJECT ${cpu_sources})
 # Integers wrap around in tensors, and gather moves elements as integers of their size.
 target_compile_options(spool_cpu PRIVATE -fwrapv -fno-strict-aliasing -fno-math-errno -Wno-psabi)
+# Two steps of a program that share a loop must round as they do apart.
+set_source_files_properties(kernels/cpu/pointwise/tile_kernels.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=off)
 target_compile_definitions(spool_cpu PRIVATE SPOOL_WITH_ONEDNN=$<IF:$<BOOL:${dnnl_FOUND}>,true,false>)
 target_link_libraries(spool_cpu PUBLIC spool_base hwy::hwy spool_openblas spool_openmp)
 if(dnnl_FOUND)

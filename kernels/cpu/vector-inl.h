@@ -27,6 +27,9 @@ namespace spool::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
+/// Whether the processor converts whole vectors from and to f16. Highway's emulation of that loses infinities.
+inline constexpr bool kConvertsHalves = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2;
+
 template <class T>
 struct Simd {
   using Tag = hn::ScalableTag<T>;
@@ -245,7 +248,11 @@ struct Simd {
   }
 
   static HWY_INLINE Vector as_bfloat16(Vector a) { return rounded<BFloat16>(a); }
-  static HWY_INLINE Vector as_float16(Vector a) { return rounded<Float16>(a); }
+  static HWY_INLINE Vector as_float16(Vector a) {
+    if constexpr (kConvertsHalves && std::is_same_v<T, float>)
+      return hn::PromoteTo(Tag(), hn::DemoteTo(hn::Rebind<hwy::float16_t, Tag>(), a));
+    return rounded<Float16>(a);
+  }
 
   template <class Stored>
   static HWY_INLINE Vector rounded(Vector a) {

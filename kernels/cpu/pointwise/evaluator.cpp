@@ -176,7 +176,12 @@ void Evaluator::plan_loops(Extent extent) {
       direct_outputs[program_.outputs[output]] = static_cast<signed char>(input_count_ + output);
   }
   for (int index = 0; index < std::ssize(program_.steps); ++index) {
-    if (program_.steps[index].kind == Kind::formula) plan_step(index, direct_outputs[index]);
+    const Program::Step& step = program_.steps[index];
+    if (step.kind != Kind::formula) continue;
+    Work work{kernels_.apply[static_cast<int>(step.formula)], step.arguments, arity(step.formula), index};
+    join_next_step(work);
+    index = work.step;
+    plan_work(work, direct_outputs[index]);
   }
   for (int output = 0; output < stored_outputs_; ++output) {
     const Place* value = &places_[program_.outputs[output]];
@@ -205,25 +210,42 @@ void Evaluator::plan_load(int input) {
   slot.plane = {slot.plane.data, has_rows ? distinct.columns : 0, has_columns ? 1 : 0};
 }
 
-void Evaluator::plan_step(int index, int direct_output) {
-  const Program::Step& step = program_.steps[index];
-  const Place& result = places_[index] =
-      direct_output >= 0 ? operand_place(direct_output) : slot_place(index, extent_.columns);
+void Evaluator::join_next_step(Work& work) const {
+  const Program::Step& first = program_.steps[work.step];
+  int next = work.step + 1;
+  while (next < std::ssize(program_.steps) && program_.steps[next].kind != Kind::formula) ++next;
+  if (next >= std::ssize(program_.steps) || first.last_use != next) return;
+
+  const Program::Step& second = program_.steps[next];
+  const std::size_t pair =
+      std::ranges::find(kFormulaPairs, std::pair(first.formula, second.formula)) - kFormulaPairs.begin();
+  const bool is_left = second.arguments[0] == work.step;
+  const bool is_right = second.arguments[1] == work.step;
+  const bool commutes = second.formula != Formula::minimum;
+  if (pair == kFormulaPairs.size() || kernels_.apply_pair[pair] == nullptr || (is_right && (is_left || !commutes)))
+    return;
+  work = {
+      kernels_.apply_pair[pair], {first.arguments[0], first.arguments[1], second.arguments[is_left ? 1 : 0]}, 3, next};
+}
+
+void Evaluator::plan_work(const Work& work, int direct_output) {
+  const Place& result = places_[work.step] =
+      direct_output >= 0 ? operand_place(direct_output) : slot_place(work.step, extent_.columns);
   std::array<const Place*, 3> arguments{};
   bool flat = is_flat(result.plane, extent_);
   bool joins = flat && joined_rows_ > 1 && extent_.rows % joined_rows_ == 0;
-  for (int position = 0; position < arity(step.formula); ++position) {
-    const Place* argument = arguments[position] = &places_[step.arguments[position]];
+  for (int position = 0; position < work.arity; ++position) {
+    const Place* argument = arguments[position] = &places_[work.arguments[position]];
     flat = flat && is_flat(argument->plane, extent_);
     joins = joins && (argument->is_widened || is_flat(argument->plane, extent_));
   }
   int64_t rows = joins ? joined_rows_ : 1;
   if (flat) rows = extent_.rows;
-  Loop& loop = add_loop(std::span(arguments).first(arity(step.formula)), result,
+  Loop& loop = add_loop(std::span(arguments).first(work.arity), result,
                         {rows == 1 ? extent_.rows : extent_.rows / rows, extent_.columns * rows});
-  loop.apply = kernels_.apply[static_cast<int>(step.formula)];
+  loop.apply = work.apply;
   loop.planes.back().row_stride *= rows;
-  for (int position = 0; position < arity(step.formula); ++position) loop.planes[position].row_stride *= rows;
+  for (int position = 0; position < work.arity; ++position) loop.planes[position].row_stride *= rows;
 }
 
 auto Evaluator::add_loop(std::span<const Place* const> arguments, const Place& result, Extent extent) -> Loop& {

@@ -74,9 +74,18 @@ class Evaluator {
     bool is_widened;
   };
 
+  /// What one loop computes: a step, or two.
+  struct Work {
+    TileKernels::Apply apply;
+    std::array<std::uint8_t, 3> arguments;
+    int arity;
+    int step;  ///< Whose value is its result.
+  };
+
   void plan_loops(Extent extent);
   void plan_load(int input);
-  void plan_step(int index, int direct_output);
+  void join_next_step(Work& work) const;
+  void plan_work(const Work& work, int direct_output);
   Loop& add_loop(std::span<const Place* const> arguments, const Place& result, Extent extent);
   Place operand_place(int operand) const;
   Place slot_place(int step, int64_t columns) const;

@@ -36,6 +36,11 @@ struct Formulas : Simd<T> {
     constexpr bool any = true;
     constexpr bool real = kIsReal<T>;
     constexpr bool integer = !real;
+    if constexpr (HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2 && real) {
+      // The same as the formulas, since these instructions give their second operand unless the first one wins.
+      if constexpr (kFormula == Formula::maximum) return choose(a == a, hn::Max(a, b), a);
+      if constexpr (kFormula == Formula::minimum) return choose(a == a, hn::Min(a, b), a);
+    }
 #define SPOOL_CASE(name, arity, domain, expression) \
   if constexpr (kFormula == Formula::name && (domain)) return expression;
     SPOOL_FORMULAS(SPOOL_CASE)
@@ -59,11 +64,12 @@ struct RowReader {
   bool repeated;
 };
 
-template <class T, Formula kFormula>
+/// With `kNext`, that formula is then applied to the result and a third argument.
+template <class T, Formula kFormula, Formula... kNext>
 void apply(const Plane* arguments, const Plane& result, Extent extent) {
   // Copies, since the stores could alias the originals.
   constexpr int kSecond = arity(kFormula) > 1 ? 1 : 0;
-  constexpr int kThird = arity(kFormula) - 1;
+  constexpr int kThird = arity(kFormula) - 1 + sizeof...(kNext);
   RowReader<T> a(arguments[0]);
   RowReader<T> b(arguments[kSecond]);
   RowReader<T> c(arguments[kThird]);
@@ -72,8 +78,9 @@ void apply(const Plane* arguments, const Plane& result, Extent extent) {
   for (int64_t row = 0; row < extent.rows; ++row, destination += row_stride) {
     // Unused lanes hold 1, which no formula objects to.
     Simd<T>::for_each_vector(extent.columns, [=](int64_t column, int count) HWY_ATTR __attribute__((always_inline)) {
-      const auto value =
-          Formulas<T>::template evaluate<kFormula>(a(column, count, 1), b(column, count, 1), c(column, count, 1));
+      const auto third = c(column, count, 1);
+      auto value = Formulas<T>::template evaluate<kFormula>(a(column, count, 1), b(column, count, 1), third);
+      ((value = Formulas<T>::template evaluate<kNext>(value, third, third)), ...);
       Simd<T>::store(value, destination + column, count);
     });
     a.row += a.stride;
@@ -99,6 +106,30 @@ void transpose(const Plane& from, const Plane& to, Extent extent) {
 }
 
 template <class From, class To>
+HWY_INLINE void convert_row(const From* source, To* destination, int64_t count) {
+  // Compilers do not vectorize these two.
+  constexpr bool kWidens = kConvertsHalves && std::is_same_v<From, Float16> && std::is_same_v<To, float>;
+  constexpr bool kNarrows = kConvertsHalves && std::is_same_v<From, float> && std::is_same_v<To, Float16>;
+  int64_t done = 0;
+  if constexpr (kWidens || kNarrows) {
+    using S = Simd<std::conditional_t<kWidens, To, From>>;
+    const typename S::Tag floats;
+    const hn::Rebind<hwy::float16_t, typename S::Tag> halves;
+    for (; done + S::kLanes <= count; done += S::kLanes) {
+      if constexpr (kWidens) {
+        const auto narrow = hn::LoadU(halves, reinterpret_cast<const hwy::float16_t*>(source + done));
+        hn::StoreU(hn::PromoteTo(floats, narrow), floats, destination + done);
+      } else {
+        const auto narrow = hn::DemoteTo(halves, hn::LoadU(floats, source + done));
+        hn::StoreU(narrow, halves, reinterpret_cast<hwy::float16_t*>(destination + done));
+      }
+    }
+  }
+#pragma omp simd
+  for (int64_t index = done; index < count; ++index) destination[index] = convert<To>(source[index]);
+}
+
+template <class From, class To>
 void move(const Plane& from, const Plane& to, Extent extent) {
   const int64_t from_step = from.column_stride;
   const int64_t to_step = to.column_stride;
@@ -106,12 +137,16 @@ void move(const Plane& from, const Plane& to, Extent extent) {
   if (kCopiesFloats && from_step > 1 && from.row_stride == 1 && to_step == 1 &&
       std::min(extent.rows, extent.columns) >= 4)
     return transpose(from, to, extent);
+  // With rows as short as an image's colours, the longer loop goes inside.
+  if (extent.columns < 4 && extent.rows >= 16) {
+    return move<From, To>({from.data, from_step, from.row_stride}, {to.data, to_step, to.row_stride},
+                          {extent.columns, extent.rows});
+  }
   for (int64_t row = 0; row < extent.rows; ++row) {
     const From* source = from.row<From>(row);
     To* destination = to.row<To>(row);
     if (from_step == 1 && to_step == 1) {
-#pragma omp simd
-      for (int64_t column = 0; column < extent.columns; ++column) destination[column] = convert<To>(source[column]);
+      convert_row(source, destination, extent.columns);
     } else if (from_step == 0 && to_step == 1) {
       const To value = convert<To>(*source);
 #pragma omp simd
@@ -202,12 +237,20 @@ struct Accumulator {
   }
 };
 
+template <class T, std::size_t... kIndex>
+constexpr decltype(TileKernels::apply_pair) pair_kernels(std::index_sequence<kIndex...> /*indices*/) {
+  if constexpr (std::is_same_v<T, float>)
+    return {apply<T, kFormulaPairs[kIndex].first, kFormulaPairs[kIndex].second>...};
+  return {};
+}
+
 template <class T, class... Stored>
 constexpr TileKernels make_kernels() {
   return {
 #define SPOOL_ENTRY(name, arity, domain, expression) apply<T, Formula::name>,
       {SPOOL_FORMULAS(SPOOL_ENTRY)},
 #undef SPOOL_ENTRY
+      pair_kernels<T>(std::make_index_sequence<kFormulaPairs.size()>()),
       {move<Stored, T>...},
       {move<T, Stored>...},
       {Accumulator<T, Reducer::sum>::run, Accumulator<T, Reducer::max>::run, Accumulator<T, Reducer::min>::run,

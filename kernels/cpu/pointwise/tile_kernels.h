@@ -2,6 +2,7 @@
 
 #include <array>
 #include <cstddef>
+#include <utility>
 
 #include "spool/dtype.h"
 #include "src/base/layout.h"
@@ -31,6 +32,13 @@ struct Plane {
   }
 };
 
+/// Cheap formulas that often follow each other, as in a norm or a clamp. In f32, each such pair has a loop of its own.
+inline constexpr std::array<std::pair<Formula, Formula>, 5> kFormulaPairs{{{Formula::multiply, Formula::add},
+                                                                           {Formula::add, Formula::multiply},
+                                                                           {Formula::subtract, Formula::multiply},
+                                                                           {Formula::multiply, Formula::multiply},
+                                                                           {Formula::maximum, Formula::minimum}}};
+
 /// The kernels for one arithmetic type.
 struct TileKernels {
   /// The arguments' column strides are 0 or 1, and the result's is 1.
@@ -38,6 +46,9 @@ struct TileKernels {
   using Move = void (*)(const Plane& from, const Plane& to, Extent extent);
 
   std::array<Apply, kFormulaCount> apply;
+
+  /// `second(first(a, b), c)`, by the place in `kFormulaPairs`. Null unless the type is f32.
+  std::array<Apply, kFormulaPairs.size()> apply_pair;
 
   /// Conversions to and from the arithmetic type, by dtype, with any strides.
   std::array<Move, 10> load;
