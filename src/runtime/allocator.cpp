@@ -85,10 +85,12 @@ void* Allocator::take_small(int size_class) {
 void* Allocator::take_large(std::size_t bytes) {
   if (void* block = segments_.take(bytes)) return block;
   constexpr std::size_t kMostToShare = std::size_t{32} << 20;
-  const std::size_t released = segments_.release_free(false, system_.free);
+  // A block as large as a plan's arena must not leave its predecessor behind, held by some small tensor.
+  const bool cuts = system_.frees_pages && bytes >= stats_.reserved_bytes / 8;
+  const std::size_t released = segments_.release_free(cuts, system_.free);
   stats_.reserved_bytes -= released;
   const std::size_t to_share = 2 * bytes < kMostToShare ? std::min(stats_.reserved_bytes / 16, kMostToShare) : 0;
-  const std::size_t wanted = std::max({bytes + std::min(bytes, released) / 8, released, to_share});
+  const std::size_t wanted = std::max(std::max(bytes, released) + std::min(bytes, released) / 8, to_share);
   const auto [segment, size] =
       allocate_from_system(rounded_up(wanted, Segments::kPage), rounded_up(bytes, Segments::kPage));
   segments_.add(segment, size);
