@@ -15,7 +15,8 @@ void with_staged(KernelSink& sink, const ir::Convolution& original, DType dtype,
   };
   const ir::Convolution staged{original.pass,          original.window,
                                stage(original.input),  stage(original.weight),
-                               stage(original.output), staged_input(sink, original.bias, dtype, {0})};
+                               stage(original.output), staged_input(sink, original.bias, dtype, {0}),
+                               original.bounds};
   body(staged);
   write_back(sink, staged.result(), original.result());
 }

@@ -44,13 +44,16 @@ Traits traits_of(int index) {
           .scatters_cheaply = !acts_as_gpu,
           .packs_weights = !acts_as_gpu,
           .runs_rows = !acts_as_gpu,
-          .has_attention = true};
+          .has_attention = true,
+          .multiplies_integers = true,
+          .clamps_convolutions = !acts_as_gpu};
 }
 
 class CpuBackend final : public Backend {
  public:
   explicit CpuBackend(int index)
-      : Backend(traits_of(index)), allocator_({to_string(Device::cpu(index)), allocate_from_system, free_to_system, true}) {}
+      : Backend(traits_of(index)),
+        allocator_({to_string(Device::cpu(index)), allocate_from_system, free_to_system, true}) {}
 
   Executable prepare(const ir::Kernel& kernel, Runs runs) override {
     return kernel.visit([runs]<class Kind>(const Kind& like) {

@@ -20,6 +20,7 @@ void run(const ir::Gather& gather, Runner& runner);
 void run(const ir::Scatter& scatter, Runner& runner);
 void run(const ir::Scan& scan, Runner& runner);
 void run(const ir::Sort& sort, Runner& runner);
+void run(const ir::IntegerMatmul& matmul, Runner& runner);
 void run(const ir::Attention& attention, Runner& runner);
 void run(const ir::AttentionGrad& gradients, Runner& runner);
 void run(const ir::Pooling& pooling, Runner& runner);

@@ -8,6 +8,7 @@ namespace spool::cpu {
 /// The numbers of oneDNN's layouts are hashes of their descriptions.
 enum PackLayout : std::uint8_t {
   kPanels,       ///< For a matmul.
+  kColumnSums,   ///< For a matmul of integers.
   kSlicePanels,  ///< For a recurrent layer. Its variant is the number of slices.
 
   // For a direct convolution, and for its two ways of computing the gradient for the input.
@@ -21,6 +22,8 @@ enum PackLayout : std::uint8_t {
   kFilters,
   kWinograd2,
   kWinograd4,
+
+  kLineWinograd,
 
   kPackLayouts,
 };

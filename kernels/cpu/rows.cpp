@@ -24,9 +24,9 @@ constexpr int64_t kWorkspaceBytes = 64 << 10;
 int64_t fewest_rows(const ir::Kernel& stage, int64_t count) {
   constexpr int64_t kMatmulRows = 48;
   constexpr int64_t kPixels = 512;
-  if (const auto* matmul = stage.as<ir::Matmul>()) {
-    const int64_t passes = matmul->b.dense_bytes() > 2 * kBlockBytes ? 2 : 1;
-    return ceil_div(passes * kMatmulRows * count, matmul->out.shape[0]);
+  if (stage.is<ir::Matmul>() || stage.is<ir::IntegerMatmul>()) {
+    const int64_t passes = stage.weight()->dense_bytes() > 2 * kBlockBytes ? 2 : 1;
+    return ceil_div(passes * kMatmulRows * count, ir::stage_extent(stage));
   }
   const auto* convolution = stage.as<ir::Convolution>();
   return convolution != nullptr
@@ -128,7 +128,7 @@ class Run {
     });
   }
 
-  // A matmul's weight is packed here, by all the threads, and a convolution's by the first that needs it.
+  // A matmul's weight is packed here, by all the threads, and any other by the first that needs it.
   void pack_once(const ir::Kernel& stage, View& weight, Runner& runner) {
     if (weight.packs == nullptr) weight.packs = &packs_.emplace(weight.dense_bytes());
     if (const auto* matmul = stage.as<ir::Matmul>();

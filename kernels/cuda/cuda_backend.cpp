@@ -143,7 +143,8 @@ class CudaBackend final : public Backend {
 
   /// The traits rule these out, unless a placement has moved a gradient away from its op.
   template <class Kind>
-    requires std::is_same_v<Kind, ir::Rows> || std::is_base_of_v<ir::AttentionOperands, Kind>
+    requires std::is_same_v<Kind, ir::Rows> || std::is_same_v<Kind, ir::IntegerMatmul> ||
+             std::is_base_of_v<ir::AttentionOperands, Kind>
   static void run(const Kind& /*kernel*/, Runner& /*runner*/) {
     fail("compile", "this op's gradient must be computed on the device on which the op ran");
   }

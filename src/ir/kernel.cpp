@@ -21,6 +21,7 @@ View* Kernel::weight() {
     return stage != rows->stages.end() ? stage->weight() : nullptr;
   }
   if (auto* matmul = as<Matmul>()) return matmul->b.shape.size() == 2 ? &matmul->b : nullptr;
+  if (auto* matmul = as<IntegerMatmul>()) return &matmul->b;
   if (auto* steps = as<RnnSteps>()) return &steps->weight;
   auto* convolution = as<Convolution>();
   return convolution != nullptr && convolution->pass != ConvolutionPass::weight ? &convolution->weight : nullptr;

@@ -26,8 +26,8 @@ class Kernel {
   using OneOf = std::variant<Stored<Kinds>...>;
 
   using Value = OneOf<Pointwise, Reduction, PointwiseBatch, Rows, Iota, Random, Gather, Scatter, Scan, Sort, Matmul,
-                      Convolution, Attention, AttentionGrad, Pooling, CrossEntropy, CrossEntropyGrad, RnnSteps,
-                      RnnStepsGrad, RnnLayer, Transfer, DynamicSlice, Collective>;
+                      IntegerMatmul, Convolution, Attention, AttentionGrad, Pooling, CrossEntropy, CrossEntropyGrad,
+                      RnnSteps, RnnStepsGrad, RnnLayer, Transfer, DynamicSlice, Collective>;
 
   template <class Kind>
   static const Kind& unwrapped(const Kind& kind) {

@@ -26,12 +26,15 @@ std::optional<Kernel> with_outermost_loop_first(Kind call, const LoopNest& loops
 }
 
 // Every block reads the whole weight, which therefore has to stay in some cache.
-bool can_be_stage(const Matmul& matmul) {
+bool can_be_stage(const View& out, std::size_t weight_bytes) {
   constexpr int64_t kFewestRows = 192;
   constexpr std::size_t kMostWeightBytes = std::size_t{3} << 20;
-  const Shape& out = matmul.out.shape;
-  return matmul.out.dtype == DType::f32 && out.size() == 2 && out[0] >= kFewestRows &&
-         matmul.b.dense_bytes() <= kMostWeightBytes;
+  return out.shape.size() == 2 && out.shape[0] >= kFewestRows && weight_bytes <= kMostWeightBytes;
+}
+
+bool can_be_stage(const Matmul& matmul) {
+  return (matmul.out.dtype == DType::f32 || matmul.out.dtype == DType::f16) &&
+         can_be_stage(matmul.out, matmul.b.shape.numel() * sizeof(float));
 }
 
 bool can_be_stage(const Convolution& convolution) {
@@ -49,9 +52,16 @@ std::optional<Kernel> as_stage(const Kernel& kernel) {
   if (const auto* call = kernel.as<Reduction>()) return with_outermost_loop_first(*call, reduction_loop_nest(*call));
   if (const auto* random = kernel.as<Random>())
     return Random{random->seed, random->offset, random->out.reshape({random->out.shape.numel()})};
-  const auto* matmul = kernel.as<Matmul>();
   const auto* convolution = kernel.as<Convolution>();
+  // As a matmul, even a single image can be cut. That pays unless the weight is the larger part of what it reads.
+  if (convolution != nullptr && convolution->pass == ConvolutionPass::output && convolution->bounds == Bounds()) {
+    const std::optional<Matmul> matmul = convolution->as_matmul();
+    if (matmul && can_be_stage(*matmul) && matmul->a.shape[0] >= matmul->b.shape[0]) return *matmul;
+  }
+  const auto* matmul = kernel.as<Matmul>();
+  const auto* integers = kernel.as<IntegerMatmul>();
   const bool fits = kernel.is<Pooling>() || (matmul != nullptr && can_be_stage(*matmul)) ||
+                    (integers != nullptr && can_be_stage(integers->out, integers->b.dense_bytes())) ||
                     (convolution != nullptr && can_be_stage(*convolution));
   return fits ? std::optional(kernel) : std::nullopt;
 }
@@ -61,12 +71,14 @@ std::optional<Kernel> as_stage(const Kernel& kernel) {
 int64_t stage_extent(const Kernel& stage) {
   if (const Pointwise* call = stage.program()) return call->shape[0];
   if (const auto* matmul = stage.as<Matmul>()) return matmul->out.shape[0];
+  if (const auto* matmul = stage.as<IntegerMatmul>()) return matmul->out.shape[0];
   if (const auto* convolution = stage.as<Convolution>()) return convolution->output.shape[0];
   return stage.is<Pooling>() ? stage.as<Pooling>()->to.shape[0] : stage.as<Random>()->out.shape[0];
 }
 
 bool has_rows(const Kernel& stage, const View& operand) {
   if (const auto* matmul = stage.as<Matmul>()) return &operand == &matmul->a || &operand == &matmul->out;
+  if (const auto* matmul = stage.as<IntegerMatmul>()) return &operand == &matmul->a || &operand == &matmul->out;
   if (const auto* convolution = stage.as<Convolution>())
     return &operand == &convolution->input || &operand == &convolution->output;
   return !operand.shape.empty() && operand.shape[0] == stage_extent(stage);

@@ -37,6 +37,8 @@ struct Traits {
   bool packs_weights = false;        ///< It gains from a PackCache.
   bool runs_rows = false;            ///< It runs `ir::Rows`.
   bool has_attention = false;        ///< It runs `ir::Attention`. Elsewhere, attention is made of other ops.
+  bool multiplies_integers = false;  ///< It runs `ir::IntegerMatmul`.
+  bool clamps_convolutions = false;  ///< It honours a convolution's bounds.
 };
 
 /// One kernel of a sequence that is to be captured. Tasks on one stream run in order, and streams run side by side.

@@ -55,7 +55,7 @@ void fold(T* pixel, const T* entry, int64_t channels) {
 template <class T>
 void convolve_pixels(const ir::Convolution& convolution, const View& weight, int64_t begin, int64_t end) {
   const ir::ConvolutionPass pass = convolution.pass;
-  const View output = by_pixel(convolution.output);
+  const View output = ir::by_pixel(convolution.output);
   const int64_t outputs_per_group = weight.shape[0] / convolution.window.groups;
   const int64_t block = std::max<int64_t>(kPatchBytes / (weight.shape[1] * sizeof(T)), kFewestPixels);
   Runner own(cpu_backend());

@@ -24,9 +24,10 @@ namespace {
 
 using S = Simd<float>;
 
-/// Several pixels at a time, which share the loads of the weights.
-template <int kPixels>
-HWY_INLINE void filter_pixels(const PixelRun& run, int64_t first, const float* weights, const float* bias) {
+/// Several pixels at a time, which share the loads of the weights and, among `kAdjacent` taps, of the input.
+template <int kPixels, int kAdjacent>
+HWY_INLINE void filter_pixels(const PixelRun& run, int64_t first, const float* weights, const float* bias,
+                              ir::Bounds bounds) {
   const float* from = run.from + first * run.from_step;
   float* to = run.to + first * run.to_step;
   const int64_t from_step = run.from_step;
@@ -36,16 +37,38 @@ HWY_INLINE void filter_pixels(const PixelRun& run, int64_t first, const float* w
     S::Vector totals[kPixels];
 #pragma GCC unroll 8
     for (S::Vector& total : totals) total = bias != nullptr ? S::load(bias + channel, count, 0) : S::splat(0);
-    for (const Tap& tap : taps) {
-      const S::Vector weight = S::load(weights + tap.weight + channel, count, 0);
-      const float* source = from + tap.source + channel;
+    for (const Tap* line = taps.data(); line != taps.data() + taps.size(); line += kAdjacent) {
+      S::Vector factors[kAdjacent];
 #pragma GCC unroll 8
-      for (int pixel = 0; pixel < kPixels; ++pixel)
-        totals[pixel] = hn::MulAdd(S::load(source + pixel * from_step, count, 0), weight, totals[pixel]);
+      for (int tap = 0; tap < kAdjacent; ++tap) factors[tap] = S::load(weights + line[tap].weight + channel, count, 0);
+      const float* source = from + line->source + channel;
+#pragma GCC unroll 16
+      for (int place = 0; place < kPixels + kAdjacent - 1; ++place, source += from_step) {
+        const S::Vector value = S::load(source, count, 0);
+#pragma GCC unroll 8
+        for (int tap = 0; tap < kAdjacent; ++tap) {
+          if (const int pixel = place - tap; pixel >= 0 && pixel < kPixels)
+            totals[pixel] = hn::MulAdd(value, factors[tap], totals[pixel]);
+        }
+      }
     }
 #pragma GCC unroll 8
-    for (int pixel = 0; pixel < kPixels; ++pixel) S::store(totals[pixel], to + pixel * to_step + channel, count);
+    for (int pixel = 0; pixel < kPixels; ++pixel)
+      S::store(S::clamped(totals[pixel], bounds.low, bounds.high), to + pixel * to_step + channel, count);
   });
+}
+
+template <int kAdjacent>
+void filter_run(const PixelRun& run, const float* weights, const float* bias, ir::Bounds bounds) {
+  // The last block may start early, and so compute some pixels again.
+  const auto in_blocks = [&]<int kPixels>(int64_t first, int64_t end) HWY_ATTR {
+    for (; first < end; first += kPixels)
+      filter_pixels<kPixels, kAdjacent>(run, std::min(first, end - kPixels), weights, bias, bounds);
+  };
+  if (run.pixels < 4) return in_blocks.template operator()<1>(0, run.pixels);
+  const int64_t by_eight = run.pixels >= 8 && run.pixels % 8 > 4 ? run.pixels : run.pixels / 8 * 8;
+  in_blocks.template operator()<8>(0, by_eight);
+  in_blocks.template operator()<4>(by_eight, run.pixels);
 }
 
 /// Several taps at a time, which share the loads of the output's gradient.
@@ -75,11 +98,11 @@ void correlate_taps(const PixelRun& run, const Tap* taps, float* totals) {
 
 }  // namespace
 
-void filter_kernel(const PixelRun& run, const float* weights, const float* bias) {
-  int64_t pixel = 0;
-  for (; pixel + 6 <= run.pixels; pixel += 6) filter_pixels<6>(run, pixel, weights, bias);
-  for (; pixel + 3 <= run.pixels; pixel += 3) filter_pixels<3>(run, pixel, weights, bias);
-  for (; pixel < run.pixels; ++pixel) filter_pixels<1>(run, pixel, weights, bias);
+void filter_kernel(const PixelRun& run, const float* weights, const float* bias, ir::Bounds bounds) {
+  if (run.adjacent_taps == 3) return filter_run<3>(run, weights, bias, bounds);
+  if (run.adjacent_taps == 5) return filter_run<5>(run, weights, bias, bounds);
+  if (run.adjacent_taps == 7) return filter_run<7>(run, weights, bias, bounds);
+  filter_run<1>(run, weights, bias, bounds);
 }
 
 void correlate_kernel(const PixelRun& run, float* totals) {
@@ -117,7 +140,7 @@ void convolve_depthwise(const ir::Convolution& convolution, Runner& runner) {
         reinterpret_cast<float*>(runner.packed(weight, kByTap, weight.shape.numel() * sizeof(float), std::ref(pack)));
     return parallel_for(runs.units(), cost, [&](int64_t begin, int64_t end) {
       runs.for_each(begin, end, [&](const PixelRun& run) {
-        HWY_DYNAMIC_DISPATCH(filter_kernel)(run, weights, convolution.bias.as<float>());
+        HWY_DYNAMIC_DISPATCH(filter_kernel)(run, weights, convolution.bias.as<float>(), convolution.bounds);
       });
     });
   }

@@ -58,12 +58,14 @@ int joined_taps(const Window& window) {
 /// Computes each pixel of `to` from the window over `from`.
 class Gathering {
  public:
-  Gathering(const Window& window, const View& from, const View& to, const PackedWeights& weights, const float* bias)
+  Gathering(const Window& window, const View& from, const View& to, const PackedWeights& weights, const float* bias,
+            ir::Bounds bounds = {})
       : window_(window),
         from_(from),
         to_(to),
         weights_(weights),
         bias_(bias),
+        bounds_(bounds),
         inputs_(from.shape[1] / window.groups),
         outputs_(to.shape[1] / window.groups) {}
 
@@ -128,6 +130,8 @@ class Gathering {
                   .columns = panel.columns,
                   .accumulates = step > 0,
                   .bias = bias_ != nullptr ? bias_ + channel : nullptr,
+                  .bounds = step + 1 == steps ? bounds_ : ir::Bounds(),
+                  .upcoming = panel.data + (first + count) * length * panel.stride,
                   .left_rows = windows.data(),
                   .segments = segments.subspan(first, count)}
           .run();
@@ -139,6 +143,7 @@ class Gathering {
   const View& to_;
   const PackedWeights& weights_;
   const float* bias_;
+  ir::Bounds bounds_;
   int64_t inputs_;
   int64_t outputs_;
 };
@@ -194,13 +199,17 @@ class Scattering {
     for (int row = 0; row < height.kernel; ++row) {
       from.clear();
       to.clear();
-      for (int64_t line = first; line < first + count; ++line) {
-        const int64_t top = line % height.input + height.padding - int64_t{row} * height.dilation;
-        if (top < 0 || top % height.stride != 0 || top / height.stride >= height.output) continue;
-        const int64_t source = (line / height.input * height.output + top / height.stride) * width.output;
-        for (int64_t column = 0; column < width.output; ++column) {
-          from.push_back((source + column) * given_.shape[1]);
-          to.push_back((line - first) * line_stride_ + column * width.stride * channels_);
+      for (int64_t image = first / height.input; image * height.input < first + count; ++image) {
+        // The line that this row of the window lies on at the image's first window, counted from `first`.
+        const int64_t start = image * height.input - first;
+        const int64_t shift = start + int64_t{row} * height.dilation - height.padding;
+        const int64_t end = std::min(start + height.input, count);
+        for (int64_t window = ceil_div(std::max<int64_t>(std::max<int64_t>(start, 0) - shift, 0), height.stride);
+             window < height.output && shift + window * height.stride < end; ++window) {
+          for (int64_t column = 0; column < width.output; ++column) {
+            from.push_back(((image * height.output + window) * width.output + column) * given_.shape[1]);
+            to.push_back((shift + window * height.stride) * line_stride_ + column * width.stride * channels_);
+          }
         }
       }
       for (int64_t index = 0; index < runs_ * groups && !from.empty(); ++index)
@@ -223,7 +232,8 @@ class Scattering {
                   .out = sums + run * window_.width.dilation * channels_ + group * inputs_ + panel.first,
                   .out_stride = 0,
                   .columns = panel.columns,
-                  .accumulates = true,
+                  .accumulates =
+                      window_.height.extent() > window_.height.stride || window_.width.extent() > window_.width.stride,
                   .left_rows = from.data(),
                   .out_rows = to.data()}
           .run();
@@ -241,8 +251,11 @@ class Scattering {
   PackedWeights weights_;
 };
 
-WindowAxis flipped(const WindowAxis& axis) {
-  return {axis.output, axis.input, axis.kernel, 1, axis.extent() - 1 - axis.padding, axis.dilation};
+/// The same convolution of images that are one line, with their height and width swapped.
+ir::Convolution upright(ir::Convolution convolution) {
+  std::swap(convolution.window.height, convolution.window.width);
+  for (View* view : {&convolution.input, &convolution.weight, &convolution.output}) *view = view->transposed();
+  return convolution;
 }
 
 }  // namespace
@@ -258,12 +271,19 @@ void convolve_directly(const ir::Convolution& convolution, Runner& runner) {
       panels.pack(filters.some_rows(group * outputs, outputs).transposed(), 0, panel);
     };
     const PackedWeights weights(weight, kTapPanels, {taps * inputs, outputs}, window.groups, runner, fill);
-    return Gathering(window, convolution.input, convolution.output, weights, convolution.bias.as<float>()).run();
+    return Gathering(window, convolution.input, convolution.output, weights, convolution.bias.as<float>(),
+                     convolution.bounds)
+        .run();
   }
   // With few input channels, scattering fills the vectors with several taps.
   const bool scatters =
       window.height.stride > 1 || window.width.stride > 1 || (2 * inputs <= vector_lanes() && joined_taps(window) > 1);
-  if (scatters) return Scattering(convolution, runner).run();
+  if (scatters) {
+    // Threads share out lines, so a few long signals are taken as columns.
+    const bool has_few_lines = window.height.input == 1 && window.height.kernel == 1 && window.height.padding == 0 &&
+                               convolution.input.shape[0] % available_threads() != 0 && inputs >= vector_lanes();
+    return Scattering(has_few_lines ? upright(convolution) : convolution, runner).run();
+  }
 
   const auto fill = [&](const Panels& panels, int64_t group, int64_t panel, const Floats& filters) {
     for (int64_t tap = 0; tap < taps; ++tap)

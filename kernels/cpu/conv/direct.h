@@ -7,6 +7,11 @@
 
 namespace spool::cpu {
 
+/// Without a stride, the gradient for the input is a convolution with the filters flipped, and this window.
+inline WindowAxis flipped(const WindowAxis& axis) {
+  return {axis.output, axis.input, axis.kernel, 1, axis.extent() - 1 - axis.padding, axis.dilation};
+}
+
 // Any convolution, as matmuls whose left-hand matrix is read from the images where they lie.
 void convolve_directly(const ir::Convolution& convolution, Runner& runner);
 void direct_weight_gradient(const ir::Convolution& convolution, Runner& runner);

@@ -43,10 +43,12 @@ void TapRuns::find_taps(const WindowAxis& axis, int64_t position, AxisTaps& taps
       taps.emplace_back(start / axis.stride, tap);
     }
   }
+  if (is_backward_) std::ranges::reverse(taps);
 }
 
 void TapRuns::for_each(int64_t begin, int64_t end, const std::function<void(const PixelRun&)>& visit) const {
   const int64_t channels = to_.shape[1];
+  const bool slides = window_.width.stride == 1 && window_.width.dilation == 1;
   AxisTaps rows;
   std::vector<Tap> taps;
   for (int64_t unit = begin; unit < end; ++unit) {
@@ -61,7 +63,7 @@ void TapRuns::for_each(int64_t begin, int64_t end, const std::function<void(cons
           *tap++ = {(y * from_.shape[3] + x) * channels, (row * window_.width.kernel + column) * channels};
       }
       visit({image, from_step_ * channels, to_.as<float>() + (line * to_.shape[3] + columns.first) * channels,
-             to_step_ * channels, columns.count, channels, taps});
+             to_step_ * channels, columns.count, channels, taps, slides ? std::ssize(columns.taps) : 1});
     }
   }
 }

@@ -23,6 +23,9 @@ struct PixelRun {
   int64_t pixels;
   int64_t channels;
   std::span<const Tap> taps;
+
+  /// If the taps come in lines of this many, each of which lies one pixel after the last. Otherwise 1.
+  int64_t adjacent_taps;
 };
 
 /// Cuts any pass of a depthwise convolution on channels-last images into such runs. A unit is a part of a line.

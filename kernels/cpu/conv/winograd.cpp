@@ -44,17 +44,29 @@ const float* filters_of(const View& weight, bool flip, Runner& runner) {
       runner.packed(weight, kFilters + (flip ? kPackLayouts : 0), layout.dense_bytes(), std::ref(pack)));
 }
 
+/// Dense f32 values, with zeros added to make the innermost axis whole cache lines.
+const float* filled_up(Runner& runner, const View& values, int axis, const Axes& order) {
+  Shape shape = values.shape;
+  shape[axis] = whole_lines(shape[axis]);
+  if (shape == values.shape) return staged_input(runner, values, DType::f32, order).as<float>();
+  const View filled = runner.scratch(DType::f32, shape, order);
+  runner.fill(filled, 0);
+  runner.copy(values, filled.narrow(axis, 0, values.shape[axis]));
+  return filled.as<float>();
+}
+
 template <int kTile>
 class Winograd {
  public:
   /// `input` is read with `padding` around it.
-  Winograd(const View& input, const View& output, int padding, Runner& runner)
+  Winograd(const View& input, const View& output, int padding, ir::Bounds bounds, Runner& runner)
       : runner_(runner),
         input_(input),
         output_(output),
         padding_(padding),
+        bounds_(bounds),
         inputs_(input.shape[1]),
-        outputs_(output.shape[1]),
+        outputs_(whole_lines(output.shape[1])),
         down_(ceil_div(output.shape[2], kTile)),
         across_(ceil_div(output.shape[3], kTile)),
         tiles_(output.shape[0] * down_ * across_),
@@ -66,7 +78,7 @@ class Winograd {
     // Each panel of them is contiguous, since it streams in from a far cache.
     Planes weights(kPlanes, inputs_ * outputs_ / width_, width_, false);
     const auto pack = [&](Runner& packer, std::byte* memory) {
-      const float* filters = staged_input(packer, weight, DType::f32, filter_order(flip)).template as<float>();
+      const float* filters = filled_up(packer, weight, flip ? 1 : 0, filter_order(flip));
       weights.place(memory);
       parallel_for(inputs_, kPlanes * outputs_, [&](int64_t begin, int64_t end) HWY_ATTR {
         for (int64_t input = begin; input < end; ++input) {
@@ -118,7 +130,9 @@ class Winograd {
         }
         for (int64_t tile = 0; tile < tiles_; ++tile) {
           const auto pixel = pixels<kTile>(output_, tile, 0, discarded.data());
-          transform<Matrices::kOutput>(width_, to.row(tile), [&](int position) { return pixel(position) + column; });
+          transform<Matrices::kOutput>(
+              width_, to.row(tile), [&](int position) { return pixel(position) + column; },
+              StoreClamped{width_, bounds_});
         }
       }
     });
@@ -264,12 +278,17 @@ class Winograd {
                       to.at(plane, 0) + panel * width_,
                       to.row_stride,
                       width_,
-                      bias != nullptr && plane == kEvenPlane}
+                      bias != nullptr && plane == kEvenPlane,
+                      nullptr,
+                      {},
+                      weights.at(plane, (panel + 1) * inputs_)}
               .run();
         }
       }
       for (int64_t row = 0; row < count; ++row) {
-        transform<Matrices::kOutput>(outputs_, to.row(row), pixels<kTile>(output_, first + row, 0, discarded.data()));
+        transform<Matrices::kOutput>(output_.shape[1], to.row(row),
+                                     pixels<kTile>(output_, first + row, 0, discarded.data()),
+                                     StoreClamped{output_.shape[1], bounds_});
       }
     }
   }
@@ -312,8 +331,9 @@ class Winograd {
   const View& input_;
   const View& output_;
   int padding_;
+  ir::Bounds bounds_;
   int64_t inputs_;
-  int64_t outputs_;
+  int64_t outputs_;  ///< More than the output has only in `compute_output`, whose filters are filled up with zeros.
   int64_t down_;
   int64_t across_;
   int64_t tiles_;
@@ -323,14 +343,15 @@ class Winograd {
 
 template <int kTile>
 void convolve_with(const ir::Convolution& convolution, bool streams, Runner& runner) {
-  const auto& [pass, window, input, weight, output, bias] = convolution;
+  const auto& [pass, window, input, weight, output, bias, bounds] = convolution;
   const bool flip = pass == ir::ConvolutionPass::input;
   const int padding = window.height.padding;
-  Winograd<kTile> winograd(flip ? output : input, flip ? input : output, flip ? 2 - padding : padding, runner);
+  Winograd<kTile> winograd(flip ? output : input, flip ? input : output, flip ? 2 - padding : padding, bounds, runner);
   if (pass == ir::ConvolutionPass::weight)
     return streams ? winograd.stream_filters(weight.as<float>()) : winograd.compute_filters(weight.as<float>());
   if (streams) return winograd.stream_output(filters_of(weight, flip, runner), flip, bias.as<float>());
-  winograd.compute_output(winograd.weights_of(weight, flip), bias.as<float>());
+  winograd.compute_output(winograd.weights_of(weight, flip),
+                          bias.present() ? filled_up(runner, bias, 0, {0}) : nullptr);
 }
 
 }  // namespace
@@ -356,7 +377,8 @@ bool is_eligible(const ir::Convolution& convolution) {
   const auto& [height, width, groups, unused] = convolution.window;
   return convolution.input.dtype == DType::f32 && groups == 1 && plain(height) && plain(width) &&
          height.padding == width.padding && convolution.input.shape[1] % 16 == 0 &&
-         convolution.output.shape[1] % 16 == 0;
+
+         (convolution.output.shape[1] % 16 == 0 || convolution.pass == ir::ConvolutionPass::output);
 }
 
 }  // namespace
@@ -369,14 +391,15 @@ bool convolve_by_winograd(const ir::Convolution& like, Runner& runner) {
   const int64_t per_image_value = waits ? 28 : 14;
   const Shape& images = like.pass == ir::ConvolutionPass::input ? like.input.shape : like.output.shape;
   const int64_t inputs = like.weight.shape[1];
-  const int64_t outputs = like.weight.shape[0];
+  const int64_t outputs = whole_lines(like.weight.shape[0]);
   const int64_t narrower = std::min(inputs, outputs);
-  int64_t least_cost = images[0] * images[2] * images[3] * 9 * inputs * outputs;
+  int64_t least_cost = images[0] * images[2] * images[3] * 9 * inputs * whole_vectors(like.weight.shape[0]);
   int best_tile = 0;
   bool best_streams = false;
   for (const int tile : {2, 4}) {
     const int64_t tiles = images[0] * ceil_div(images[2], tile) * ceil_div(images[3], tile);
-    const bool streams = tiles <= std::min<int64_t>(128, narrower / 2) && narrower >= int64_t{64} * available_threads();
+    const bool streams = tiles <= std::min<int64_t>(128, narrower / 2) &&
+                         narrower >= int64_t{64} * available_threads() && outputs == like.weight.shape[0];
     const int64_t per_filter_value = streams ? 16 : 32 * available_threads();
     const int64_t per_plane =
         (tiles + per_filter_value) * inputs * outputs + per_image_value * tiles * (inputs + outputs);

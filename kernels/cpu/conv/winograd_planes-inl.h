@@ -64,10 +64,28 @@ HWY_INLINE void multiply_by(Load load, Store store) {
   }
 }
 
+struct StoreWhole {
+  HWY_INLINE void operator()(Simd<float>::Vector value, float* channels, int64_t first) const {
+    hn::StoreU(value, Simd<float>::Tag(), channels + first);
+  }
+};
+
+/// For a result whose channels may end within a vector.
+struct StoreClamped {
+  HWY_INLINE void operator()(Simd<float>::Vector value, float* channels, int64_t first) const {
+    using S = Simd<float>;
+    S::store(S::clamped(value, bounds.low, bounds.high), channels + first,
+             static_cast<int>(std::min<int64_t>(count - first, S::kLanes)));
+  }
+
+  int64_t count;
+  ir::Bounds bounds;
+};
+
 /// `kMatrix · X · kMatrix'` for each channel, where `source` and `destination` give the address of the channels at a
 /// row-major position of X and of the result.
-template <const auto& kMatrix, class Source, class Destination>
-HWY_INLINE void transform(int64_t channels, Source source, Destination destination) {
+template <const auto& kMatrix, class Source, class Destination, class Store = StoreWhole>
+HWY_INLINE void transform(int64_t channels, Source source, Destination destination, Store store = {}) {
   using S = Simd<float>;
   constexpr int kRows = kMatrix.size();
   constexpr int kColumns = kMatrix[0].size();
@@ -83,7 +101,7 @@ HWY_INLINE void transform(int64_t channels, Source source, Destination destinati
     for (int row = 0; row < kRows; ++row) {
       multiply_by<kMatrix>([&](int column) HWY_ATTR { return halfway[row][column]; },
                            [&](int column, S::Vector value)
-                               HWY_ATTR { hn::StoreU(value, S::Tag(), destination(row * kRows + column) + channel); });
+                               HWY_ATTR { store(value, destination(row * kRows + column), channel); });
     }
   }
 }

@@ -16,11 +16,6 @@ bool uses_avx2();
 /// `out = a · b`, or with `accumulate`, `out += a · b`, for matrices. `out` is row-major, with any row stride.
 void multiply(const View& a, const View& b, const View& out, bool accumulate);
 
-/// Dense channels-last images or weights as a matrix with a column for each channel.
-inline View by_pixel(const View& images) {
-  return View::dense(images.data, images.dtype, {images.shape.numel() / images.shape[1], images.shape[1]});
-}
-
 /// The views are dense and channels-last.
 void convolve(const ir::Convolution& convolution, Runner& runner);
 

@@ -18,6 +18,7 @@ constexpr int64_t kMostDepth = 256;
 constexpr int64_t kBlockRows = 48;
 constexpr int64_t kBlockFloats = 96 << 10;
 constexpr int64_t kMostForDots = 4;
+constexpr std::size_t kLargeWeightBytes = std::size_t{2} << 20;
 
 struct alignas(64) Blocks {
   std::array<float, kBlockFloats> right;
@@ -31,6 +32,11 @@ struct Job {
   const float* bias;
 };
 
+Job job_of(const ir::Matmul& matmul, Runner& runner) {
+  return {Floats::of(matmul.a), Floats::of(matmul.b), Floats::of(matmul.out),
+          staged_input(runner, matmul.bias, DType::f32, {0}).as<float>()};
+}
+
 /// Rows of a matrix that lies column by column are gathered first, or each step would touch another page.
 Floats near_rows(const Floats& rows, int64_t panels) {
   if (rows.row_stride != 1 || rows.column_stride <= 2 * kBlockRows || panels < 2) return rows;
@@ -39,36 +45,56 @@ Floats near_rows(const Floats& rows, int64_t panels) {
   return {copy, rows.rows, rows.columns, 1, kBlockRows};
 }
 
-/// Multiplies by the panels from `begin` to `end`. `out` and `bias` have all their columns.
-template <class PanelAt>
-void multiply_panels(const Floats& left, PanelAt panel_at, int64_t begin, int64_t end, const Floats& out,
-                     const float* bias, bool accumulates) {
+/// A panel, or some of its rows, and the memory that will be needed after it.
+struct Piece {
+  Panels::Panel panel;
+  const float* upcoming = nullptr;
+};
+
+/// Multiplies by the pieces from `begin` to `end`. `out` and `bias` have all their columns.
+template <class PieceAt>
+void multiply_panels(const Floats& left, PieceAt piece_at, int64_t begin, int64_t end, const Floats& out,
+                     const float* bias, bool accumulates, ir::Bounds bounds = {}) {
   for (int64_t row = 0; row < left.rows; row += kBlockRows) {
     const Floats rows = near_rows(left.some_rows(row, std::min(kBlockRows, left.rows - row)), end - begin);
     for (int64_t index = begin; index < end; ++index) {
-      const auto [first, columns, stride, data] = panel_at(index);
-      PanelMatmul{rows,           data,    stride,      out.at(row, first),
-                  out.row_stride, columns, accumulates, bias != nullptr ? bias + first : nullptr}
+      const auto [panel, upcoming] = piece_at(index);
+      PanelMatmul{.left = rows,
+                  .right = panel.data,
+                  .right_stride = panel.stride,
+                  .out = out.at(row, panel.first),
+                  .out_stride = out.row_stride,
+                  .columns = panel.columns,
+                  .accumulates = accumulates,
+                  .bias = bias != nullptr ? bias + panel.first : nullptr,
+                  .bounds = bounds,
+                  .upcoming = row == 0 ? upcoming : nullptr}
           .run();
     }
   }
 }
 
+// A model's weights do not stay in cache from call to call, so each piece is fetched during the work on an earlier one.
 void multiply_packed(const Floats& left, const Panels& right, int64_t begin, int64_t end, const Floats& out,
-                     const float* bias) {
+                     const float* bias, ir::Bounds bounds) {
   // For one block of rows, the panels are read only once, and best in the order in which they lie.
-  const int64_t steps = left.rows <= 6 ? 1 : ceil_div(left.columns, kMostDepth);
+  const bool is_one_block = left.rows <= 6;
+  const int64_t steps = is_one_block ? 1 : ceil_div(left.columns, kMostDepth);
   const int64_t chunk = left.rows <= kBlockRows ? 1 : kBlockFloats / (ceil_div(left.columns, steps) * panel_width());
   for (int64_t index = begin; index < end; index += chunk) {
     for (int64_t step = 0; step < steps; ++step) {
       const auto [first, depth] = share(left.columns, step, steps);
-      const auto panel_at = [&, first = first](int64_t each) {
-        Panels::Panel panel = right[each];
-        panel.data += first * panel.stride;
-        return panel;
+      const bool is_last = step + 1 == steps;
+      const auto piece_at = [&, first = first, depth = depth](int64_t each) {
+        Piece piece{right[each]};
+        piece.panel.data += first * piece.panel.stride;
+        const int64_t next = each + (steps > 1 ? chunk : 1);
+        if (!is_last) piece.upcoming = piece.panel.data + depth * piece.panel.stride;
+        if (is_last && next < end && !is_one_block) piece.upcoming = right[next].data;
+        return piece;
       };
-      multiply_panels(left.some_columns(first, depth), panel_at, index, std::min(index + chunk, end), out, bias,
-                      step > 0);
+      multiply_panels(left.some_columns(first, depth), piece_at, index, std::min(index + chunk, end), out, bias,
+                      step > 0, is_last ? bounds : ir::Bounds());
     }
   }
 }
@@ -79,7 +105,7 @@ void multiply_unpacked(const Job& job) {
   const bool has_few_rows = left.rows <= 12;
   const bool may_stay =
       right.column_stride == 1 && right.row_stride > 0 && (has_few_rows || right.row_stride <= 2 * panel_width());
-  const int64_t steps = ceil_div(left.columns, may_stay && right.row_stride > 512 ? 32 : kMostDepth);
+  const int64_t steps = ceil_div(left.columns, may_stay && right.row_stride > 512 ? 64 : kMostDepth);
   const int64_t most_columns = kBlockFloats / ceil_div(left.columns, steps) / panel_width() * panel_width();
   const int64_t chunks =
       ceil_div(right.columns, left.rows <= kBlockRows && right.column_stride != 1 ? panel_width() : most_columns);
@@ -94,12 +120,12 @@ void multiply_unpacked(const Job& job) {
       for (int64_t index = 0; index < panels.count(); ++index) {
         if (!stays(panels[index])) panels.pack(block, 0, index);
       }
-      const auto panel_at = [&](int64_t index) {
+      const auto piece_at = [&](int64_t index) -> Piece {
         const Panels::Panel panel = panels[index];
-        return stays(panel) ? Panels::Panel{panel.first, panel.columns, block.row_stride, block.at(0, panel.first)}
-                            : panel;
+        return {stays(panel) ? Panels::Panel{panel.first, panel.columns, block.row_stride, block.at(0, panel.first)}
+                             : panel};
       };
-      multiply_panels(left.some_columns(first, depth), panel_at, 0, panels.count(), out.some_columns(column, columns),
+      multiply_panels(left.some_columns(first, depth), piece_at, 0, panels.count(), out.some_columns(column, columns),
                       bias != nullptr ? bias + column : nullptr, step > 0);
     }
   }
@@ -166,7 +192,7 @@ void multiply_together(const Job& job, Runner& runner) {
   if (parts.depth > 1) add_parts(totals, View::dense(out.data, DType::f32, {out.rows, out.columns}));
 }
 
-void multiply_together(const Job& job, const Panels& right) {
+void multiply_together(const Job& job, const Panels& right, ir::Bounds bounds) {
   const Partition parts = partition_matmul(
       {job.out.rows, job.out.columns, job.left.columns, vector_lanes(), panel_width(), 0.25, false}, threads_for(job));
   parallel_for(parts.count(), kWorkPerThread, [&](int64_t begin, int64_t end) {
@@ -174,7 +200,7 @@ void multiply_together(const Job& job, const Panels& right) {
       const auto [panel, panels] = share(right.count(), part % parts.columns, parts.columns);
       const auto [row, rows] = share(job.out.rows, part / parts.columns, parts.rows);
       multiply_packed(job.left.some_rows(row, rows), right, panel, panel + panels, job.out.some_rows(row, rows),
-                      job.bias);
+                      job.bias, bounds);
     }
   });
 }
@@ -222,14 +248,17 @@ Panels packed_panels(const View& right, Runner& runner) {
 }
 
 void multiply(const Floats& left, const Panels& right, const Floats& out) {
-  multiply_packed(left, right, 0, right.count(), out, nullptr);
+  multiply_packed(left, right, 0, right.count(), out, nullptr, {});
+}
+
+void packed_gemm(const ir::Matmul& matmul, ir::Bounds bounds, Runner& runner) {
+  multiply_together(job_of(matmul, runner), packed_panels(matmul.b, runner), bounds);
 }
 
 void gemm(const ir::Matmul& matmul, Runner& runner) {
-  const float* bias = matmul.bias.present() ? staged_input(runner, matmul.bias, DType::f32, {0}).as<float>() : nullptr;
-  if (matmul.out.shape.size() == 3) return multiply_batch(matmul, bias, runner);
-  const Job job{Floats::of(matmul.a), Floats::of(matmul.b), Floats::of(matmul.out), bias};
-  if (reads_packed_weight(matmul)) return multiply_together(job, packed_panels(matmul.b, runner));
+  if (reads_packed_weight(matmul)) return packed_gemm(matmul, {}, runner);
+  const Job job = job_of(matmul, runner);
+  if (matmul.out.shape.size() == 3) return multiply_batch(matmul, job.bias, runner);
   if (!is_better_transposed(job)) return multiply_together(job, runner);
   const View turned = runner.scratch(DType::f32, {job.out.columns, job.out.rows});
   multiply_together({job.right.transposed(), job.left.transposed(), Floats::of(turned), nullptr}, runner);
@@ -237,8 +266,11 @@ void gemm(const ir::Matmul& matmul, Runner& runner) {
 }
 
 bool reads_packed_weight(const ir::Matmul& matmul) {
-  return matmul.b.packs != nullptr && matmul.out.shape.size() == 2 &&
-         (matmul.b.shape[1] > kMostForDots || matmul.b.dtype != DType::f32);
+  const auto& [left, right, bias, out] = matmul;
+  if (right.packs == nullptr || out.shape.size() != 2) return false;
+  // A few rows wait for a large weight to come from memory, whatever its layout, so a copy would only take room.
+  const bool only_streams = left.shape[0] <= kMostForDots && right.dense_bytes() > kLargeWeightBytes;
+  return right.dtype != DType::f32 || (right.shape[1] > kMostForDots && !only_streams);
 }
 
 void add_parts(const View& parts, const View& total) {

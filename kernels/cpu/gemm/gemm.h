@@ -10,6 +10,9 @@ namespace spool::cpu {
 
 void gemm(const ir::Matmul& matmul, Runner& runner);
 
+/// The same for single matrices, always from `packed_panels`, with the result clamped.
+void packed_gemm(const ir::Matmul& matmul, ir::Bounds bounds, Runner& runner);
+
 /// Whether `gemm` takes the right-hand matrix from `packed_panels`. It may then be of any dtype.
 bool reads_packed_weight(const ir::Matmul& matmul);
 

@@ -17,9 +17,17 @@ namespace {
 
 using S = Simd<float>;
 constexpr int kLanes = S::kLanes;
+constexpr int kCacheLine = 16;  ///< In floats.
 constexpr int kMostVectors = S::kRegisters / 8;
 
 constexpr int most_rows(int vectors) { return vectors == kMostVectors ? 6 : 8; }
+
+/// Each block of rows fetches a cache line for each row of the panel. Those that have none left go over the panel
+/// itself.
+HWY_INLINE const float* share_of_upcoming(const PanelMatmul& job, int64_t block) {
+  if (job.upcoming == nullptr || block * kCacheLine >= job.right_stride) return job.right;
+  return job.upcoming + block * kCacheLine * job.left.columns * std::max<int64_t>(std::ssize(job.segments), 1);
+}
 
 /// The totals of a block stay in registers.
 template <int kRows, int kVectors>
@@ -38,9 +46,11 @@ void multiply_block(const PanelMatmul& job, int64_t first_row) {
   const int64_t left_step = job.left.column_stride;
   const int64_t right_step = job.right_stride;
   const float* line = job.right;
+  const float* ahead = share_of_upcoming(job, first_row / most_rows(kVectors));
   for (const int64_t segment : job.segments.empty() ? std::span(&kOnlySegment, 1) : job.segments) {
     const float* const end = line + job.left.columns * right_step;
-    for (int64_t offset = segment; line != end; offset += left_step, line += right_step) {
+    for (int64_t offset = segment; line != end; offset += left_step, line += right_step, ahead += kCacheLine) {
+      __builtin_prefetch(ahead, 0, 2);
 #pragma GCC unroll 24
       for (int index = 0; index < kRows * kVectors; ++index) {
         totals[index] = hn::MulAdd(S::splat(rows[index / kVectors][offset]),
@@ -52,6 +62,7 @@ void multiply_block(const PanelMatmul& job, int64_t first_row) {
   const int last_count = static_cast<int>(job.columns) - (kVectors - 1) * kLanes;
   const bool accumulates = job.accumulates;
   const float* const bias = job.bias;
+  const auto [low, high] = job.bounds;
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
     float* out =
@@ -60,9 +71,9 @@ void multiply_block(const PanelMatmul& job, int64_t first_row) {
 #pragma GCC unroll 4
     for (int vector = 0; vector < kVectors; ++vector) {
       const int count = vector + 1 < kVectors ? kLanes : last_count;
-      const S::Vector total = totals[row * kVectors + vector];
-      S::store(addend != nullptr ? total + S::load(addend + vector * kLanes, count, 0) : total, out + vector * kLanes,
-               count);
+      S::Vector total = totals[row * kVectors + vector];
+      if (addend != nullptr) total = total + S::load(addend + vector * kLanes, count, 0);
+      S::store(S::clamped(total, low, high), out + vector * kLanes, count);
     }
   }
 }

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <span>
 
-#include "src/ir/view.h"
+#include "src/ir/kernels/layers.h"
 
 // The SIMD loops from which Spool's f32 matmuls, convolutions, attention and recurrent layers are put together. They
 // work on what is in cache, on the calling thread, and cost next to nothing to call.
@@ -53,6 +53,8 @@ struct PanelMatmul {
   int64_t columns;
   bool accumulates = false;     ///< It adds to `out`, row after row, so rows may overlap.
   const float* bias = nullptr;  ///< A row that is added, unless it accumulates.
+  ir::Bounds bounds = {};
+  const float* upcoming = nullptr;  ///< As much memory as `right` takes, which is fetched into cache meanwhile.
 
   // With these, the matrices need not exist in memory, as those of a convolution do not. They are offsets in floats.
   const int64_t* left_rows = nullptr;  ///< In place of the row stride.

@@ -21,17 +21,26 @@ struct Matmul::Primitives {
 
 namespace {
 
+View made_signed(const View& weight, Runner& runner) {
+  if (weight.dtype != DType::u8) return weight;
+  const View shifted = runner.scratch(DType::i8, weight.shape);
+  runner.map(Program::of(Formula::subtract), {weight, View::of(kUnsignedShift), shifted});
+  return shifted;
+}
+
 Matmul::Primitives make_primitives(const ir::Matmul& like, int threads) {
   Shape bias_shape = like.bias.shape;
   while (bias_shape.size() < like.out.shape.size()) bias_shape.insert(0, 1);
   const Descriptor left = describe(like.a);
-  const Descriptor unpacked = describe(like.b);
+  const Descriptor unpacked =
+      describe(like.b.dtype == DType::u8 ? View::dense(like.b.data, DType::i8, like.b.shape) : like.b);
   const Descriptor bias = describe(View::dense(like.bias.data, like.out.dtype, bias_shape));
   const Descriptor out = describe(like.out);
   const dnnl::matmul::primitive_desc description(
       engine(), left, like.b.packs != nullptr ? any_layout(unpacked) : unpacked, bias, out, attributes());
   const Descriptor right = description.weights_desc();
-  const auto pack = right != unpacked ? std::optional(Primitive::reorder(unpacked, right)) : std::nullopt;
+  const auto pack = right != unpacked || like.b.dtype == DType::u8 ? std::optional(Primitive::reorder(unpacked, right))
+                                                                   : std::nullopt;
   return {threads, left, unpacked, right, bias, out, Primitive(description), pack, layout_number(right)};
 }
 
@@ -48,7 +57,8 @@ void Matmul::operator()(const ir::Matmul& matmul, Runner& runner) {
     }
     const Primitives& own = *primitives;
     const auto pack = [&](Runner& packer, std::byte* packed) {
-      own.pack->run(packer, {{DNNL_ARG_FROM, own.unpacked, matmul.b.data}, {DNNL_ARG_TO, own.right, packed}});
+      own.pack->run(packer, {{DNNL_ARG_FROM, own.unpacked, made_signed(matmul.b, packer).data},
+                             {DNNL_ARG_TO, own.right, packed}});
     };
     std::byte* right =
         own.pack ? runner.packed(matmul.b, own.layout, own.right.get_size(), std::ref(pack)) : matmul.b.data;

@@ -22,6 +22,9 @@ bool uses_avx512();
 // Each of these serves kernels of one layout. It looks its primitives up at the first call, and again only if the
 // number of threads has changed.
 
+/// oneDNN takes no right-hand matrix of u8, so this is first subtracted from each of its elements.
+inline constexpr int kUnsignedShift = 128;
+
 /// The views are as `Matrix` gives them, and the bias is dense. The right-hand matrix is packed if it has a cache.
 struct Matmul {
   void operator()(const ir::Matmul& matmul, Runner& runner);

@@ -54,6 +54,8 @@ std::string description() {
 
 bool supports(DType dtype) {
   if (is_thread_ending || is_process_ending.load(std::memory_order_relaxed) || !runs_on_openmp()) return false;
+  // Without VNNI, its sums of products saturate at 16 bits.
+  if (dtype == DType::i8) return has(dnnl::cpu_isa::avx512_core_vnni) || has(dnnl::cpu_isa::avx2_vnni);
   return dtype == DType::f32 || (dtype == DType::bf16 && has(dnnl::cpu_isa::avx512_core_bf16));
 }
 
@@ -72,7 +74,19 @@ dnnl::primitive_attr attributes() {
 }
 
 dnnl::memory::data_type data_type(DType dtype) {
-  return dtype == DType::bf16 ? dnnl::memory::data_type::bf16 : dnnl::memory::data_type::f32;
+  using enum dnnl::memory::data_type;
+  switch (dtype) {
+    case DType::u8:
+      return u8;
+    case DType::i8:
+      return s8;
+    case DType::i32:
+      return s32;
+    case DType::bf16:
+      return bf16;
+    default:
+      return f32;
+  }
 }
 
 Descriptor describe(const View& view) {

@@ -132,7 +132,7 @@ CudnnConvolutions::CudnnConvolutions(Backend& backend, Context& context, CudnnLi
     : backend_(backend), context_(context), library_(library), settings_(settings), primitives_(kCachedPrimitives) {}
 
 void CudnnConvolutions::convolve(const ir::Convolution& convolution, Runner& runner) {
-  const auto& [pass, window, input, weight, output, bias] = convolution;
+  const auto& [pass, window, input, weight, output, bias, no_bounds] = convolution;
   const Demands demands{input.dtype == DType::f32 && settings_.tf32_mode() == Tf32Mode::none,
                         settings_.is_deterministic()};
   const CacheKey key(pass, window, input, weight, demands, alignment_of(input), alignment_of(weight),

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
+#include <optional>
 
 #include "src/ir/fields.h"
 #include "src/ir/window.h"
@@ -23,6 +25,34 @@ struct Matmul {
   }
 };
 
+/// `out = (a - a_zero) · (b - b_zero)` for matrices of 8-bit integers, exactly. Only for a back end that
+/// `multiplies_integers`.
+struct IntegerMatmul {
+  View a;       ///< u8.
+  View b;       ///< i8 or u8.
+  View a_zero;  ///< One element of a's dtype.
+  View b_zero;  ///< [columns] of b's dtype.
+  View out;     ///< i32.
+
+  void list(Fields& fields) {
+    fields.reads(a, b, a_zero, b_zero);
+    fields.writes(out);
+  }
+};
+
+/// What values are clamped to, as by a ReLU. NaN stays.
+struct Bounds {
+  float low = -std::numeric_limits<float>::infinity();
+  float high = std::numeric_limits<float>::infinity();
+
+  bool operator==(const Bounds&) const = default;
+};
+
+/// Dense channels-last images or weights as a matrix with a column for each channel.
+inline View by_pixel(const View& images) {
+  return View::dense(images.data, images.dtype, {images.shape.numel() / images.shape[1], images.shape[1]});
+}
+
 /// The three bilinear maps of a convolution, each named after what it computes from the other two.
 enum class ConvolutionPass : std::uint8_t { output, input, weight };
 
@@ -32,7 +62,12 @@ struct Convolution {
   View input;
   View weight;
   View output;
-  View bias = {};  ///< Optional, and only when computing the output.
+  View bias = {};      ///< Optional, and only when computing the output.
+  Bounds bounds = {};  ///< For an output of f32, on a back end that `clamps_convolutions`.
+
+  /// If each pixel is multiplied by the weight on its own, and the images are dense: the same work as a matmul, apart
+  /// from the bounds.
+  std::optional<Matmul> as_matmul() const;
 
   const View& result() const {
     if (pass == ConvolutionPass::output) return output;
@@ -40,7 +75,7 @@ struct Convolution {
   }
 
   void list(Fields& fields) {
-    fields.settings(pass, window);
+    fields.settings(pass, window, double{bounds.low}, double{bounds.high});
     for (View* operand : {&input, &weight, &output, &bias})
       operand == &result() ? fields.writes(*operand) : fields.reads(*operand);
   }
