@@ -70,7 +70,7 @@ class PlanCache;
 /// The part of a compiled function that does not depend on its type.
 class CompiledBase {
  public:
-  /// The plan that ran last. Throws if none has: a trace gets a plan when it is seen for the second time.
+  /// The plan that ran last. Throws if none has: most traces get a plan only when a second call has them.
   PlanReport plan() const;
   CompileStats stats() const;
 

@@ -134,7 +134,7 @@ void CompiledBase::trace_and_run(const std::function<void()>& body) const {
   const Override compiling(dispatch_context().is_compiling, true);
 
   // Within another compiled function, or an export, the ops simply become part of that.
-  if (LazyMode::active() != nullptr || ExportMode::active() != nullptr || !plans_->wants_trace()) return body();
+  if (LazyMode::active() != nullptr || ExportMode::active() != nullptr || !plans_->start_call()) return body();
   Tracing tracing(*plans_);
   try {
     const LazyMode::Scope scope(&tracing);

@@ -4,7 +4,6 @@
 #include <memory>
 #include <mutex>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "src/compile/plan/plan.h"
 #include "src/compile/trace/moving_offsets.h"
@@ -17,12 +16,12 @@ class PlanCache {
  public:
   explicit PlanCache(CompileOptions options) : options_(std::move(options)) {}
 
-  /// Runs a sealed trace: by its plan if it has been seen before, else op by op. If it throws, no step after
+  /// Runs a sealed trace: by a plan if it has been seen before or is large, else op by op. If it throws, no step after
   /// `failed_step` has had a lasting effect.
   void run(graph::Trace& trace, bool has_placed_ops, int& failed_step);
 
-  /// Whether the next call is worth tracing. While traces never repeat, fewer and fewer are.
-  bool wants_trace();
+  /// Returns whether the call is worth tracing. While traces never repeat, fewer and fewer are.
+  bool start_call();
 
   bool has_placement() const { return !options_.placement.ops.empty() || options_.placement.fallback; }
   PlanReport last_plan() const;
@@ -37,12 +36,23 @@ class PlanCache {
     std::size_t counted_bytes = 0;
   };
 
-  /// The plan for a trace, or null if it is to run op by op. `is_due` tells that one must be built first.
-  SharedPlan look_up(graph::Trace& trace, bool has_placed_ops, bool& is_due);
+  struct Sightings {
+    std::uint64_t call;  ///< In which the trace was first seen.
+    int runs = 0;
+  };
+
+  /// Whether a plan is to be built.
+  enum class Due : std::uint8_t { never, for_one_run, for_good };
+
+  /// The plan is null unless one is at hand.
+  std::pair<SharedPlan, Due> look_up(graph::Trace& trace, bool has_placed_ops);
   void run_plan(SharedPlan plan, const graph::Trace& trace, int& failed_step);
-  SharedPlan build(const graph::Trace& trace, bool has_steady_weights);
+  /// Returns false, having done nothing, if the plan's constants overflow.
+  bool run_single_plan(const graph::Trace& trace, int& failed_step);
+  SharedPlan build(const graph::Trace& trace, graph::Purpose purpose);
 
   // These need the lock.
+  bool earns_plan(const graph::Trace& trace);
   bool move_to_front(const graph::Trace& trace);
   void count_and_evict();
   bool places_ops() const { return has_placed_ops_ || has_placement(); }
@@ -51,11 +61,13 @@ class PlanCache {
   mutable std::mutex mutex_;
   std::list<Entry> entries_;  ///< The most recently used first.
   std::unordered_map<std::string_view, std::list<Entry>::iterator> index_;
-  std::unordered_set<std::size_t> seen_once_;  ///< Hashes of keys.
+  std::unordered_map<std::size_t, Sightings> unplanned_;  ///< By the hashes of their keys.
+  SharedPlan single_;                                     ///< The plan that ran last, if that was for one run.
   graph::ConstantPool constants_;
   graph::MovingOffsets moving_offsets_;
   CompileStats stats_;
   bool has_placed_ops_ = false;
+  std::uint64_t calls_ = 0;
   int misses_in_a_row_ = 0;
   int calls_to_skip_ = 0;
 };

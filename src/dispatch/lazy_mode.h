@@ -45,6 +45,12 @@ class LazyMode : public ModeAt<LazyMode, Level::lazy> {
 /// Whether only shapes are wanted of this thread's ops, so that work on the host would be in vain.
 inline bool skips_kernels() { return LazyMode::active() != nullptr && !LazyMode::active()->runs_kernels(); }
 
+/// Whether an op is sure to become kernels on the device of its tensors, so that it may go by that device's traits.
+inline bool runs_where_it_is() {
+  const LazyMode* lazy = LazyMode::active();
+  return dispatch_context().mode(Level::exporting) == nullptr && (lazy == nullptr || lazy->keeps_devices());
+}
+
 /// Marks a tensor that no kernel will fill, so that reading it throws.
 inline Tensor without_values(Tensor tensor) {
   static constexpr char kNobody = 0;

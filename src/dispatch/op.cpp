@@ -10,16 +10,14 @@
 namespace spool {
 namespace {
 
-bool is_inference() { return !dispatch_context().is_grad_enabled && !dispatch_context().origin.backward; }
-
 void execute(const Call& call, std::span<const Tensor> outputs) {
   Views views;
   views.reserve(call.inputs.size() + outputs.size());
   for (const Tensor& input : call.inputs) views.push_back(view_of(input));
   for (const Tensor& output : outputs) views.push_back(view_of(output));
-  if (const int packed = call.op.packed_input; packed >= 0 && is_inference()) {
-    Storage& storage = *call.inputs[packed].impl().storage;
-    if (storage.is_steady()) views[packed].packs = &storage.packs.get(storage.bytes);
+  if (call.op.packed_inputs != 0 && is_inference()) {
+    attach_packs(call.op, std::span(views).first(call.inputs.size()),
+                 [&](std::size_t position) { return call.inputs[position].impl().storage.get(); });
   }
   if (has_elements(outputs))
     launch_kernel(call.op, call.attributes, outputs.front().device(), views, call.inputs.size());
@@ -70,6 +68,8 @@ void launch_kernel(const Op& op, const Attributes& attributes, Device device, st
   emit_to(rows);
   rows.flush();
 }
+
+bool is_inference() { return !dispatch_context().is_grad_enabled && !dispatch_context().origin.backward; }
 
 bool has_elements(std::span<const Tensor> outputs) {
   return std::ranges::any_of(outputs, [](const Tensor& output) { return output.defined() && output.numel() > 0; });

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <initializer_list>
@@ -103,8 +104,10 @@ struct Op {
   /// Whether its kernels go through the same rows one after the other, so that eager code does well to join them too.
   bool has_row_kernels = false;
 
-  /// The position of an input that its kernel packs in any case, so that eager inference may as well keep the copy.
-  int packed_input = -1;
+  /// The inputs that its kernels pack, as a bit mask by position. Inference keeps the packed copies of weights.
+  std::uint32_t packed_inputs = 0;
+
+  bool is_pointwise = false;  ///< Its kernel is one program, which `compile` can fuse with its neighbours.
 
   // For an op whose kernel may find an error in its data, so that `compile` can find it at the op.
   IndexInput (*index_input)(const Call&) = nullptr;
@@ -123,6 +126,20 @@ inline Tensor apply(const Op& op, std::initializer_list<Tensor> inputs, const At
 /// Calls an op's kernel rule on its inputs and outputs, and runs what that emits.
 void launch_kernel(const Op& op, const Attributes& attributes, Device device, std::span<const View> operands,
                    std::size_t input_count);
+
+/// Whether this thread's ops neither record gradients nor compute them.
+bool is_inference();
+
+/// For inference: gives each input that the op packs the cache of its storage, if `storage_of(position)` is a weight's.
+template <class StorageOf>
+void attach_packs(const Op& op, std::span<View> inputs, StorageOf storage_of) {
+  for (std::uint32_t rest = op.packed_inputs; rest != 0; rest &= rest - 1) {
+    const std::size_t position = std::countr_zero(rest);
+    if (position >= inputs.size()) return;
+    Storage* storage = inputs[position].present() ? storage_of(position) : nullptr;
+    if (storage != nullptr && storage->is_steady()) inputs[position].packs = &storage->packs.get(storage->bytes);
+  }
+}
 
 bool has_elements(std::span<const Tensor> outputs);
 

@@ -88,9 +88,9 @@ bool scales_by_channel(const Rewriter& list, const ir::Pointwise& call, const ir
   };
   // A scaled weight would soon leave the narrow range of f16.
   return convolution.pass == ir::ConvolutionPass::output && x.dtype != DType::f16 &&
-         list.is_constant(convolution.weight) && list.is_constant(convolution.bias) && call.outputs().size() == 1 &&
-         list.is_single_result(y) && is_same(x, {x.data, y.dtype, y.shape, y.strides}) &&
-         std::ranges::all_of(call.inputs().subspan(1), by_channel);
+         convolution.bounds == ir::Bounds() && list.is_constant(convolution.weight) &&
+         list.is_constant(convolution.bias) && call.outputs().size() == 1 && list.is_single_result(y) &&
+         is_same(x, {x.data, y.dtype, y.shape, y.strides}) && std::ranges::all_of(call.inputs().subspan(1), by_channel);
 }
 
 /// conv(x, weight, bias) * slope + shift = conv(x, weight * slope, bias * slope + shift)

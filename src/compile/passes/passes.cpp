@@ -2,7 +2,22 @@
 
 namespace spool::graph {
 
-void optimize(Graph& graph, const Placement& placement, bool has_steady_weights) {
+namespace {
+
+void optimize_single_inference(Graph& graph) {
+  remove_dead_code(graph);
+  fold_constants(graph);
+  clamp_convolutions(graph);
+  fuse_programs(graph);
+  keep_packed_weights(graph);
+  group_rows(graph);
+}
+
+}  // namespace
+
+void optimize(Graph& graph, const Placement& placement, Purpose purpose) {
+  if (purpose == Purpose::single_inference) return optimize_single_inference(graph);
+  const bool has_steady_weights = purpose == Purpose::steady_weights;
   remove_dead_code(graph);
   share_equal_results(graph);
   remove_dead_code(graph);
@@ -13,6 +28,7 @@ void optimize(Graph& graph, const Placement& placement, bool has_steady_weights)
   place(graph, placement);
   update_only_used_rows(graph);
   if (has_steady_weights) fold_constants(graph);
+  if (has_steady_weights) clamp_convolutions(graph);
   recompute_cheap_results(graph);
   fuse_programs(graph);
   remove_dead_code(graph);

@@ -7,8 +7,14 @@
 
 namespace spool::graph {
 
-/// Runs them all. Without `has_steady_weights`, nothing that comes from the weights is kept from run to run.
-void optimize(Graph& graph, const Placement& placement, bool has_steady_weights);
+/// What a plan is made for.
+enum class Purpose : std::uint8_t {
+  steady_weights,    ///< What comes from the weights alone is kept from run to run.
+  changing_weights,  ///< Nothing of that is.
+  single_inference,  ///< One run with steady weights and no placement, so only the passes that repay their time then.
+};
+
+void optimize(Graph& graph, const Placement& placement, Purpose purpose);
 
 /// Removes instructions, and outputs of programs, that nothing reads.
 void remove_dead_code(Graph& graph);
@@ -35,6 +41,9 @@ void update_only_used_rows(Graph& graph);
 /// Moves what depends only on unchanging weights into the prologue. A scale and shift by channel after a convolution,
 /// such as batch norm in eval mode, goes into the convolution's weights.
 void fold_constants(Graph& graph);
+
+/// Has a convolution with unchanging weights apply the ReLU that follows it, as it stores its results.
+void clamp_convolutions(Graph& graph);
 
 /// Has a late reader of a cheap result compute it again, if what it comes from is being read there anyway.
 void recompute_cheap_results(Graph& graph);

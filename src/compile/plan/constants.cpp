@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include <numeric>
+#include <utility>
 
 #include "src/compile/plan/memory_plan.h"
 
@@ -9,29 +11,80 @@ namespace spool::graph {
 
 std::shared_ptr<SharedConstants> ConstantPool::find(const std::string& signature) {
   const std::scoped_lock lock(mutex_);
-  std::erase_if(by_signature_, [](const auto& entry) { return entry.second.expired(); });
-  std::shared_ptr<SharedConstants> shared = by_signature_[signature].lock();
-  if (!shared) by_signature_[signature] = shared = std::make_shared<SharedConstants>();
-  return shared;
+  Entry& entry = by_signature_[signature];
+  if (!entry.shared) entry.shared = std::make_shared<SharedConstants>();
+  has_recent_ = entry.is_recent = true;
+  return entry.shared;
 }
 
-Prologue::Prologue(const Graph& graph, ConstantPool& pool) : graph_(graph), shared_(pool.find(list_operands())) {
-  for (const Result& result : results_) bytes_ += result.last_use < 0 ? result.bytes : 0;
+void ConstantPool::start_call() {
+  const std::scoped_lock lock(mutex_);
+  if (!std::exchange(has_recent_, false)) return;
+  std::erase_if(by_signature_,
+                [](const auto& each) { return !each.second.is_recent && each.second.shared.use_count() == 1; });
+  for (auto& [signature, entry] : by_signature_) entry.is_recent = false;
+}
+
+void ConstantPool::clear() {
+  const std::scoped_lock lock(mutex_);
+  by_signature_.clear();
+}
+
+std::vector<Prologue> Prologue::of(const Graph& graph, const Trace& trace, ConstantPool& pool) {
+  if (graph.prologue.empty()) return {};
+  const DefUse own(graph, graph.prologue);
+  const DefUse later(graph);
+
+  // Each instruction is joined to those that write what it uses. A set is known by its first instruction.
+  std::vector<int> leaders(graph.prologue.size());
+  std::iota(leaders.begin(), leaders.end(), 0);
+  const auto leader_of = [&](int position) {
+    while (leaders[position] != position) position = leaders[position] = leaders[leaders[position]];
+    return position;
+  };
+  for (int position = 0; position < std::ssize(leaders); ++position) {
+    graph.prologue[position].for_each_view([&](const View& view, bool /*written*/) {
+      if (graph.is_outside(view)) return;
+      const auto [first, second] = std::minmax({leader_of(position), leader_of(own[view].first_write())});
+      leaders[second] = first;
+    });
+  }
+
+  std::vector<Prologue> all;
+  std::vector<std::size_t> indices(leaders.size());
+  for (int position = 0; position < std::ssize(leaders); ++position) {
+    if (leader_of(position) == position) {
+      indices[position] = all.size();
+      all.push_back(Prologue(graph));
+    }
+    all[indices[leader_of(position)]].positions_.push_back(position);
+  }
+  for (Prologue& each : all) {
+    each.shared_ = pool.find(each.list_operands(trace, own, later));
+    for (const Result& result : each.results_) each.bytes_ += result.last_use < 0 ? result.bytes : 0;
+  }
+  return all;
 }
 
 // The signature numbers buffers and scalars in the order in which they turn up, so it does not depend on the rest of
-// the graph.
-std::string Prologue::list_operands() {
-  const DefUse own(graph_, graph_.prologue);
-  const DefUse later(graph_);
-  std::unordered_map<int, int> buffer_numbers;
-  std::unordered_map<int, int> slot_numbers;
+// the graph. The weights' addresses tell layers of equal sizes apart.
+std::string Prologue::list_operands(const Trace& trace, const DefUse& own, const DefUse& later) {
+  SmallVector<int> buffers;
   CacheKey key;
+  // Adds the place of a number in a list, and returns whether it is new there.
+  const auto add_place = [&key](auto& list, int number) {
+    const auto place = std::ranges::find(list, number) - list.begin();
+    key.add(place);
+    const bool is_new = place == std::ssize(list);
+    if (is_new) list.push_back(number);
+    return is_new;
+  };
   const auto add_buffer = [&](int buffer) {
-    const auto [entry, is_new] = buffer_numbers.try_emplace(buffer, buffer_numbers.size());
-    key.add(entry->second);
-    if (!is_new) return;
-    if (graph_.buffers[buffer].role == BufferInfo::Role::outside) return sources_.push_back(buffer);
+    if (!add_place(buffers, buffer)) return;
+    if (graph_.buffers[buffer].role == BufferInfo::Role::outside) {
+      key.add(trace.address(buffer));
+      return sources_.push_back(buffer);
+    }
     const bool is_kept = !later[buffer].empty() || std::ranges::count(graph_.must_be_finite, buffer, buffer_of) > 0;
     results_.push_back({buffer, aligned_begin(own[buffer]), own[buffer].end - aligned_begin(own[buffer]),
                         is_kept ? -1 : own[buffer].last()});
@@ -43,14 +96,13 @@ std::string Prologue::list_operands() {
       key.add(offset_of(view));
       add_buffer(buffer_of(view));
     } else if (view.literal_slot >= 0) {
-      const auto [entry, is_new] = slot_numbers.try_emplace(view.literal_slot, slot_numbers.size());
-      if (is_new) scalars_.push_back(view.literal_slot);
-      key.add(entry->second);
+      add_place(scalars_, view.literal_slot);
     } else if (view.literal) {
       key.add(view.literal->as<double>());
     }
   };
-  for (const Instruction& instruction : graph_.prologue) {
+  for (const int position : positions_) {
+    const Instruction& instruction = graph_.prologue[position];
     key.add(&backend_of(instruction.device));
     instruction.kernel.for_each_operand(add_operand, &key);
   }
@@ -107,7 +159,8 @@ void Prologue::compute(Constants& constants, const Trace& trace, Bindings& bindi
 
   // What only the prologue reads has memory just for as long as it is needed.
   const Override no_workspaces(bindings.workspaces, {});
-  for (int position = 0; const Instruction& instruction : graph_.prologue) {
+  for (const int position : positions_) {
+    const Instruction& instruction = graph_.prologue[position];
     std::vector<std::size_t> ending;
     instruction.for_each_view([&](const View& view, bool /*written*/) {
       const auto found = indices.find(buffer_of(view));
@@ -120,11 +173,13 @@ void Prologue::compute(Constants& constants, const Trace& trace, Bindings& bindi
     });
     Sequence one({&instruction, 1}, 0);
     one.bind(bindings);
-    one.run(position);
+    int done = 0;
+    one.run(done);
     for (const std::size_t index : ending) constants.buffers[index] = Buffer();
   }
 
   constants.are_finite = std::ranges::all_of(graph_.must_be_finite, [&](const View& view) {
+    if (!indices.contains(buffer_of(view))) return true;
     double value = 0;
     backend_of(graph_.info(view).device).download(bindings.addresses[buffer_of(view)], &value, sizeof(value));
     return std::isfinite(value);

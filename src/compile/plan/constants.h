@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <mutex>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
+#include "src/compile/graph/def_use.h"
 #include "src/compile/plan/sequence.h"
 
 namespace spool::graph {
@@ -32,27 +34,40 @@ struct SharedConstants {
 };
 
 /// Those of one compiled function, by the signatures of their prologues. Its plans for other batch sizes or lengths
-/// mostly have the same one, and so add no copy of the weights.
+/// mostly have the same ones, and so add no copy of the weights.
 class ConstantPool {
  public:
+  /// The pool keeps what it gives out until the next call of the function that asks for anything is over, so that plans
+  /// which run only once hand it on.
   std::shared_ptr<SharedConstants> find(const std::string& signature);
 
+  void start_call();
+  void clear();
+
  private:
+  struct Entry {
+    std::shared_ptr<SharedConstants> shared;
+    bool is_recent = false;
+  };
+
   std::mutex mutex_;
-  std::unordered_map<std::string, std::weak_ptr<SharedConstants>> by_signature_;
+  std::unordered_map<std::string, Entry> by_signature_;
+  bool has_recent_ = false;
 };
 
-/// The part of a plan that computes what depends on weights alone. Threads may use it at the same time.
+/// Instructions of a plan that compute from weights alone, and share no result with the other such instructions. So a
+/// constant that follows a size does not cost the others their place in the pool. Threads may use it at the same time.
 class Prologue {
  public:
-  Prologue(const Graph& graph, ConstantPool& pool);
+  /// All those of a graph.
+  static std::vector<Prologue> of(const Graph& graph, const Trace& trace, ConstantPool& pool);
 
   /// The constants for a trace, computed unless they are at hand, and entered in `bindings`. That has the trace's own
   /// addresses and scalars already. They stay valid while the result is held.
   std::shared_ptr<const Constants> bind(const Trace& trace, Bindings& bindings) const;
 
   /// Its share of the memory that the constants take.
-  std::size_t kept_bytes() const { return bytes_ / shared_.use_count(); }
+  std::size_t kept_bytes() const { return bytes_ / std::max<long>(shared_.use_count() - 1, 1); }
 
   /// The buffers from outside, and the literal slots, that it reads.
   const std::vector<int>& sources() const { return sources_; }
@@ -67,11 +82,14 @@ class Prologue {
     int last_use;  ///< Its position in the prologue, or -1 if the plan itself needs it.
   };
 
-  std::string list_operands();
+  explicit Prologue(const Graph& graph) : graph_(graph) {}
+
+  std::string list_operands(const Trace& trace, const DefUse& own, const DefUse& later);
   bool are_current(const Constants& constants, const Trace& trace) const;
   void compute(Constants& constants, const Trace& trace, Bindings& bindings) const;
 
   const Graph& graph_;
+  std::vector<int> positions_;  ///< In the graph's prologue.
   std::vector<int> sources_;
   std::vector<int> scalars_;
   std::vector<Result> results_;

@@ -6,17 +6,16 @@
 
 #include "src/base/finally.h"
 #include "src/compile/graph/describe.h"
-#include "src/compile/passes/passes.h"
 
 namespace spool::graph {
 namespace {
 
 double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
 
-Graph optimized(const Trace& trace, const Placement& placement, bool has_steady_weights) {
+Graph optimized(const Trace& trace, const Placement& placement, Purpose purpose) {
   Graph graph = lower(trace);
-  optimize(graph, placement, has_steady_weights);
-  graph.instructions.shrink_to_fit();
+  optimize(graph, placement, purpose);
+  if (purpose != Purpose::single_inference) graph.instructions.shrink_to_fit();
   return graph;
 }
 
@@ -31,14 +30,16 @@ void discard_unreached(const Graph& graph, const Trace& trace, int done) {
 
 }  // namespace
 
-Plan::Plan(const Trace& trace, const Placement& placement, bool has_steady_weights, ConstantPool& pool)
+Plan::Plan(const Trace& trace, const Placement& placement, Purpose purpose, ConstantPool& pool)
     : build_seconds_(-now()),
       op_count_(trace.step_count()),
-      graph_(optimized(trace, placement, has_steady_weights)),
+      purpose_(purpose),
+      graph_(optimized(trace, placement, purpose)),
       schedule_(graph_.instructions),
-      prologue_(graph_, pool),
-      kept_weights_(prologue_.sources()),
+      prologues_(Prologue::of(graph_, trace, pool)),
       memory_(std::make_shared<MemoryPlan>(plan_memory(graph_, schedule_, {}))) {
+  for (const Prologue& each : prologues_)
+    kept_weights_.insert(kept_weights_.end(), each.sources().begin(), each.sources().end());
   for (const Instruction& each : graph_.instructions) {
     if (each.packing.owner == Packing::Owner::buffer && graph_.is_outside(*each.kernel.weight()))
       kept_weights_.push_back(buffer_of(*each.kernel.weight()));
@@ -67,7 +68,7 @@ bool Plan::run(const Trace& trace, int& failed_step) {
   if (!run_in(*frame, memory, trace, failed_step)) return false;
 
   // What a library's kernel needs is known only once it has run.
-  if (memory->workspaces.size() < graph_.instructions.size()) {
+  if (purpose_ != Purpose::single_inference && memory->workspaces.size() < graph_.instructions.size()) {
     auto measured = std::make_shared<MemoryPlan>(plan_memory(graph_, schedule_, frame->workspace_bytes()));
     const std::scoped_lock again(mutex_);
     if (memory_ == memory) memory_ = std::move(measured);
@@ -79,9 +80,10 @@ bool Plan::run_in(Frame& frame, const std::shared_ptr<const MemoryPlan>& memory,
   int done = 0;
   try {
     Bindings& bindings = frame.bind(trace, memory);
-    const std::shared_ptr<const Constants> constants =
-        graph_.prologue.empty() ? nullptr : prologue_.bind(trace, bindings);
-    if (constants && !constants->are_finite) return false;
+    SmallVector<std::shared_ptr<const Constants>> constants;
+    for (const Prologue& each : prologues_) {
+      if (!constants.emplace_back(each.bind(trace, bindings))->are_finite) return false;
+    }
     frame.run(done);
     return true;
   } catch (...) {
@@ -99,7 +101,9 @@ void Plan::note_weights(const Trace& trace) {
     mix(std::bit_cast<std::uint64_t>(trace.address(buffer)));
     mix(trace.lasting(buffer)->version);
   }
-  for (const int slot : prologue_.scalars()) mix(std::bit_cast<std::uint64_t>(trace.literals()[slot].as<double>()));
+  for (const Prologue& each : prologues_) {
+    for (const int slot : each.scalars()) mix(std::bit_cast<std::uint64_t>(trace.literals()[slot].as<double>()));
+  }
   changes_in_a_row_ = weights_digest_.exchange(digest) == digest ? 0 : changes_in_a_row_ + 1;
 }
 
@@ -107,8 +111,8 @@ std::size_t Plan::kept_bytes() const {
   constexpr std::size_t kBytesPerKernel = sizeof(Instruction) + 4 * sizeof(View);
   const std::scoped_lock lock(mutex_);
   std::size_t bytes =
-      (graph_.instructions.size() * (1 + idle_frames_.size()) + graph_.prologue.size()) * kBytesPerKernel +
-      prologue_.kept_bytes();
+      (graph_.instructions.size() * (1 + idle_frames_.size()) + graph_.prologue.size()) * kBytesPerKernel;
+  for (const Prologue& each : prologues_) bytes += each.kept_bytes();
   for (const std::unique_ptr<Frame>& frame : idle_frames_) bytes += frame->kept_bytes();
   return bytes;
 }

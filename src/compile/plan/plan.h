@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "spool/compile.h"
+#include "src/compile/passes/passes.h"
 #include "src/compile/plan/constants.h"
 #include "src/compile/plan/frame.h"
 
@@ -14,8 +15,7 @@ namespace spool::graph {
 /// A trace after the passes, ready to run for any trace with the same key, on any number of threads at once.
 class Plan {
  public:
-  /// With `has_steady_weights`, what follows from the weights alone is kept from run to run.
-  Plan(const Trace& trace, const Placement& placement, bool has_steady_weights, ConstantPool& pool);
+  Plan(const Trace& trace, const Placement& placement, Purpose purpose, ConstantPool& pool);
   Plan(const Plan&) = delete;
   Plan& operator=(const Plan&) = delete;
 
@@ -37,9 +37,10 @@ class Plan {
 
   double build_seconds_;
   int op_count_;
+  Purpose purpose_;
   const Graph graph_;
   const Schedule schedule_;
-  const Prologue prologue_;
+  const std::vector<Prologue> prologues_;
   std::vector<int> kept_weights_;  ///< The buffers from outside of which it keeps constants or packed copies.
   std::atomic<std::uint64_t> weights_digest_ = 0;
   std::atomic<int> changes_in_a_row_ = 0;

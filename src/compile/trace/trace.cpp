@@ -95,6 +95,26 @@ void Trace::append(const Call& call, std::span<const Tensor> outputs, bool is_ch
   for (const Tensor& input : call.inputs) append_operand(input, false);
   for (const Tensor& output : outputs) append_operand(output, true);
   ++step_count_;
+
+  is_inference_ = is_inference_ && spool::is_inference();
+  if (is_inference_) count_avoidable_bytes(call, outputs.front());
+}
+
+void Trace::count_avoidable_bytes(const Call& call, const Tensor& result) {
+  const auto storage_of = [](const Tensor& x) { return x.defined() ? x.impl().storage.get() : nullptr; };
+  const auto is_known = [&](const Tensor& input) {
+    return storage_of(input) == nullptr || storage_of(input)->is_steady();
+  };
+  const auto is_pointwise_result = [&](const Tensor& input) {
+    const Storage* storage = storage_of(input);
+    return storage != nullptr && storage->awaited_from == this && entries_[storage->deferred_index].is_pointwise;
+  };
+  if ((call.op.is_pointwise && std::ranges::any_of(call.inputs, is_pointwise_result)) ||
+      std::ranges::all_of(call.inputs, is_known)) {
+    avoidable_bytes_ += result.numel() * size_of(result.dtype());
+  }
+  if (const Storage* own = storage_of(result); own->awaited_from == this)
+    entries_[own->deferred_index].is_pointwise = call.op.is_pointwise;
 }
 
 void Trace::append_operand(const Tensor& tensor, bool is_output) {
@@ -188,6 +208,8 @@ void Trace::clear() {
   key_.clear();
   sites_.clear();
   step_count_ = 0;
+  is_inference_ = true;
+  avoidable_bytes_ = 0;
   entries_.clear();
   outside_indices_.clear();
   literals_.clear();
@@ -254,6 +276,12 @@ void run_op_by_op(const Trace& trace, int& step) {
   std::vector<int> used;
   std::vector<Storage*> unwritten;  // The held results of the current step.
   const auto run = [&](Trace::Step& each) {
+    if (trace.is_inference()) {
+      attach_packs(*each.op, std::span(each.operands).first(each.input_count), [&](std::size_t position) {
+        const Trace::Entry& entry = entries[buffer_of(each.operands[position])];
+        return entry.writes == 0 ? entry.outside.get() : nullptr;
+      });
+    }
     for (View& view : each.operands) {
       if (!view.present()) continue;
       const int buffer = used.emplace_back(buffer_of(view));

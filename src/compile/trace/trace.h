@@ -40,7 +40,8 @@ class Trace {
     Device device;
     int last_step = 0;
     int writes = 0;
-    int written_at = 0;  ///< Where in the key the step of the last write starts.
+    int written_at = 0;         ///< Where in the key the step of the last write starts.
+    bool is_pointwise = false;  ///< In inference: whether that step is.
   };
 
   /// Where in the key the offset of a tensor operand is.
@@ -74,6 +75,12 @@ class Trace {
   const std::vector<int64_t>& key() const { return key_; }
   const std::vector<Entry>& entries() const { return entries_; }
   const std::vector<Number>& literals() const { return literals_; }
+  /// Whether no step records or computes a gradient.
+  bool is_inference() const { return is_inference_; }
+
+  /// The bytes of the results that a plan might fuse with the op before them, or compute once from the weights.
+  std::size_t avoidable_bytes() const { return avoidable_bytes_; }
+
   bool holds(const Storage& storage) const { return outside_indices_.find(&storage) >= 0; }
 
   /// Whether the tensor has its values, and no step changes them. Scalars and undefined tensors do.
@@ -102,12 +109,15 @@ class Trace {
 
  private:
   void append_operand(const Tensor& tensor, bool is_output);
+  void count_avoidable_bytes(const Call& call, const Tensor& result);
   int index_of(const TensorImpl& impl, bool is_output);
   int literal_slot(const Number& number);
 
   std::vector<int64_t> key_;
   std::vector<Site> sites_;
   int step_count_ = 0;
+  bool is_inference_ = true;
+  std::size_t avoidable_bytes_ = 0;
   int step_start_ = 0;  ///< Where in the key the last step starts.
   std::vector<Entry> entries_;
   PointerMap outside_indices_;

@@ -42,6 +42,10 @@ constexpr FunctionOp kHardtanh{
     [](auto x, auto low, auto high) { return minimum(maximum(x, low), high); },
     [](auto g, auto x, auto low, auto high) { return where(low < x, where(x < high, g, 0), 0); }};
 
+// Its bounds are part of its program, where `compile` can see them.
+constexpr FunctionOp kRelu6{"relu6", ElementwiseOp::Result::promoted, [](auto x) { return minimum(maximum(x, 0), 6); },
+                            [](auto g, auto x) { return where(0 < x, where(x < 6, g, 0), 0); }};
+
 constexpr auto kRamp = [](auto x) { return minimum(relu(x + 3), 6) / 6; };
 constexpr FunctionOp kHardsigmoid{"hardsigmoid", kRamp, [](auto g, auto x) { return where(abs(x) < 3, g / 6, 0); }};
 constexpr FunctionOp kHardswish{"hardswish", [](auto x) { return x * kRamp(x); },
@@ -68,7 +72,7 @@ double nonzero(std::string_view op, std::string_view name, double value) {
 
 }  // namespace
 
-Tensor relu6(const Tensor& x) { return kHardtanh(x, 0, 6); }
+Tensor relu6(const Tensor& x) { return ExportMode::active() != nullptr ? kHardtanh(x, 0, 6) : kRelu6(x); }
 Tensor leaky_relu(const Tensor& x, double negative_slope) { return kLeakyRelu(x, negative_slope); }
 Tensor elu(const Tensor& x, double alpha) { return kElu(x, alpha); }
 Tensor silu(const Tensor& x) { return kSilu(x); }

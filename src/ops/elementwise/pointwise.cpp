@@ -61,6 +61,7 @@ constexpr Op kProgram{
           const auto& fused = launch.attributes.as<Fused>();
           launch_program(launch, *fused.program, fused.computed);
         },
+    .is_pointwise = true,
     .checks_values =
         [](const Call& call) {
           const auto& fused = call.attributes.as<Fused>();

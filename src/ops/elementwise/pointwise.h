@@ -42,6 +42,7 @@ struct ElementwiseOp : Op {
            .kernel = kernel_rule,
            .saves = definition.saves,
            .gradient = definition.result == Result::boolean ? nullptr : gradient_rule,
+           .is_pointwise = true,
            .checks_values = checks_rule},
         definition(definition) {}
 

@@ -94,9 +94,7 @@ Shape leading_axes(const Shape& shape) { return Shape(std::span(shape.begin(), s
 bool suits_fused_attention(const Tensor& query, const Tensor& key, const Tensor& value, const Tensor& mask) {
   // Fewer would leave most lanes empty, and their scores take no more memory than the keys.
   constexpr int64_t kFewestQueries = 4;
-  const LazyMode* lazy = LazyMode::active();
-  if (ExportMode::active() != nullptr || (lazy != nullptr && !lazy->keeps_devices())) return false;
-  return backend_of(query.device()).traits.has_attention && query.dtype() != DType::f64 &&
+  return runs_where_it_is() && backend_of(query.device()).traits.has_attention && query.dtype() != DType::f64 &&
          query.size(-2) >= kFewestQueries && query.numel() > 0 && key.numel() > 0 && value.numel() > 0 &&
          broadcasts_to(leading_axes(value.shape()), leading_axes(scores_shape(query, key))) &&
          !needs_history({&mask, 1});

@@ -32,6 +32,7 @@ constexpr Op kMatmul{
       return {saved.wants(0) ? plain_matmul(saved.grad(), saved.input(1).transpose(-2, -1)) : Tensor(),
               saved.wants(1) ? plain_matmul(saved.input(0).transpose(-2, -1), saved.grad()) : Tensor()};
     },
+    .packed_inputs = 0b10,
 };
 
 Tensor plain_matmul(const Tensor& a, const Tensor& b) { return apply(kMatmul, {a, b}); }
@@ -78,6 +79,7 @@ constexpr Op kLinear{
               saved.wants(1) ? plain_matmul(grad.transpose(0, 1), as_rows(saved.input(0))) : Tensor(),
               saved.wants(2) ? sum(grad, 0) : Tensor()};
     },
+    .packed_inputs = 0b10,
 };
 
 Shape batch_of(const Tensor& x) { return Shape(std::span(x.shape().begin(), x.dim() - 2)); }

@@ -100,6 +100,7 @@ constexpr Op kRnn{
     .gradient = rnn_gradient,
     .decomposition = rnn_decomposition,
     .differentiable_outputs = 3,
+    .packed_inputs = 0x3333333U << kFirstWeight,  // Of each direction's four, the two matrices.
 };
 
 ir::RnnSizes checked_sizes(Cell kind, std::span<const Tensor> inputs) {

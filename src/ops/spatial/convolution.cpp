@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "spool/ops/creation.h"
+#include "src/dispatch/lazy_mode.h"
 #include "src/ops/autocast.h"
 #include "src/ops/checks.h"
 #include "src/ops/elementwise/pointwise.h"
@@ -10,6 +11,7 @@
 #include "src/ops/layout/padding.h"
 #include "src/ops/spatial/planar_convolution.h"
 #include "src/ops/spatial/windows.h"
+#include "src/runtime/devices.h"
 
 // Every convolution is brought to one of images with even padding. A signal is an image of one row. In a volume, the
 // slices under each window in depth become channels, and the windows join the batch.
@@ -49,15 +51,16 @@ Tensor depth_from_batch(const Tensor& x, int64_t batch, int64_t depth) {
   return x.reshape({batch, depth, x.size(1), x.size(2), x.size(3)}).transpose(1, 2);
 }
 
-Tensor convolve(const Tensor& unpadded, const Tensor& weight, const Tensor& bias, Windows windows) {
+Tensor convolve(const Tensor& unpadded, const Tensor& weight, const Tensor& bias, Windows windows, ir::Bounds bounds) {
   const Tensor x = pad(unpadded, take_uneven_padding(windows));
-  if (windows.rank == 1) return convolve_planes(x.unsqueeze(2), weight.unsqueeze(2), bias, windows.plane()).squeeze(2);
-  if (windows.rank == 2) return convolve_planes(x, weight, bias, windows.plane());
+  if (windows.rank == 1)
+    return convolve_planes(x.unsqueeze(2), weight.unsqueeze(2), bias, windows.plane(), bounds).squeeze(2);
+  if (windows.rank == 2) return convolve_planes(x, weight, bias, windows.plane(), bounds);
   const WindowAxis& depth = windows.all_axes[0];
   const Tensor slices = index_select(x, 2, depth_taps(depth, x.device()))
                             .reshape({x.size(0), x.size(1), depth.output, depth.kernel, x.size(3), x.size(4)});
   const Tensor planes = slices.transpose(1, 2).flatten(2, 3).flatten(0, 1);
-  return depth_from_batch(convolve_planes(planes, weight.flatten(1, 2), bias, windows.plane()), x.size(0),
+  return depth_from_batch(convolve_planes(planes, weight.flatten(1, 2), bias, windows.plane(), bounds), x.size(0),
                           depth.output);
 }
 
@@ -96,7 +99,13 @@ std::array<Tensor, 3> checked_operands(std::string_view op, const std::array<Ten
 
 }  // namespace
 
-Tensor convolution(int rank, const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options) {
+bool can_clamp_convolution(const Tensor& x) {
+  return is_inference() && dtype_for_matmul(x) == DType::f32 && runs_where_it_is() &&
+         backend_of(x.device()).traits.clamps_convolutions;
+}
+
+Tensor convolution(int rank, const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
+                   ir::Bounds bounds) {
   const std::string_view op = std::array{"conv1d", "conv2d", "conv3d"}.at(std::clamp(rank, 1, 3) - 1);
   const auto operands = checked_operands(op, {x, weight, bias}, rank, options.groups, false);
   Windows windows =
@@ -104,7 +113,7 @@ Tensor convolution(int rank, const Tensor& x, const Tensor& weight, const Tensor
   windows.groups = static_cast<int>(options.groups);
   const OriginScope origin(op);
   return composite("convolution", operands, windows,
-                   [&] { return convolve(operands[0], operands[1], operands[2], windows); });
+                   [&] { return convolve(operands[0], operands[1], operands[2], windows, bounds); });
 }
 
 Tensor transposed_convolution(int rank, const Tensor& x, const Tensor& weight, const Tensor& bias,

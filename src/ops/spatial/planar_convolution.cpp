@@ -17,20 +17,20 @@ Tensors image_result(const Call& call, const Shape& shape) {
   return {call.result(shape, call.inputs[0].dtype(), channels_last())};
 }
 
+Tensors output_like(const Call& call, const Window& window) {
+  return image_result(call,
+                      {call.inputs[0].size(0), call.inputs[1].size(0), window.height.output, window.width.output});
+}
+
+void emit_output(const Launch& launch, const Window& window, ir::Bounds bounds) {
+  launch.emit(ir::Convolution{ir::ConvolutionPass::output, window, launch.inputs[0], launch.inputs[1],
+                              launch.outputs[0], launch.inputs[2], bounds});
+}
+
 constexpr Op kOutput{
     .name = "conv2d",
-    .shape =
-        [](const Call& call) {
-          const auto& window = call.attributes.as<Window>();
-          const Tensor& x = call.inputs[0];
-          const Tensor& weight = call.inputs[1];
-          return image_result(call, {x.size(0), weight.size(0), window.height.output, window.width.output});
-        },
-    .kernel =
-        [](const Launch& launch) {
-          launch.emit(ir::Convolution{ir::ConvolutionPass::output, launch.attributes.as<Window>(), launch.inputs[0],
-                                      launch.inputs[1], launch.outputs[0], launch.inputs[2]});
-        },
+    .shape = [](const Call& call) { return output_like(call, call.attributes.as<Window>()); },
+    .kernel = [](const Launch& launch) { emit_output(launch, launch.attributes.as<Window>(), {}); },
     .saves = kSavesOtherFactor,
     .gradient = [](const Saved& saved) -> Tensors {
       const auto& window = saved.attributes().as<Window>();
@@ -38,7 +38,24 @@ constexpr Op kOutput{
               saved.wants(1) ? weight_of(saved.input(0), saved.grad(), window) : Tensor(),
               saved.wants(2) ? sum(saved.grad(), {0, 2, 3}) : Tensor()};
     },
-    .packed_input = 1,
+    .packed_inputs = 0b10,
+};
+
+struct Clamped {
+  Window window;
+  ir::Bounds bounds;
+};
+
+/// It passes no gradient.
+constexpr Op kClampedOutput{
+    .name = "conv2d",
+    .shape = [](const Call& call) { return output_like(call, call.attributes.as<Clamped>().window); },
+    .kernel =
+        [](const Launch& launch) {
+          const auto& [window, bounds] = launch.attributes.as<Clamped>();
+          emit_output(launch, window, bounds);
+        },
+    .packed_inputs = 0b10,
 };
 
 constexpr Op kInput{
@@ -60,7 +77,7 @@ constexpr Op kInput{
       return {saved.wants(0) ? output_of(saved.grad(), saved.input(1), window) : Tensor(),
               saved.wants(1) ? weight_of(saved.grad(), saved.input(0), window) : Tensor()};
     },
-    .packed_input = 1,
+    .packed_inputs = 0b10,
 };
 
 constexpr Op kWeight{
@@ -99,8 +116,10 @@ Tensor weight_of(const Tensor& input, const Tensor& output, const Window& window
 
 }  // namespace
 
-Tensor convolve_planes(const Tensor& input, const Tensor& weight, const Tensor& bias, const Window& window) {
-  return apply(kOutput, {input, weight, bias}, window);
+Tensor convolve_planes(const Tensor& input, const Tensor& weight, const Tensor& bias, const Window& window,
+                       ir::Bounds bounds) {
+  if (bounds == ir::Bounds()) return apply(kOutput, {input, weight, bias}, window);
+  return apply(kClampedOutput, {input, weight, bias}, Clamped{window, bounds});
 }
 
 Tensor convolve_planes_back(const Tensor& output, const Tensor& weight, const Window& window) {
