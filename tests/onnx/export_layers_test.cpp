@@ -90,6 +90,65 @@ TEST(ExportedLayers, Pooling) {
   }
 }
 
+/// The input is images or volumes of 4 channels, with all their other axes dynamic.
+template <class Layer>
+void expect_spatial_layer(const std::string& name, int rank, Layer layer) {
+  const auto shape = [&](const Shape& sizes) { return Shape(std::span(sizes.begin(), rank + 2)); };
+  onnx::SaveOptions options{.inputs = {{"x", {"batch", ""}}}, .module = &layer, .ranges = {{"batch", {.max = 8}}}};
+  for (int axis = 0; axis < rank; ++axis) {
+    options.inputs[0].dynamic_axes.push_back("size" + std::to_string(axis));
+    options.ranges[options.inputs[0].dynamic_axes.back()] = {.max = 64};
+  }
+  layer.eval();
+  expect_export(
+      name + "_" + std::to_string(rank) + "d", [&](const Tensor& x) { return layer(x); }, shape({2, 4, 12, 10, 9}),
+      {shape({1, 4, 1, 1, 1}), shape({2, 4, 2, 2, 2}), shape({3, 4, 3, 3, 3}), shape({1, 4, 7, 8, 13}),
+       shape({5, 4, 61, 6, 7}), shape({1, 4, 6, 64, 37})},
+      options);
+}
+
+template <int kRank, class MaxPool, class AvgPool, class LpPool>
+void expect_spatial_layers() {
+  for_each_option("conv", 6, [](const std::string& name, auto on) {
+    expect_spatial_layer(name, kRank,
+                         nn::Conv<kRank>(4, 2, 3,
+                                         {on(0) ? 2 : 1, on(1) ? Padding::same() : Padding(2), on(2) ? 2 : 1,
+                                          on(3) ? 2 : 1, on(4), on(5) ? PadMode::reflect : PadMode::constant}));
+  });
+  for (const PadMode mode : {PadMode::replicate, PadMode::circular}) {
+    expect_spatial_layer("conv_mode_" + std::to_string(static_cast<int>(mode)), kRank,
+                         nn::Conv<kRank>(4, 2, 3, {.padding = 1, .padding_mode = mode}));
+  }
+  for_each_option("conv_transpose", 5, [](const std::string& name, auto on) {
+    expect_spatial_layer(
+        name, kRank,
+        nn::ConvTranspose<kRank>(
+            4, 2, 3, {2, on(0) ? Padding::same() : Padding(1), on(1) ? 1 : 0, on(2) ? 2 : 1, on(3), on(4) ? 2 : 1}));
+  });
+  for_each_option("pool", 4, [](const std::string& name, auto on) {
+    const Padding padding = on(2) ? Padding::same() : Padding(on(3) ? 1 : 0);
+    expect_spatial_layer("max_" + name, kRank, MaxPool(3, {2, padding, on(1) ? 2 : 1, on(0)}));
+    expect_spatial_layer("avg_" + name, kRank, AvgPool(3, {2, padding, on(0), on(1)}));
+    expect_spatial_layer("lp_" + name, kRank, LpPool(3, {on(1) ? 3.0 : 2.0, 2, padding, 1, on(0)}));
+  });
+  for_each_option("norm", 2, [](const std::string& name, auto on) {
+    expect_spatial_layer("batch_" + name, kRank,
+                         nn::BatchNorm<kRank>(4, {.affine = on(0), .track_running_stats = on(1)}));
+    expect_spatial_layer("group_" + name, kRank, nn::GroupNorm(on(1) ? 4 : 2, 4, {.eps = 0.1, .affine = on(0)}));
+    expect_spatial_layer("instance_" + name, kRank, nn::InstanceNorm(4, {.eps = 0.1, .affine = on(0)}));
+  });
+}
+
+TEST(ExportedLayers, OfImages) {
+  expect_spatial_layers<2, nn::MaxPool2d, nn::AvgPool2d, nn::LPPool2d>();
+  for_each_option("separable", 5, [](const std::string& name, auto on) {
+    expect_spatial_layer(
+        name, 2, nn::SeparableConv2d(4, 3, 3, {on(0) ? 2 : 1, on(1) ? 1 : 0, on(2) ? 2 : 1, on(3), on(4) ? 2 : 1}));
+  });
+}
+
+TEST(ExportedLayers, OfVolumes) { expect_spatial_layers<3, nn::MaxPool3d, nn::AvgPool3d, nn::LPPool3d>(); }
+
 TEST(ExportedLayers, Recurrence) {
   for_each_option("option", 4, [](const std::string& name, auto on) {
     const nn::RecurrentOptions options{
@@ -107,6 +166,20 @@ TEST(ExportedLayers, Recurrence) {
   });
 }
 
+TEST(ExportedLayers, Lookups) {
+  const auto tokens = [](const Tensor& x) { return argmax(x, 2); };
+  for_each_option("option", 1, [&](const std::string& name, auto on) {
+    const std::optional<int64_t> padding = on(0) ? std::optional<int64_t>(1) : std::nullopt;
+    nn::Embedding table(4, 3, {.padding_idx = padding});
+    expect_layer("embedding_" + name, &table, 2, [&](const Tensor& x) { return table(tokens(x)); });
+    for (const BagMode mode : {BagMode::sum, BagMode::mean, BagMode::max}) {
+      nn::EmbeddingBag bags(4, 3, {.mode = mode, .padding_idx = padding});
+      expect_layer("bag_" + std::to_string(static_cast<int>(mode)) + name, &bags, 2,
+                   [&](const Tensor& x) { return bags(tokens(x)); });
+    }
+  });
+}
+
 TEST(ExportedLayers, Attention) {
   for_each_option("encoder", 5, [](const std::string& name, auto on) {
     nn::TransformerEncoderLayer layer(
@@ -114,6 +187,15 @@ TEST(ExportedLayers, Attention) {
     expect_layer(name, &layer, 2, [&](const Tensor& x) {
       const Tensor padding = (on(0) ? x : x.transpose(0, 1)).select(2, 0) > 1;
       return layer(x, {.key_padding_mask = on(3) ? padding : Tensor(), .is_causal = on(4)});
+    });
+  });
+  for_each_option("decoder", 5, [](const std::string& name, auto on) {
+    nn::TransformerDecoderLayer layer(
+        4, 2, {.dim_feedforward = 5, .layer_norm_eps = 0.1, .batch_first = on(0), .norm_first = on(1), .bias = on(2)});
+    expect_layer(name, &layer, 2, [&](const Tensor& x) {
+      const Tensor memory = cat({x, -x}, on(0) ? 1 : 0);
+      const Tensor padding = (on(0) ? memory : memory.transpose(0, 1)).select(2, 0) > 1;
+      return layer(x, memory, {.memory_key_padding_mask = on(3) ? padding : Tensor(), .tgt_is_causal = on(4)});
     });
   });
 }
