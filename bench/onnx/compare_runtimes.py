@@ -34,7 +34,11 @@ class Side:
 
 def compare(program: str, model: Path, seed: int, turns: int) -> tuple[float, float]:
     """Prints the model's row, and returns its ratios."""
-    sides = [Side([program, "--eager"]), Side([program]), Side([sys.executable, Path(__file__).parent / "run_calls.py"])]
+    sides = [
+        Side([program, "--eager"]),
+        Side([program]),
+        Side([sys.executable, Path(__file__).parent / "run_calls.py"]),
+    ]
     with tempfile.TemporaryDirectory() as folder:
         for call, inputs in enumerate(CALLS[model.stem](np.random.default_rng(seed))):
             for index, array in enumerate(inputs):
@@ -45,7 +49,12 @@ def compare(program: str, model: Path, seed: int, turns: int) -> tuple[float, fl
     ratios = peer.times.sum() / eager.times.sum(), peer.times.sum() / compiled.times.sum()
     difference = max(abs(side.output - peer.output).max() for side in sides) / abs(peer.output).max()
     cells = [f"`{model.stem}`", *(f"{side.times.mean():.3g}" for side in sides), *(f"{each:.2f}" for each in ratios)]
-    print("|", " | ".join([*cells, f"{compiled.peak_mb:.0f}", f"{peer.peak_mb:.0f}", f"{difference:.0e}"]), "|", flush=True)
+    print(
+        "|",
+        " | ".join([*cells, f"{compiled.peak_mb:.0f}", f"{peer.peak_mb:.0f}", f"{difference:.0e}"]),
+        "|",
+        flush=True,
+    )
     return ratios
 
 

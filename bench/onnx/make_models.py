@@ -67,7 +67,11 @@ class CachedDecoder(torch.nn.Module):
 def distilgpt2(path: Path) -> None:
     model = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2", attn_implementation="eager")
     token = torch.ones(1, 1, dtype=torch.int64)
-    inputs = {"tokens": (token, [0]), "mask": (torch.ones(1, 8, dtype=torch.int64), [0, 1]), "positions": (7 * token, [0])}
+    inputs = {
+        "tokens": (token, [0]),
+        "mask": (torch.ones(1, 8, dtype=torch.int64), [0, 1]),
+        "positions": (7 * token, [0]),
+    }
     past = {f"past_{index}": (torch.randn(1, 12, 7, 64), [0, 2]) for index in range(2 * model.config.n_layer)}
     export(CachedDecoder(model), inputs | past, path)
 

@@ -19,11 +19,17 @@ struct Node {
   AttributeMap attributes = {};
   std::vector<Reference> inputs = {};
   std::vector<int> outputs = {};    ///< Negative for one that is not used.
+  std::vector<int> reads = {};      ///< The slots of its own graph that it reads, or that its graphs do.
   std::vector<int> last_uses = {};  ///< The slots that nothing later reads.
   const Importer* importer = nullptr;
   /// For an operator that is a function: its body for inputs of these types, whose outputs are the node's used ones.
   std::function<std::shared_ptr<const Graph>(std::span<const Datum>)> body = nullptr;
   bool follows_from_inputs = true;  ///< It draws no random numbers, and has no graphs.
+
+  /// For a fused node: those that it stands for. They run in its place in a call to which its importer does not apply.
+  std::vector<Node> parts = {};
+
+  std::unique_ptr<DerivedWeights> derived_weights = std::make_unique<DerivedWeights>();
 };
 
 struct Graph {

@@ -1,5 +1,7 @@
 #include <fmt/ranges.h>
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <unordered_set>
 
@@ -128,6 +130,7 @@ Model load(const std::filesystem::path& path, const LoadOptions& options) {
   return with_model("onnx::load", path, [&](const std::shared_ptr<Model::Definition>& definition) {
     const ModelInfo info = prepare(definition->model, options.outputs);
     const std::vector<TakenWeight> weights = complete(*definition, info, path, options);
+    malloc_trim(0);  // The file's copy of the weights has been freed, in pieces that the heap would keep.
     StateDict named;
     for (const TakenWeight& each : weights) named.push_back({each.path, each.tensor});
     Model model(definition, named);

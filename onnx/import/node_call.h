@@ -9,6 +9,7 @@
 #include <variant>
 #include <vector>
 
+#include "onnx/import/derived_weights.h"
 #include "spool/onnx.h"
 #include "src/dispatch/lazy_mode.h"
 #include "src/dispatch/op.h"
@@ -58,6 +59,7 @@ struct NodeCall {
   Device device;  ///< Where it computes.
   bool is_training;
   const Frame& frame;
+  DerivedWeights& derived_weights;
 
   int input_count() const { return static_cast<int>(inputs.size()); }
   int output_count() const { return static_cast<int>(output_slots.size()); }

@@ -4,6 +4,7 @@
 #include <unordered_set>
 
 #include "onnx/import/definition.h"
+#include "onnx/import/fusion.h"
 #include "src/dispatch/lazy_mode.h"
 
 namespace spool::onnx::imported {
@@ -148,9 +149,29 @@ Datum constant(const Tensor& tensor) {
 
 Tensor value_of_constant(const Node& node) {
   const Frame none{Device::cpu()};
-  return node.importer->run({node.type, node.opset, node.attributes, node.outputs, {}, none.device, false, none})
+  return node.importer
+      ->run({node.type, node.opset, node.attributes, node.outputs, {}, none.device, false, none, *node.derived_weights})
       .at(0)
       .tensor;
+}
+
+/// `is_needed` tells for each slot whether something after these nodes reads it.
+void find_last_uses(std::vector<Node>& nodes, std::vector<bool>& is_needed) {
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    for (const int slot : node->reads) {
+      if (!is_needed[slot]) node->last_uses.push_back(slot);
+    }
+    find_last_uses(node->parts, is_needed);
+    for (const int slot : node->reads) is_needed[slot] = true;
+  }
+}
+
+void find_last_uses(Graph& graph) {
+  std::vector<bool> is_output(graph.slots.size());
+  for (const auto [levels_out, slot] : graph.outputs) {
+    if (levels_out == 0 && slot >= 0) is_output[slot] = true;
+  }
+  find_last_uses(graph.nodes, is_output);
 }
 
 std::shared_ptr<const Graph> translate_graph(const proto::GraphProto& source, Scope names, const Strings& more_inputs) {
@@ -169,7 +190,7 @@ std::shared_ptr<const Graph> translate_graph(const proto::GraphProto& source, Sc
   for (const proto::NodeProto& node : source.node()) std::ranges::for_each(node.output(), declare);
   const auto scope = std::make_shared<const Scope>(std::move(names));
 
-  // From the end, so that the first reader met is the last to run.
+  // From the end, so that a node comes after all that use its outputs.
   std::unordered_set<std::string> used;
   for (const proto::ValueInfoProto& output : source.output()) {
     graph->outputs.push_back(scope->find(output.name()));
@@ -181,8 +202,8 @@ std::shared_ptr<const Graph> translate_graph(const proto::GraphProto& source, Sc
     try {
       Node node = translate_node(*each, scope, used);
       for (const std::string& name : names_read(*each)) {
-        if (const Reference read = scope->find(name); used.insert(name).second && read.levels_out == 0)
-          node.last_uses.push_back(read.slot);
+        used.insert(name);
+        if (const Reference read = scope->find(name); read.levels_out == 0) node.reads.push_back(read.slot);
       }
       if (node.type == "Constant" && node.importer != nullptr && node.outputs.size() == 1 && node.outputs[0] >= 0) {
         graph->slots[node.outputs[0]] = constant(value_of_constant(node));
@@ -194,6 +215,8 @@ std::shared_ptr<const Graph> translate_graph(const proto::GraphProto& source, Sc
     }
   }
   std::ranges::reverse(graph->nodes);
+  fuse_nodes(*graph);
+  find_last_uses(*graph);
   return graph;
 }
 

@@ -58,6 +58,31 @@ TEST_P(Import, ShapeArithmeticDoesNotCutACompiledFunction) {
   EXPECT_ERROR(model({ones({5, 3})}), "\"x\"", "f32 [batch, 4]", "[5, 3]");
 }
 
+TEST_P(Import, InferenceFollowsRecurrentWeightsThatChange) {
+  const auto path = scratch_folder() / "net.onnx";
+  nn::LSTM lstm(3, 5);
+  onnx::save(path, [&](const Tensor& x) { return lstm(x).output; }, {ones({4, 2, 3})}, {.module = &lstm});
+  onnx::Model model = onnx::load(path);
+  model.to(device());
+  optim::SGD sgd(model.parameters(), {.lr = 0.5});
+  const Tensor x = randn({4, 2, 3}, on_device());
+  const auto infer = [&] {
+    const NoGrad inference;
+    return model({x})[0];
+  };
+  auto train_and_infer = compile([&] {
+    sgd.step(backward(sum(model({x})[0])));
+    return infer();
+  });
+  for (int step = 0; step < 3; ++step) {
+    const Tensor before = infer();
+    const Tensor after = train_and_infer();
+    EXPECT_FALSE(near(after, before, 1e-4));
+    EXPECT_TRUE(near(after, model({x})[0], 1e-5));
+    EXPECT_TRUE(near(after, infer(), 1e-5));
+  }
+}
+
 struct NewHead : nn::Module {
   explicit NewHead(onnx::Model features) : body(child("body", std::move(features))) {}
   Tensor operator()(const Tensor& x) { return head(body({x})[0]); }

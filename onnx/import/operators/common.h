@@ -23,6 +23,11 @@ inline Tensor as_matrix(const Tensor& x, int axis) {
 inline Tensor plus_bias(const Tensor& x, const Tensor& bias) { return bias.defined() ? x + bias : x; }
 
 /// The node's Conv, on these operands.
-Tensor convolve(const NodeCall& node, const Tensor& x, const Tensor& weight, const Tensor& bias);
+Tensor convolve(const NodeCall& node, const Tensor& x, const Tensor& weight, const Tensor& bias,
+                ir::Bounds bounds = {});
+
+/// The sums of the node's Conv on integers less their zero points, exactly, as i32. The zero points may be undefined.
+Tensor convolve_integers(const NodeCall& node, const Tensor& x, const Tensor& x_zero, const Tensor& weight,
+                         const Tensor& weight_zero);
 
 }  // namespace spool::onnx::imported

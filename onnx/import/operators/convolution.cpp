@@ -2,11 +2,13 @@
 
 #include "onnx/import/node_call.h"
 #include "onnx/import/operators/common.h"
+#include "spool/autocast.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/patches.h"
 #include "spool/ops/reduction.h"
 #include "src/ops/indexing/indexing.h"
 #include "src/ops/layout/padding.h"
+#include "src/ops/matmul/integer_matmul.h"
 #include "src/ops/spatial/convolution.h"
 #include "src/ops/spatial/pooling.h"
 #include "src/ops/spatial/windows.h"
@@ -62,6 +64,20 @@ Sizes kernel_of(Call node, const Tensor& weight) {
   require(!node.has("kernel_shape") || std::ranges::equal(node.get<Integers>("kernel_shape"), kernel),
           "kernel_shape does not fit the weight {}", weight.shape());
   return kernel;
+}
+
+/// The values under each window of images, as [batch, height, width, taps * channels]. The padding holds `fill`.
+Tensor patches_of(Call node, const Tensor& x, const Operand& fill, const Sizes& kernel) {
+  const auto [height, width, groups, unused] = slide_windows(node.type, x, 2, window_of(node, x, kernel)).plane();
+  Margins margins;
+  margins.set(1, height.padding, height.padding + height.extra_padding);
+  margins.set(2, width.padding, width.padding + width.extra_padding);
+  const Tensor padded = pad(x.permute({0, 2, 3, 1}), margins, fill).contiguous();
+  const Strides& step = padded.strides();
+  return alias(padded, {x.size(0), height.output, width.output, height.kernel, width.kernel, x.size(1)},
+               {step[0], height.stride * step[1], width.stride * step[2], height.dilation * step[1],
+                width.dilation * step[2], step[3]})
+      .flatten(3);
 }
 
 Tensor transposed(Call node) {
@@ -168,10 +184,32 @@ Tensor blocks_to_image(Call node) {
 
 }  // namespace
 
-Tensor convolve(Call node, const Tensor& x, const Tensor& weight, const Tensor& bias) {
+Tensor convolve(Call node, const Tensor& x, const Tensor& weight, const Tensor& bias, ir::Bounds bounds) {
   const WindowSettings window = window_of(node, x, kernel_of(node, weight));
   return convolution(x.dim() - 2, x, weight, bias,
-                     {window.stride, window.padding, window.dilation, node.integer("group", 1)});
+                     {window.stride, window.padding, window.dilation, node.integer("group", 1)}, bounds);
+}
+
+Tensor convolve_integers(Call node, const Tensor& x, const Tensor& x_zero, const Tensor& weight,
+                         const Tensor& weight_zero) {
+  const bool is_plain = x.dim() == 4 && weight.dim() == 4 && node.integer("group", 1) == 1 &&
+                        x.size(1) == weight.size(1) && x.numel() > 0 && (!x_zero.defined() || x_zero.dim() == 0);
+  if (is_plain && runs_where_it_is()) {
+    const Tensor filters = node.derived_weights.get(
+        {&weight, 1}, [&]() -> Tensors { return {weight.permute({0, 2, 3, 1}).flatten(1).clone()}; })[0];
+    const Tensor patches =
+        patches_of(node, x, x_zero.defined() ? Operand(x_zero) : Operand(0), kernel_of(node, weight));
+    return integer_matmul(patches, x_zero, filters.transpose(0, 1),
+                          weight_zero.defined() ? weight_zero.flatten() : weight_zero)
+        .permute({0, 3, 1, 2});
+  }
+  // With one input for each output, f32 holds the sums of a usual window exactly, and Winograd's method is not used.
+  const DType exact = weight.size(1) == 1 && Shape(spatial_sizes(weight)).numel() <= 256 ? DType::f32 : DType::f64;
+  const auto less = [&](const Tensor& values, const Tensor& zero) {
+    return zero.defined() ? values.to(exact) - zero : values.to(exact);
+  };
+  const Autocast unrounded(DType::f32);
+  return convolve(node, less(x, x_zero), less(weight, weight_zero), {}).to(DType::i32);
 }
 
 Importers convolution_importers() {

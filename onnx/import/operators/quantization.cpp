@@ -2,11 +2,12 @@
 
 #include "onnx/import/operators/common.h"
 #include "spool/ops/creation.h"
-#include "spool/ops/matmul.h"
 #include "spool/ops/rearranging.h"
 #include "spool/ops/reduction.h"
+#include "src/ops/elementwise/pointwise.h"
+#include "src/ops/matmul/integer_matmul.h"
 
-// Quantized operators give the specified results, but compute in floating point, so they are no faster.
+// Matmuls and convolutions of integers are exact. What goes between them is computed in floating point.
 
 namespace spool::onnx::imported {
 namespace {
@@ -35,12 +36,22 @@ Tensor dequantize(Call node) {
 Tensor requantized(Call node, const Tensor& sums, int64_t first_axis, int64_t second_axis) {
   const Tensor scale =
       spread(node, 1, sums, first_axis) * spread(node, 4, sums, second_axis) / spread(node, 6, sums, first_axis);
-  return saturated(sums * scale, spread(node, 7, sums, first_axis), node[7].dtype());
+  return saturated(sums.to(DType::f64) * scale, spread(node, 7, sums, first_axis), node[7].dtype());
+}
+
+Tensor centered_convolution(Call node, int x, int x_zero, int weight, int weight_zero) {
+  return convolve_integers(node, node[x], zero_point_of(node, x_zero, node[x], 1), node[weight],
+                           zero_point_of(node, weight_zero, node[weight], 0));
 }
 
 Tensor quantized_convolution(Call node) {
-  const Tensor bias = node.has(8) ? node[8].to(DType::f64) : Tensor();
-  return requantized(node, convolve(node, centered(node, 0, 2, 1), centered(node, 3, 5, 0), bias), 1, 1);
+  const Tensor sums = centered_convolution(node, 0, 2, 3, 5).to(DType::f64);
+  return requantized(node, node.has(8) ? sums + spread(node, 8, sums, 1) : sums, 1, 1);
+}
+
+Tensors dynamic_quantization(Call node) {
+  const auto [values, scale, zero_point] = quantize_dynamically(node[0]);
+  return {values, scale, zero_point};
 }
 
 }  // namespace
@@ -56,24 +67,41 @@ Tensor spread(Call node, int input, const Tensor& x, int64_t axis) {
   return given.dim() == 1 ? given.reshape(along_axis(resolved, x.dim(), given.numel())) : given;
 }
 
+Tensor zero_point_of(Call node, int input, const Tensor& x, int64_t axis) {
+  return node.has(input) ? spread(node, input, x, axis) : Tensor();
+}
+
 Tensor centered(Call node, int input, int zero_point, int64_t axis) {
-  const Tensor x = node[input].to(DType::f64);
-  return x - spread(node, zero_point, x, axis);
+  const Tensor x = node[input].to(size_of(node[input].dtype()) <= 2 ? DType::f32 : DType::f64);
+  return node.has(zero_point) ? x - spread(node, zero_point, x, axis) : x;
+}
+
+Tensor centered_product(Call node, int a, int a_zero, int b, int b_zero, int64_t row_axis) {
+  return integer_matmul(node[a], zero_point_of(node, a_zero, node[a], row_axis), node[b],
+                        zero_point_of(node, b_zero, node[b], -1));
 }
 
 Tensor saturated(const Tensor& scaled, const Tensor& zero_point, DType dtype) {
   require(dtype == DType::u8 || dtype == DType::i8 || dtype == DType::i16, "Spool cannot quantize to {}", dtype);
   const int highest = dtype == DType::u8 ? 255 : (1 << (8 * size_of(dtype) - 1)) - 1;
-  return clamp(round(scaled).to(DType::f64) + zero_point, dtype == DType::u8 ? 0 : -highest - 1, highest).to(dtype);
+  return clamp(at_least_f32(round(scaled)) + zero_point, dtype == DType::u8 ? 0 : -highest - 1, highest).to(dtype);
 }
 
-Steps quantize_dynamically(const Tensor& x) {
-  if (x.numel() == 0) return {x, ones({}, {x.dtype(), x.device()})};
-  const Tensor low = clamp_max(min(x), 0);
-  const Tensor high = clamp_min(max(x), 0);
-  const Tensor scale = where(high == low, 1, (high - low) / 255);
-  const Tensor zero_point = round(-low / scale);
-  return {clamp(round(x / scale) + zero_point, 0, 255) - zero_point, scale};
+Quantized quantize_dynamically(const Tensor& given) {
+  const Tensor x = at_least_f32(detach(given));
+  const Tensor low = x.numel() > 0 ? min(x) : sum(x);
+  const Tensor high = x.numel() > 0 ? max(x) : low;
+  const auto step = [](auto least, auto most) {
+    const auto range = maximum(most, 0) - minimum(least, 0);
+    return where(range == 0, 1, range / 255);
+  };
+  const Tensor scale = fuse(step, low, high);
+  const Tensor zero_point = fuse_to(
+      DType::u8, [](auto least, auto size) { return minimum(round(-minimum(least, 0) / size), 255); }, low, scale);
+  const auto rounded = [](auto value, auto size, auto zero) {
+    return minimum(maximum(round(value / size) + zero, 0), 255);
+  };
+  return {fuse_to(DType::u8, rounded, x, scale, zero_point), scale, zero_point};
 }
 
 Importers quantization_importers() {
@@ -83,16 +111,10 @@ Importers quantization_importers() {
       {"DequantizeLinear", {"axis block_size output_dtype", dequantize}},
       {"com.microsoft.QuantizeLinear", {"axis", quantize}},
       {"com.microsoft.DequantizeLinear", {"axis", dequantize}},
-      {"MatMulInteger",
-       {"", [](Call node) { return matmul(centered(node, 0, 2, -2), centered(node, 1, 3, -1)).to(DType::i32); }}},
-      {"QLinearMatMul",
-       {"",
-        [](Call node) {
-          return requantized(node, matmul(centered(node, 0, 2, -2), centered(node, 3, 5, -1)), -2, -1);
-        }}},
-      {"ConvInteger",
-       {kWindow,
-        [](Call node) { return convolve(node, centered(node, 0, 2, 1), centered(node, 1, 3, 0), {}).to(DType::i32); }}},
+      {"DynamicQuantizeLinear", {"", dynamic_quantization}},
+      {"MatMulInteger", {"", [](Call node) { return centered_product(node, 0, 2, 1, 3); }}},
+      {"QLinearMatMul", {"", [](Call node) { return requantized(node, centered_product(node, 0, 2, 3, 5), -2, -1); }}},
+      {"ConvInteger", {kWindow, [](Call node) { return centered_convolution(node, 0, 2, 1, 3); }}},
       {"QLinearConv", {kWindow, quantized_convolution}},
   };
 }

@@ -8,18 +8,25 @@ namespace spool::onnx::imported {
 /// block. It is 0 if the node lacks that input.
 Tensor spread(const NodeCall& node, int input, const Tensor& x, int64_t axis);
 
-/// An integer input less its zero point, as f64.
+/// The same, but undefined if the node lacks that input.
+Tensor zero_point_of(const NodeCall& node, int input, const Tensor& x, int64_t axis);
+
+/// An integer input less its zero point, in a dtype that holds that exactly.
 Tensor centered(const NodeCall& node, int input, int zero_point, int64_t axis);
 
 /// Rounds, adds the zero point, and clamps to the range of `dtype`.
 Tensor saturated(const Tensor& scaled, const Tensor& zero_point, DType dtype);
 
-/// The values that DynamicQuantizeLinear would round `x` to: `steps` times `scale`.
-struct Steps {
-  Tensor steps;
-  Tensor scale;
-};
+/// The matmul of two integer inputs less their zero points, as i32. `row_axis` is the one along which the zero point of
+/// the first may vary.
+Tensor centered_product(const NodeCall& node, int a, int a_zero, int b, int b_zero, int64_t row_axis = -2);
 
-Steps quantize_dynamically(const Tensor& x);
+/// The outputs of DynamicQuantizeLinear: `x` is about `(values - zero_point) * scale`.
+struct Quantized {
+  Tensor values;
+  Tensor scale;
+  Tensor zero_point;
+};
+Quantized quantize_dynamically(const Tensor& x);
 
 }  // namespace spool::onnx::imported

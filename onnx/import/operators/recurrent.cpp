@@ -81,8 +81,8 @@ class Layer {
 
   Tensor operand(const Tensor& x) const {
     if (!quantizes_) return x;
-    const auto [steps, scale] = quantize_dynamically(x);
-    return steps * scale;
+    const auto [values, scale, zero_point] = quantize_dynamically(x);
+    return ((values.to(scale.dtype()) - zero_point) * scale).to(x.dtype());
   }
 
   bool all_are(const Strings& names) const {
@@ -110,13 +110,22 @@ class Layer {
     return node_.has(3) ? chunk(node_[3][direction], 2)[half] : Tensor();
   }
 
-  Tensors run_fused() const {
-    std::vector<RecurrentWeights> weights;
+  /// For each direction, the two matrices and the two biases.
+  Tensors reordered_weights() const {
+    Tensors all;
     for (int64_t direction = 0; direction < directions_; ++direction) {
-      const auto ordered = [&](const Tensor& each) { return each.defined() ? in_spools_order(each) : each; };
-      weights.push_back({ordered(node_[1][direction]), ordered(node_[2][direction]), ordered(bias(direction, 0)),
-                         ordered(bias(direction, 1))});
+      for (const Tensor& each : {node_[1][direction], node_[2][direction], bias(direction, 0), bias(direction, 1)})
+        all.push_back(each.defined() ? in_spools_order(each) : each);
     }
+    return all;
+  }
+
+  Tensors run_fused() const {
+    const std::array given{node_[1], node_[2], node_.optional(3)};
+    const Tensors all = kind_ == Cell::tanh ? reordered_weights()
+                                            : node_.derived_weights.get(given, [&] { return reordered_weights(); });
+    std::vector<RecurrentWeights> weights;
+    for (auto own = all.begin(); own != all.end(); own += 4) weights.push_back({own[0], own[1], own[2], own[3]});
     Tensors results =
         recurrent_layer(all_are(usual_) ? kind_ : Cell::relu, x_, weights, state(5), state(6), node_.optional(4));
     results[0] = results[0].reshape({x_.size(0), x_.size(1), directions_, hidden_}).transpose(1, 2);

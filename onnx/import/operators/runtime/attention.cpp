@@ -94,7 +94,7 @@ Tensors self_attention(Call node) {
 }
 
 Tensors quantized_self_attention(Call node) {
-  const Tensor sums = matmul(centered(node, 0, 6, -1), centered(node, 1, 7, -1));
+  const Tensor sums = centered_product(node, 0, 6, 1, 7, -1);
   const Tensor projected = (sums.to(DType::f32) * (node[3] * node[4])).to(node[2].dtype()) + node[2];
   return attend_to_itself(node, projected, node.optional(5), node.optional(8), {});
 }

@@ -4,8 +4,10 @@
 #include "spool/ops/joining.h"
 #include "spool/ops/matmul.h"
 #include "spool/ops/normalization.h"
+#include "src/ops/matmul/integer_matmul.h"
 
-// ONNX Runtime's quantized operators. Each dequantizes, computes in floating point, and quantizes again.
+// ONNX Runtime's quantized operators. Their matmuls take integers. The others dequantize, compute in floating point,
+// and quantize again.
 
 namespace spool::onnx::imported {
 namespace {
@@ -59,25 +61,27 @@ Tensor quantized_choice(Call node) {
 
 /// Without a scale for the result, that stays real.
 Tensor quantized_general_product(Call node) {
-  const Tensor a = centered(node, 0, 2, 0);
-  const Tensor b = centered(node, 3, 5, node.flag("transB") ? 0 : 1);
-  require(a.dim() == 2 && b.dim() == 2, "it takes matrices, but got {} and {}", a.shape(), b.shape());
-  const Tensor sums =
-      plus_bias(matmul(node.flag("transA") ? a.transpose(0, 1) : a, node.flag("transB") ? b.transpose(0, 1) : b),
-                node.optional(6));
+  require(node[0].dim() == 2 && node[3].dim() == 2, "it takes matrices, but got {} and {}", node[0].shape(),
+          node[3].shape());
+  const Tensor a = node.flag("transA") ? node[0].transpose(0, 1) : node[0];
+  const Tensor b = node.flag("transB") ? node[3].transpose(0, 1) : node[3];
+  const Tensor sums = plus_bias(
+      integer_matmul(a, zero_point_of(node, 2, a, node.flag("transA") ? 1 : 0), b, zero_point_of(node, 5, b, 1)),
+      node.optional(6));
   const Tensor values = sums.to(DType::f32) * (node[1].reshape({}) * spread(node, 4, sums, 1) * node.real("alpha", 1));
   return node.has(7) ? quantized(node, values, 7, node[8].dtype()) : values;
 }
 
-/// `steps` times the integer matrix at input 1. The other numbers say where its scale, its zero point and the bias are.
-Tensor scaled_product(Call node, const Steps& left, int scale, int zero_point, int bias) {
-  const Tensor sums = matmul(left.steps.to(DType::f64), centered(node, 1, zero_point, -1));
+/// `left` times the integer matrix at input 1. The other numbers say where its scale, its zero point and the bias are.
+Tensor scaled_product(Call node, const Quantized& left, int scale, int zero_point, int bias) {
+  const Tensor sums =
+      integer_matmul(left.values, left.zero_point, node[1], zero_point_of(node, zero_point, node[1], -1));
   const Tensor values = sums.to(DType::f32) * (left.scale * spread(node, scale, sums, -1));
   return plus_bias(values.to(node[scale].dtype()), node.optional(bias));
 }
 
 Tensor integer_product_to_reals(Call node) {
-  return scaled_product(node, {centered(node, 0, 4, -1), spread(node, 2, node[0], -1)}, 3, 5, 6);
+  return scaled_product(node, {node[0], spread(node, 2, node[0], -1), zero_point_of(node, 4, node[0], -1)}, 3, 5, 6);
 }
 
 /// Inputs 2 to 6 are the tables and the normalization's weights. Their scales start at 8, and their zero points at 13.
