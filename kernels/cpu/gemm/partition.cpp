@@ -41,7 +41,7 @@ Partition partition_matmul(const MatmulSizes& sizes, int threads) {
 
 Partition partition_steps(const MatmulSizes& sizes, int64_t blocks, int threads) {
   constexpr int64_t kCachedFloats = 256 << 10;
-  constexpr double kMeetingCost = 2000;
+  constexpr double kMeetingCost = 6000;
   constexpr double kGateCost = 20;       // For a vector of a gate, beside its matmul.
   constexpr double kExchangeCost = 0.5;  // For an element of the state that another core has written.
   const int64_t units = ceil_div(sizes.columns, sizes.column_unit);
