@@ -73,6 +73,12 @@ def convolution(b, *bounds, shares=False):
     return b.Clip(sums, *bounds) if bounds else b.Relu(sums)
 
 
+def quantized_linear(b, scale=(7,)):
+    b.nodes.append(make_node("DynamicQuantizeLinear", ["x"], ["steps", "size", "zero"]))
+    sums = b.MatMulInteger("steps", np.int8(b.reals(6, 7) * 16), "zero", np.int8(b.reals(7) * 3))
+    return b.Add(b.reals(7), b.Mul(b.Cast(sums, to=TensorProto.FLOAT), b.Mul("size", b.reals(*scale))))
+
+
 # Each graph comes with an op of its nodes, and whether that still runs.
 CASES = {
     "linear": (linear, "add", False),
@@ -97,6 +103,9 @@ CASES = {
     "attention_with_shared_keys": (lambda b: attention(b, keys=(6, 6)), "softmax", True),
     "attention_whose_mask_adds_an_axis": (lambda b: attention(b, mask=(3, 1, 1, 1, 6)), "softmax", True),
     "attention_with_a_scale_by_head": (lambda b: attention(b, ("Mul", b.reals(6, 1, 1))), "softmax", True),
+    "quantized_linear": (quantized_linear, "add", False),
+    "quantized_linear_with_one_scale": (lambda b: quantized_linear(b, ()), "add", False),
+    "quantized_linear_with_a_scale_by_row": (lambda b: quantized_linear(b, (6, 1)), "add", True),
     "rectified_convolution": (convolution, "relu", False),
     "clipped_convolution": (lambda b: convolution(b, -1, 2), "clamp", False),
     "convolution_with_crossed_bounds": (lambda b: convolution(b, 2, 1), "clamp", True),

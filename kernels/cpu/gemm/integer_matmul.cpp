@@ -82,14 +82,18 @@ void run(const ir::IntegerMatmul& matmul, Runner& runner) {
     b_zero[column] = zero - shift;
     column_sums[column] = static_cast<std::int32_t>(raw_sums[column] - depth * zero);
   }
-  const ZeroPoints zero_points{*matmul.a_zero.as<std::uint8_t>(), b_zero.data(), column_sums.data()};
+  ZeroPoints zero_points{*matmul.a_zero.as<std::uint8_t>(), b_zero.data(), column_sums.data()};
+  const std::vector<float> no_bias(matmul.scale.present() && !matmul.bias.present() ? columns : 0);
+  zero_points.scale = staged_input(runner, matmul.scale).as<float>();
+  zero_points.bias = matmul.bias.present() ? staged_input(runner, matmul.bias).as<float>() : no_bias.data();
+  const View sums{matmul.out.data, DType::i32, matmul.out.shape, matmul.out.strides};
 
   // With few rows, the threads share each block instead.
   const int64_t rows = a.shape[0];
   const int64_t workers = rows >= 8 * available_threads() ? workers_for(rows / 8, depth * columns / 8) : 1;
   for_each_worker(workers, [&](int64_t worker) {
     const auto [first, count] = share(rows, worker, workers);
-    multiply_in_blocks(a.narrow(0, first, count), b, matmul.out.narrow(0, first, count), zero_points, is_tuned);
+    multiply_in_blocks(a.narrow(0, first, count), b, sums.narrow(0, first, count), zero_points, is_tuned);
   });
 }
 

@@ -17,6 +17,8 @@ void zero_points_kernel(const ZeroPoints& points, const View& a, const View& out
   const Word a_zero = points.a_zero;
   const std::int32_t* const b_zero = points.b_zero;
   const std::int32_t* const column_sums = points.column_sums;
+  const float* const scale = points.scale;
+  const float* const bias = points.bias;
   for (int64_t row = 0; row < out.shape[0]; ++row) {
     const std::uint8_t* bytes = a.as<std::uint8_t>() + row * a.strides[0];
     Word row_sum = 0;
@@ -27,6 +29,12 @@ void zero_points_kernel(const ZeroPoints& points, const View& a, const View& out
 #pragma omp simd
     for (int64_t column = 0; column < columns; ++column)
       sums[column] -= row_sum * b_zero[column] + a_zero * column_sums[column];
+    if (scale == nullptr) continue;
+
+    auto* reals = reinterpret_cast<float*>(sums);
+#pragma omp simd
+    for (int64_t column = 0; column < columns; ++column)
+      reals[column] = static_cast<float>(static_cast<std::int32_t>(sums[column])) * scale[column] + bias[column];
   }
 }
 

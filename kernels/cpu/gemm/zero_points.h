@@ -14,6 +14,10 @@ struct ZeroPoints {
   std::int32_t a_zero;
   const std::int32_t* b_zero;
   const std::int32_t* column_sums;  ///< Of `b - b_zero`.
+
+  // With these, each sum is then replaced by the float `sum * scale + bias`.
+  const float* scale = nullptr;
+  const float* bias = nullptr;
 };
 
 }  // namespace spool::cpu

@@ -4,11 +4,11 @@
 
 #include "onnx/import/fusion.h"
 #include "onnx/import/operators/common.h"
+#include "onnx/import/operators/quantization.h"
 #include "spool/ops/activation.h"
 #include "spool/ops/matmul.h"
 #include "spool/ops/normalization.h"
 #include "src/ops/autocast.h"
-#include "src/ops/elementwise/pointwise.h"
 #include "src/ops/matmul/attention.h"
 #include "src/ops/matmul/fused_attention.h"
 #include "src/ops/spatial/convolution.h"
@@ -170,34 +170,33 @@ void add_to(std::vector<Fusion>& all) {
 
 }  // namespace clamped_convolution
 
-/// What follows the integer matmul of a quantized layer.
-namespace rescaling {
+namespace quantized_layer {
 
-enum : std::uint8_t { kSums, kScale, kBias };
+enum : std::uint8_t { kX, kWeight, kXZero, kWeightZero, kScale, kBias };
 
 bool applies(Call node) {
-  return are_like_reals(node, {kScale, kBias}) && node.inputs[kSums].tensor.defined() &&
-         node.where_it_is(kSums).dtype() == DType::i32 && node.where_it_is(kScale).dtype() == DType::f32 &&
+  return are_like_reals(node, {kScale, kBias}) && node.where_it_is(kScale).dtype() == DType::f32 &&
          node.dtype("to", std::nullopt) == DType::f32;
 }
 
 Tensor run(Call node) {
-  return fuse([](auto sums, auto scale, auto bias) { return sums * scale + bias; }, node[kSums], node[kScale],
-              node[kBias]);
+  return centered_product(node, kX, kXZero, kWeight, kWeightZero, -2, {node[kScale], node[kBias]});
 }
 
 Fusion fusion() {
-  return {P::node("Add", {P::node("Mul", {P::node("Cast", {P::input(kSums)}), P::input(kScale)}), P::input(kBias)}),
+  const P sums = P::node("MatMulInteger", {P::input(kX), P::input(kWeight), P::input(kXZero), P::input(kWeightZero)});
+  return {P::node("Add", {P::node("Mul", {P::node("Cast", {sums}), P::input(kScale)}), P::input(kBias)}),
           {"", run, applies}};
 }
 
-}  // namespace rescaling
+}  // namespace quantized_layer
 
 }  // namespace
 
 const std::vector<Fusion>& fusions() {
   static const auto& all = *new std::vector([] {
-    std::vector list{layer_normalization::fusion(), attention::fusion(), linear_layer::fusion(), rescaling::fusion()};
+    std::vector list{layer_normalization::fusion(), attention::fusion(), linear_layer::fusion(),
+                     quantized_layer::fusion()};
     add_gelus(list);
     clamped_convolution::add_to(list);
     return list;

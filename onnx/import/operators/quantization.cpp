@@ -3,9 +3,7 @@
 #include "onnx/import/operators/common.h"
 #include "spool/ops/creation.h"
 #include "spool/ops/rearranging.h"
-#include "spool/ops/reduction.h"
 #include "src/ops/elementwise/pointwise.h"
-#include "src/ops/matmul/integer_matmul.h"
 
 // Matmuls and convolutions of integers are exact. What goes between them is computed in floating point.
 
@@ -76,32 +74,15 @@ Tensor centered(Call node, int input, int zero_point, int64_t axis) {
   return node.has(zero_point) ? x - spread(node, zero_point, x, axis) : x;
 }
 
-Tensor centered_product(Call node, int a, int a_zero, int b, int b_zero, int64_t row_axis) {
+Tensor centered_product(Call node, int a, int a_zero, int b, int b_zero, int64_t row_axis, const Rescaling& rescaling) {
   return integer_matmul(node[a], zero_point_of(node, a_zero, node[a], row_axis), node[b],
-                        zero_point_of(node, b_zero, node[b], -1));
+                        zero_point_of(node, b_zero, node[b], -1), rescaling);
 }
 
 Tensor saturated(const Tensor& scaled, const Tensor& zero_point, DType dtype) {
   require(dtype == DType::u8 || dtype == DType::i8 || dtype == DType::i16, "Spool cannot quantize to {}", dtype);
   const int highest = dtype == DType::u8 ? 255 : (1 << (8 * size_of(dtype) - 1)) - 1;
   return clamp(at_least_f32(round(scaled)) + zero_point, dtype == DType::u8 ? 0 : -highest - 1, highest).to(dtype);
-}
-
-Quantized quantize_dynamically(const Tensor& given) {
-  const Tensor x = at_least_f32(detach(given));
-  const Tensor low = x.numel() > 0 ? min(x) : sum(x);
-  const Tensor high = x.numel() > 0 ? max(x) : low;
-  const auto step = [](auto least, auto most) {
-    const auto range = maximum(most, 0) - minimum(least, 0);
-    return where(range == 0, 1, range / 255);
-  };
-  const Tensor scale = fuse(step, low, high);
-  const Tensor zero_point = fuse_to(
-      DType::u8, [](auto least, auto size) { return minimum(round(-minimum(least, 0) / size), 255); }, low, scale);
-  const auto rounded = [](auto value, auto size, auto zero) {
-    return minimum(maximum(round(value / size) + zero, 0), 255);
-  };
-  return {fuse_to(DType::u8, rounded, x, scale, zero_point), scale, zero_point};
 }
 
 Importers quantization_importers() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "onnx/import/node_call.h"
+#include "src/ops/matmul/integer_matmul.h"
 
 namespace spool::onnx::imported {
 
@@ -19,14 +20,7 @@ Tensor saturated(const Tensor& scaled, const Tensor& zero_point, DType dtype);
 
 /// The matmul of two integer inputs less their zero points, as i32. `row_axis` is the one along which the zero point of
 /// the first may vary.
-Tensor centered_product(const NodeCall& node, int a, int a_zero, int b, int b_zero, int64_t row_axis = -2);
-
-/// The outputs of DynamicQuantizeLinear: `x` is about `(values - zero_point) * scale`.
-struct Quantized {
-  Tensor values;
-  Tensor scale;
-  Tensor zero_point;
-};
-Quantized quantize_dynamically(const Tensor& x);
+Tensor centered_product(const NodeCall& node, int a, int a_zero, int b, int b_zero, int64_t row_axis = -2,
+                        const Rescaling& rescaling = {});
 
 }  // namespace spool::onnx::imported

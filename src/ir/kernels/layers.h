@@ -32,10 +32,12 @@ struct IntegerMatmul {
   View b;       ///< i8 or u8.
   View a_zero;  ///< One element of a's dtype.
   View b_zero;  ///< [columns] of b's dtype.
-  View out;     ///< i32.
+  View scale;   ///< [columns] of f32, by which the sums are multiplied. Optional.
+  View bias;    ///< The same, to be added after that. Optional, and only with a scale.
+  View out;     ///< i32, or with a scale f32.
 
   void list(Fields& fields) {
-    fields.reads(a, b, a_zero, b_zero);
+    fields.reads(a, b, a_zero, b_zero, scale, bias);
     fields.writes(out);
   }
 };

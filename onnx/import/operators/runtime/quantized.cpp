@@ -4,7 +4,6 @@
 #include "spool/ops/joining.h"
 #include "spool/ops/matmul.h"
 #include "spool/ops/normalization.h"
-#include "src/ops/matmul/integer_matmul.h"
 
 // ONNX Runtime's quantized operators. Their matmuls take integers. The others dequantize, compute in floating point,
 // and quantize again.
@@ -74,10 +73,9 @@ Tensor quantized_general_product(Call node) {
 
 /// `left` times the integer matrix at input 1. The other numbers say where its scale, its zero point and the bias are.
 Tensor scaled_product(Call node, const Quantized& left, int scale, int zero_point, int bias) {
-  const Tensor sums =
-      integer_matmul(left.values, left.zero_point, node[1], zero_point_of(node, zero_point, node[1], -1));
-  const Tensor values = sums.to(DType::f32) * (left.scale * spread(node, scale, sums, -1));
-  return plus_bias(values.to(node[scale].dtype()), node.optional(bias));
+  const Rescaling rescaling{left.scale * node[scale], node.optional(bias)};
+  return integer_matmul(left.values, left.zero_point, node[1], zero_point_of(node, zero_point, node[1], -1), rescaling)
+      .to(node[scale].dtype());
 }
 
 Tensor integer_product_to_reals(Call node) {
