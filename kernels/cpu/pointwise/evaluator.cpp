@@ -15,6 +15,8 @@ using Kind = Program::Step::Kind;
 // Slots are a cache line more than a tile apart, so that they do not all fall into the same cache sets.
 constexpr int kSlotBytes = kTileBytes + 64;
 
+constexpr int64_t kLineBytes = 64;
+
 struct alignas(64) Slots {
   std::array<std::byte, std::size_t{Program::kMaxSteps + 1} * kSlotBytes> bytes;  // The last one is for `result`.
 };
@@ -134,6 +136,12 @@ void Evaluator::run(const Tiling::Tile& tile) {
 
   for (int index = 0; index < std::ssize(planned_); ++index) {
     const auto& [apply, move, planes, extent] = planned_[index];
+    for (const auto& [operand, bytes, share, span] : streams_) {
+      const std::byte* data = call_->operands[operand].data;
+      const int64_t first = addresses_[operand] - data + bytes + index * share;
+      for (int64_t byte = first, end = std::min(first + share, span); byte < end; byte += kLineBytes)
+        __builtin_prefetch(data + byte);
+    }
     if (index < widening_count_ && std::exchange(widened_from_[index], planes[0].data) == planes[0].data) continue;
     apply != nullptr ? apply(planes.data(), planes.back(), extent) : move(planes[0], planes.back(), extent);
   }
@@ -189,6 +197,25 @@ void Evaluator::plan_loops(Extent extent) {
     if (direct_outputs[program_.outputs[output]] != operand)
       add_loop(std::array{value}, operand_place(operand), extent).move =
           kernels_.store[static_cast<int>(call_->operands[operand].dtype)];
+  }
+  plan_streams();
+}
+
+void Evaluator::plan_streams() {
+  constexpr int64_t kFewestElements = 1 << 15;
+  streams_.clear();
+  if (planned_.size() < 2 || loops_.count() < kFewestElements) return;
+  for (int operand = 0; operand < input_count_ + stored_outputs_; ++operand) {
+    const Plane plane = operand_place(operand).plane;
+    if (plane.column_stride != 1 || (extent_.rows > 1 && !is_flat(plane, extent_))) continue;
+    const View& view = call_->operands[operand];
+    // An update in place has the same memory as an input and as an output.
+    if (std::ranges::any_of(streams_,
+                            [&](const Stream& other) { return call_->operands[other.operand].data == view.data; }))
+      continue;
+    const int64_t bytes = extent_.rows * extent_.columns * size_of(view.dtype);
+    streams_.push_back(
+        {operand, bytes, ceil_div(bytes, std::ssize(planned_) * kLineBytes) * kLineBytes, span_bytes(view)});
   }
 }
 

@@ -82,6 +82,16 @@ class Evaluator {
     int step;  ///< Whose value is its result.
   };
 
+  /// An operand whose tiles follow each other in memory. The next one is fetched a share before each loop, or memory
+  /// would stand idle during all loops but one.
+  struct Stream {
+    int operand;
+    int64_t bytes;  ///< Of a tile.
+    int64_t share;
+    int64_t span;  ///< Of all the operand.
+  };
+
+  void plan_streams();
   void plan_loops(Extent extent);
   void plan_load(int input);
   void join_next_step(Work& work) const;
@@ -112,6 +122,7 @@ class Evaluator {
   int widening_count_ = 0;            ///< The first loops repeat an input's row, and run only when that is another one.
   SmallVector<Loop> planned_;
   SmallVector<Patch> patches_;
+  SmallVector<Stream> streams_;
   SmallVector<Place> places_;                                ///< By step.
   std::array<std::byte*, Program::kMaxOperands> addresses_;  ///< Of the current tile.
   std::array<const std::byte*, Program::kMaxOperands> widened_from_;
