@@ -52,7 +52,7 @@ void Tracer::record(const Entry& entry) {
   lazy_ = LazyMode::active();
   const Scope hidden(nullptr);
   const LazyMode::Scope eager(nullptr);
-  origin_ = entry.name;
+  origin_ = Origin::of(entry.name).name;
   const auto rule = context_.rules.find(entry.name);
   if (rule == context_.rules.end()) refuse("the op {} cannot be exported", entry.name);
   // What brings the viewed tensor up to date must not count among the view's nodes.
