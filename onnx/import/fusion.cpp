@@ -14,7 +14,8 @@ constexpr int64_t kFirstOpset = 7;
 
 bool is_number(const Datum& datum, double number) {
   const Tensor& constant = datum.tensor;
-  if (!constant.defined() || constant.dim() != 0 || !is_floating(constant.dtype())) return false;
+  if (!constant.defined() || constant.dim() > 1 || constant.numel() != 1 || !is_floating(constant.dtype()))
+    return false;
   const auto rounded = full({}, number, {constant.dtype()}).item<double>();
   return constant.item<double>() == rounded ||
          (constant.dtype() == DType::f32 && std::abs(constant.item<double>() - rounded) <= 2e-7 * std::abs(rounded));
@@ -32,8 +33,12 @@ bool are_equal(const AttributeMap& first, const AttributeMap& second) {
 
 class Fuser {
  public:
-  explicit Fuser(Graph& graph)
-      : graph_(graph), writers_(graph.slots.size(), -1), readers_(graph.slots.size()), is_taken_(graph.nodes.size()) {
+  Fuser(Graph& graph, bool makes_inner)
+      : graph_(graph),
+        makes_inner_(makes_inner),
+        writers_(graph.slots.size(), -1),
+        readers_(graph.slots.size()),
+        is_taken_(graph.nodes.size()) {
     for (int index = 0; const Node& node : graph.nodes) {
       if (node.outputs.size() == 1 && node.outputs[0] >= 0) writers_[node.outputs[0]] = index;
       for (const int slot : node.reads) ++readers_[slot];
@@ -63,7 +68,8 @@ class Fuser {
   };
 
   std::optional<Node> fuse_up_to(int last) {
-    for (const auto& [pattern, importer] : fusions()) {
+    for (const auto& [pattern, importer, is_inner] : fusions()) {
+      if (is_inner != makes_inner_) continue;
       if (Match match; matches_node(pattern, last, match) && is_closed(match)) return fused(match, importer);
     }
     return std::nullopt;
@@ -139,6 +145,7 @@ class Fuser {
   }
 
   Graph& graph_;
+  bool makes_inner_;
   std::vector<int> writers_;  ///< By slot: the node that has it as its only output, or -1.
   std::vector<int> readers_;  ///< By slot: how often it is read.
   std::vector<bool> is_taken_;
@@ -148,7 +155,7 @@ class Fuser {
 
 void fuse_nodes(Graph& graph) {
   const LazyMode::Scope constants_at_once(nullptr);
-  Fuser(graph).run();
+  for (const bool makes_inner : {true, false}) Fuser(graph, makes_inner).run();
 }
 
 }  // namespace spool::onnx::imported

@@ -16,7 +16,7 @@ struct Pattern {
   /// Any value, which becomes the fused node's input at this position.
   static Pattern input(int position) { return {.position = position}; }
 
-  /// A constant without axes that is this number, as nearly as its dtype allows.
+  /// A constant of one element and at most one axis that is this number, as nearly as its dtype allows.
   static Pattern number(double value) { return {.value = value}; }
 
   /// The first output of a node. The operands of `Add` and `Mul` may come in either order.
@@ -38,6 +38,9 @@ struct Pattern {
 struct Fusion {
   Pattern pattern;
   Importer importer;
+
+  /// It is made before the others, whose patterns then take it for its first node.
+  bool is_inner = false;
 };
 
 /// All of them, in the order in which they are tried. In operators/fusions.cpp.

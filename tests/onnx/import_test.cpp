@@ -83,6 +83,14 @@ TEST_P(Import, InferenceFollowsRecurrentWeightsThatChange) {
   }
 }
 
+// tests/onnx/guarded_softmax.onnx, of opset 17, is Where(IsNaN(s), [0], s) of s = Softmax(x), as PyTorch exports it.
+TEST_P(Import, ARowThatIsAllMaskedHasAFiniteGradient) {
+  const Tensor scores = parameter(tensor({0.0F, 0.0F, -INFINITY, -INFINITY}).reshape({2, 2}).to(device()));
+  const Tensor weights = onnx::load(test_file("onnx/guarded_softmax.onnx"))({scores})[0];
+  EXPECT_TRUE(holds(weights, {0.5, 0.5, 0, 0}));
+  EXPECT_TRUE(holds(gradients({sum(weights.select(1, 0))}, {scores})[0], {0.25, -0.25, 0, 0}));
+}
+
 struct NewHead : nn::Module {
   explicit NewHead(onnx::Model features) : body(child("body", std::move(features))) {}
   Tensor operator()(const Tensor& x) { return head(body({x})[0]); }

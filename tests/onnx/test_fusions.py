@@ -7,7 +7,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, numpy_helper
 from onnx.helper import make_node
-from tool import TOOL, make_model, run_model
+from tool import TOOL, make_model, newest_opset, run_model
 
 onnxruntime.set_default_logger_severity(4)
 
@@ -67,6 +67,13 @@ def attention(b, scale=("Div", 3), mask=(2, 1, 1, 6), axis=-1, keys=(2, 6, 6, 6)
     return b.MatMul(b.Cast(weights, to=TensorProto.FLOAT) if cast else weights, b.reals(2, 6, 6, 5))
 
 
+def guarded_attention(b, keys=(2, 6, 6, 6)):
+    mask = np.where(np.tri(6, k=-2, dtype=bool), 0, -np.inf).astype(np.float32)
+    weights = b.Softmax(b.Add(b.MatMul("x", b.reals(*keys)), mask), axis=-1)
+    zero = b.Constant(value=numpy_helper.from_array(np.zeros(1, np.float32)))
+    return b.MatMul(b.Where(b.IsNaN(weights), zero, weights), b.reals(2, 6, 6, 5))
+
+
 def convolution(b, *bounds, shares=False):
     sums = b.Conv("x", b.reals(4, 6, 3, 3), pads=[1, 1, 0, 2])
     b.also_outputs += [sums] * shares
@@ -103,6 +110,8 @@ CASES = {
     "attention_with_shared_keys": (lambda b: attention(b, keys=(6, 6)), "softmax", True),
     "attention_whose_mask_adds_an_axis": (lambda b: attention(b, mask=(3, 1, 1, 1, 6)), "softmax", True),
     "attention_with_a_scale_by_head": (lambda b: attention(b, ("Mul", b.reals(6, 1, 1))), "softmax", True),
+    "guarded_attention": (guarded_attention, "softmax", False),
+    "guarded_attention_with_shared_keys": (lambda b: guarded_attention(b, (6, 6)), "sum", True),
     "quantized_linear": (quantized_linear, "add", False),
     "quantized_linear_with_one_scale": (lambda b: quantized_linear(b, ()), "add", False),
     "quantized_linear_with_a_scale_by_row": (lambda b: quantized_linear(b, (6, 1)), "add", True),
@@ -129,3 +138,14 @@ def test_graph(build, op, still_runs, tmp_path):
         [TOOL, "bench", tmp_path / "model.onnx", *flags], capture_output=True, text=True, check=True
     ).stderr
     assert (op in profile.split()) == still_runs, profile
+
+
+def test_a_query_that_sees_no_key_gets_zeros_from_the_attention_operator(tmp_path):
+    if newest_opset(tmp_path) < 23:
+        pytest.skip("this libonnx has no Attention")
+    builder = Builder()
+    x = builder.reals(1, 2, 5, 4)
+    result = builder.Attention("x", "x", "x", np.tri(5, k=-1, dtype=bool))
+    [y] = run_model(make_model(builder.nodes, {"x": x}, [result], builder.weights, opset=23), [x], tmp_path)
+    np.testing.assert_array_equal(y[:, :, 0], 0)
+    np.testing.assert_allclose(y[:, :, 1], x[:, :, 0], rtol=1e-6)

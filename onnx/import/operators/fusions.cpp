@@ -8,6 +8,7 @@
 #include "spool/ops/activation.h"
 #include "spool/ops/matmul.h"
 #include "spool/ops/normalization.h"
+#include "spool/ops/reduction.h"
 #include "src/ops/autocast.h"
 #include "src/ops/matmul/attention.h"
 #include "src/ops/matmul/fused_attention.h"
@@ -35,6 +36,10 @@ bool is_known_number(Call node, int input) {
 }
 
 bool is_last_axis(int64_t axis, const Tensor& x) { return x.dim() > 0 && (axis == -1 || axis == x.dim() - 1); }
+
+bool has_softmax_on_last_axis(Call node, const Tensor& x) {
+  return is_last_axis(node.integer("axis", node.opset < 13 ? 1 : -1), x);
+}
 
 namespace linear_layer {
 
@@ -83,6 +88,24 @@ Fusion fusion() {
 
 }  // namespace layer_normalization
 
+/// PyTorch's exporter replaces the NaN of a row that is all masked by zeros, which would leave NaN in the gradient.
+namespace guarded_softmax {
+
+bool applies(Call node) { return are_like_reals(node, {0}) && has_softmax_on_last_axis(node, node.where_it_is(0)); }
+
+Tensor run(Call node) {
+  const Tensor sees_any = any(node[0] != -INFINITY, -1, {.keepdim = true});
+  const Tensor weights = softmax(where(sees_any, node[0], 0), -1);
+  return where(sees_any & ~isnan(weights), weights, 0);
+}
+
+Fusion fusion() {
+  const P weights = P::node("Softmax", {P::input(0)});
+  return {P::node("Where", {P::node("IsNaN", {weights}), P::number(0), weights}), {"", run, applies}, true};
+}
+
+}  // namespace guarded_softmax
+
 namespace attention {
 
 enum : std::uint8_t { kQuery, kTransposedKey, kValue, kDivisor, kFactor, kMask };
@@ -99,8 +122,8 @@ bool applies(Call node) {
   const auto can_scale = [&](int input) { return !node.has(input) || is_known_number(node, input); };
   if (rank < 2 || !has_its_heads(key) || !has_its_heads(value) || query.size(-1) != key.size(-2) ||
       key.size(-1) != value.size(-2) || !can_scale(kDivisor) || !can_scale(kFactor) ||
-      !is_last_axis(node.integer("axis", node.opset < 13 ? 1 : -1), query) ||
-      node.dtype("to", query.dtype()) != query.dtype() || query.device() != node.device) {
+      !has_softmax_on_last_axis(node, query) || node.dtype("to", query.dtype()) != query.dtype() ||
+      query.device() != node.device) {
     return false;
   }
   const Tensor keys = key.transpose(-2, -1);
@@ -130,7 +153,8 @@ void add_gelu(std::vector<Fusion>& all, const P& share, Tensor (*run)(Call)) {
   const P x = P::input(0);
   const P half = P::number(0.5);
   const P rest = P::node("Add", {share, P::number(1)});
-  const Importer importer{"", run, [](Call node) { return are_like_reals(node, {0}); }};
+  const Importer importer{"", run,
+                          [](Call node) { return are_like_reals(node, {0}) && node.where_it_is(0).dim() > 0; }};
   all.push_back({P::node("Mul", {P::node("Mul", {rest, x}), half}), importer});
   all.push_back({P::node("Mul", {P::node("Mul", {rest, half}), x}), importer});
   all.push_back({P::node("Mul", {P::node("Mul", {half, x}), rest}), importer});
@@ -195,8 +219,8 @@ Fusion fusion() {
 
 const std::vector<Fusion>& fusions() {
   static const auto& all = *new std::vector([] {
-    std::vector list{layer_normalization::fusion(), attention::fusion(), linear_layer::fusion(),
-                     quantized_layer::fusion()};
+    std::vector list{guarded_softmax::fusion(), layer_normalization::fusion(), attention::fusion(),
+                     linear_layer::fusion(), quantized_layer::fusion()};
     add_gelus(list);
     clamped_convolution::add_to(list);
     return list;

@@ -12,7 +12,8 @@
 #include "spool/ops/rearranging.h"
 #include "src/ops/elementwise/pointwise.h"
 
-// ONNX Runtime's attention operators. Inside, queries, keys and values are [batch, heads, positions, features].
+// ONNX's attention operator, and ONNX Runtime's. Inside, queries, keys and values are [batch, heads, positions,
+// features].
 
 namespace spool::onnx::imported {
 namespace {
@@ -119,6 +120,35 @@ Tensors multi_head_attention(Call node) {
                 {node.optional(4), node.optional(5), node.optional(6), node.optional(7)});
 }
 
+/// ONNX's own operator in its usual forms, where a query that sees no key gets zeros. The others run its function body.
+bool is_usual_attention(Call node) {
+  const int rank = node.where_it_is(1).dim();
+  if (node.real("softcap", 0) != 0 || node.wants(3) || node.has(6) || (rank != 3 && rank != 4) ||
+      (node.has(4) && node.flag("is_causal")) || node.where_it_is(0).dtype() != node.where_it_is(2).dtype()) {
+    return false;
+  }
+  if (!node.has(3)) return true;
+  const Tensor& mask = node.where_it_is(3);
+  const int64_t keys = node.where_it_is(1).size(-2) + (node.has(4) ? node.where_it_is(4).size(2) : 0);
+  return mask.dim() > 0 && mask.size(-1) == keys && (mask.dtype() == DType::boolean || is_floating(mask.dtype()));
+}
+
+Tensors usual_attention(Call node) {
+  const auto by_head = [&](int input, std::string_view heads) {
+    return node[input].dim() == 3 ? split_heads(node[input], node.get<int64_t>(heads)) : node[input];
+  };
+  const auto after_past = [&](int past, const Tensor& x) { return node.has(past) ? cat({node[past], x}, 2) : x; };
+  const Tensor query = by_head(0, "q_num_heads");
+  const Tensor key = after_past(4, by_head(1, "kv_num_heads"));
+  const Tensor value = after_past(5, by_head(2, "kv_num_heads"));
+  const Tensor result = scaled_dot_product_attention(query, key, value,
+                                                     {.attn_mask = node.optional(3),
+                                                      .is_causal = node.flag("is_causal"),
+                                                      .scale = node.real("scale", scale_of(node, query)),
+                                                      .enable_gqa = query.size(1) != key.size(1)});
+  return {node[0].dim() == 3 ? join_heads(result) : result, key, value};
+}
+
 /// The tables have a row for each position, and a column for each pair of features that turns.
 struct Rotation {
   Tensor cosines;
@@ -205,6 +235,9 @@ Importers runtime_attention_importers() {
   constexpr std::string_view kOfSelfAttention =
       "do_rotary mask_filter_value num_heads past_present_share_buffer qkv_hidden_sizes scale unidirectional";
   return {
+      {"Attention",
+       {"is_causal kv_num_heads q_num_heads qk_matmul_output_mode scale softcap softmax_precision", usual_attention,
+        is_usual_attention}},
       {"com.microsoft.Attention", {kOfSelfAttention, self_attention}},
       {"com.microsoft.QAttention", {kOfSelfAttention, quantized_self_attention}},
       {"com.microsoft.MultiHeadAttention", {"mask_filter_value num_heads scale unidirectional", multi_head_attention}},
