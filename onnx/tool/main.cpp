@@ -103,7 +103,7 @@ void info(const Settings& settings) {
   fmt::print("opset {}\n", model.opset);
   for (const onnx::ValueInfo& input : model.inputs) fmt::print("input {}: {}\n", input.name, input.type);
   for (const onnx::ValueInfo& output : model.outputs) fmt::print("output {}: {}\n", output.name, output.type);
-  fmt::print("{} parameters and constants\n", model.initializer_elements);
+  fmt::print("{} values in initializers\n", model.initializer_elements);
   for (const auto& [name, count] : model.operator_counts) fmt::print("{:7} {}\n", count, name);
   for (const std::string& missing : model.unsupported) fmt::print("unsupported: {}\n", missing);
   if (!model.refusal.empty()) throw Error(fmt::format("{} cannot be loaded: {}", settings.model, model.refusal));

@@ -51,7 +51,7 @@ Tensor index_add(const Tensor& x, int axis, const Tensor& index, const Tensor& s
 /// i64 [...indices' shape, classes].
 Tensor one_hot(const Tensor& indices, std::int64_t classes);
 
-// The shapes of these depend on values, so they wait for the device, and cannot be exported.
+// The shapes of these depend on values, so they wait for the device.
 
 /// The positions of the elements that are not zero, in row-major order: i64 [count, axes].
 Tensor nonzero(const Tensor& x);
