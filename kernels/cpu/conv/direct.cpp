@@ -276,8 +276,8 @@ void convolve_directly(const ir::Convolution& convolution, Runner& runner) {
         .run();
   }
   // With few input channels, scattering fills the vectors with several taps.
-  const bool scatters =
-      window.height.stride > 1 || window.width.stride > 1 || (2 * inputs <= vector_lanes() && joined_taps(window) > 1);
+  const bool has_few_inputs = inputs <= std::max<int64_t>(vector_lanes() / 2, 4) && joined_taps(window) > 1;
+  const bool scatters = window.height.stride > 1 || window.width.stride > 1 || has_few_inputs;
   if (scatters) {
     // Threads share out lines, so a few long signals are taken as columns.
     const bool has_few_lines = window.height.input == 1 && window.height.kernel == 1 && window.height.padding == 0 &&
