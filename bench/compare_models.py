@@ -6,13 +6,14 @@ import statistics
 import subprocess
 import time
 
-from peer_models import MODELS, draw_sizes, make_steps
+from model_sizes import draw_sizes, size_flags
+from peer_models import MODELS, make_steps
 from peer_torch import median_ms, use_fast_settings
 
 
 def spool_ms(args: argparse.Namespace, name: str, sizes: dict[str, int]) -> list[float]:
     """Eager, then compiled."""
-    flags = [word for size, value in sizes.items() for word in ("--size", size, str(value))]
+    flags = size_flags(sizes)
     flags += ["--dtype", args.dtype, "--seconds", str(args.seconds), "--mode", "eager", "compile"]
     flags += ["--explain"] * args.explain
     time.sleep(0.25)  # PyTorch's threads spin for a while after their work.

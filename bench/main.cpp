@@ -11,6 +11,7 @@
 #include "spool/distributed.h"
 #include "spool/ops/random.h"
 #include "spool/profiler.h"
+#include "tests/simulator/counts.h"
 #include "tools/run_program.h"
 
 namespace {
@@ -59,6 +60,28 @@ void report(const bench::Workload& workload, const bench::Setting& setting, doub
              static_cast<double>(built.arena_bytes + built.workspace_bytes) / 1e6, built.build_seconds);
 }
 
+/// What one step asks of the simulated GPU, once it has been compiled and captured.
+void print_counts(const bench::Workload& workload, const bench::Setting& setting, bool explain) {
+  using spool::simulator::current_counts;
+  if (!current_counts()) throw spool::Error("--counts needs the simulated GPU; run ./dev bench counts");
+  spool::manual_seed(0);
+  const bench::Prepared prepared = workload.prepare(setting);
+  for (int step = 0; step < 8; ++step) prepared.step();
+  const spool::simulator::Counts before = *current_counts();
+  prepared.step();
+  const spool::simulator::Counts after = *current_counts();
+  const std::int64_t bytes = after.own_bytes - before.own_bytes;
+  const spool::MemoryStats memory = memory_stats(setting.device);
+  fmt::print(R"({{"workload": "{}", "dtype": "{}", "mode": "{}", "launches": {}, "own_bytes": {}, )"
+             R"("wide_share": {:.3f}, "spilling_launches": {}, "peak_bytes": {}, "reserved_bytes": {}}})"
+             "\n",
+             workload.name, to_string(setting.dtype), setting.compiled ? "compile" : "eager",
+             after.launches - before.launches, bytes,
+             static_cast<double>(after.wide_bytes - before.wide_bytes) / std::max(static_cast<double>(bytes), 1.0),
+             after.spilling_launches - before.spilling_launches, memory.peak_bytes, memory.reserved_bytes);
+  if (explain && prepared.plan) fmt::print(stderr, "{}", prepared.plan().text);
+}
+
 /// Leaves the first weights and the batches in `folder`, for same_losses.py.
 void print_losses(const bench::Workload& workload, const bench::Setting& setting, const std::filesystem::path& folder) {
   spool::manual_seed(0);
@@ -86,6 +109,7 @@ int main(int argc, char** argv) {
   std::vector<std::string> modes{"eager"};
   double seconds = 1.5;
   bool explain = false;
+  bool counts = false;
   std::string losses;
 
   CLI::App app("Times one training step of each workload.", "spool-bench");
@@ -102,6 +126,7 @@ int main(int argc, char** argv) {
   app.add_option("--mode", modes)->check(CLI::IsMember({"eager", "compile"}));
   app.add_option("--seconds", seconds, "Timed per row")->check(CLI::Range(0.0, 3600.0));
   app.add_flag("--explain", explain, "Print a profile of one step, and the size of its plan, on standard error");
+  app.add_flag("--counts", counts, "Print the launches and bytes of a step instead, for ./dev bench counts");
   app.add_option("--losses", losses, "Print five losses instead, and write the weights and batches to this folder");
   return support::run_program(app, argc, argv, [&] {
     spool::set_allow_tf32(true);  // As the peer does.
@@ -112,7 +137,11 @@ int main(int argc, char** argv) {
                                        dtype == "bf16" ? spool::DType::bf16 : spool::DType::f32, mode == "compile",
                                        sizes};
           const bench::Workload& workload = *std::ranges::find(workloads, name, &bench::Workload::name);
-          losses.empty() ? report(workload, setting, seconds, explain) : print_losses(workload, setting, losses);
+          if (counts) {
+            print_counts(workload, setting, explain);
+          } else {
+            losses.empty() ? report(workload, setting, seconds, explain) : print_losses(workload, setting, losses);
+          }
           empty_cache(setting.device);
         }
       }

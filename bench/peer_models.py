@@ -1,13 +1,11 @@
-"""Twelve ordinary kinds of model in PyTorch, with sizes drawn from a seed. The folder `models` has them in Spool."""
+"""Twelve ordinary kinds of model in PyTorch. The folder `models` has them in Spool."""
 
-import random
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import torch
 import torch.nn.functional as F
+from model_sizes import Sizes
 from torch import Tensor, nn
-
-Sizes = dict[str, int]
 
 
 class UNet(nn.Module):
@@ -215,93 +213,20 @@ class PhysicsInformed(nn.Module):
         return (first[:, 1] + u * u_x - 0.01 * slopes(u_x)[:, 0]).square().mean()
 
 
-def span(least: int, most: int, step: int = 1) -> range:
-    return range(least, most + 1, step)
-
-
-# Each model, with the values from which its sizes are drawn.
-MODELS: dict[str, tuple[Callable[[Sizes], nn.Module], dict[str, Sequence[int]]]] = {
-    "unet": (
-        UNet,
-        dict(batch=span(2, 6), side=span(48, 96, 4), width=span(16, 32, 8), groups=[4, 8], classes=span(2, 21)),
-    ),
-    "long_transformer": (
-        Transformer,
-        dict(
-            batch=[1, 2],
-            length=span(1000, 3000),
-            width=[96, 128, 192],
-            heads=[2, 4],
-            layers=[2],
-            vocabulary=span(100, 500),
-        ),
-    ),
-    "short_transformer": (
-        Transformer,
-        dict(
-            batch=span(8, 32),
-            length=span(24, 96),
-            width=span(128, 256, 32),
-            heads=[4, 8],
-            layers=span(2, 4),
-            vocabulary=span(100, 2000),
-        ),
-    ),
-    "inverted_residuals": (
-        MobileNet,
-        dict(batch=span(8, 24), side=span(96, 160, 8), width=[16, 24], growth=[8, 16, 24], expansion=[3, 4, 6]),
-    ),
-    "autoencoder": (Autoencoder, dict(batch=span(12, 48), side=span(32, 80, 8), width=span(24, 64, 8))),
-    "wavenet": (
-        WaveNet,
-        dict(
-            batch=span(2, 8),
-            length=span(1000, 4000),
-            width=span(24, 64, 8),
-            kernel=[2, 3],
-            layers=span(6, 9),
-            classes=[64, 256],
-        ),
-    ),
-    "forecaster": (
-        Forecaster,
-        dict(batch=span(16, 64), length=span(150, 500), features=span(1, 12), width=[32, 48, 50, 64, 96]),
-    ),
-    "embedding_mlp": (
-        Recommender,
-        dict(
-            batch=span(256, 1024),
-            rows=span(100_000, 500_000),
-            features=[16, 32, 64],
-            fields=span(4, 16),
-            width=[128, 200, 256],
-        ),
-    ),
-    "seq2seq": (
-        Seq2Seq,
-        dict(batch=span(16, 48), length=span(15, 35), width=[128, 192, 256], vocabulary=span(1000, 5000)),
-    ),
-    "physics_informed": (PhysicsInformed, dict(batch=span(2000, 8000), width=[20, 32, 50, 64], layers=span(3, 6))),
-    "streaming_lstm": (
-        StreamingLSTM,
-        dict(features=span(24, 128), width=[128, 192, 256, 384, 512], classes=span(10, 100)),
-    ),
-    "gru_ctc": (
-        Recognizer,
-        dict(
-            batch=span(6, 24),
-            length=span(80, 250),
-            features=[40, 64, 80],
-            width=[96, 128, 160, 256],
-            classes=span(29, 80),
-        ),
-    ),
+MODELS: dict[str, Callable[[Sizes], nn.Module]] = {
+    "unet": UNet,
+    "long_transformer": Transformer,
+    "short_transformer": Transformer,
+    "inverted_residuals": MobileNet,
+    "autoencoder": Autoencoder,
+    "wavenet": WaveNet,
+    "forecaster": Forecaster,
+    "embedding_mlp": Recommender,
+    "seq2seq": Seq2Seq,
+    "physics_informed": PhysicsInformed,
+    "streaming_lstm": StreamingLSTM,
+    "gru_ctc": Recognizer,
 }
-
-
-def draw_sizes(name: str, seed: int) -> Sizes:
-    generator = random.Random(f"{name} {seed}")
-    return {size: generator.choice(values) for size, values in MODELS[name][1].items()}
 
 
 def make_steps(name: str, sizes: Sizes, dtype: str) -> list[Callable[[], object]]:
@@ -321,9 +246,9 @@ def make_steps(name: str, sizes: Sizes, dtype: str) -> list[Callable[[], object]
 
         return torch.inference_mode()(forward) if isinstance(model, StreamingLSTM) else train
 
-    steps = [step_of(MODELS[name][0](sizes))]
+    steps = [step_of(MODELS[name](sizes))]
     if "side" in sizes:
-        model = MODELS[name][0](sizes).to(memory_format=torch.channels_last)
+        model = MODELS[name](sizes).to(memory_format=torch.channels_last)
         model.x = model.x.to(memory_format=torch.channels_last)
         steps.append(step_of(model))
     return steps

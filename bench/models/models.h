@@ -6,7 +6,8 @@
 
 #include "bench/workloads.h"
 
-// Twelve ordinary kinds of model, written as a user would. peer_models.py has the same ones, and draws their sizes.
+// Twelve ordinary kinds of model, written as a user would. peer_models.py has the same ones, and model_sizes.py
+// draws their sizes.
 
 namespace bench {
 

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 from simulation import BUILD, IS_SLOW, needs_mpi, run, simulate
@@ -141,6 +143,19 @@ def test_a_t4_has_bf16_and_no_persistent_rnn(tmp_path, first_use):
 def test_the_zoo_plans(chip):
     models = "*" if IS_SLOW else "*/resnet_18:*/mobilenet_v1"
     assert '"own_bytes"' in scenario(f"WithoutArithmetic{models}", "--chip", chip, "--count")
+
+
+def step_counts(*words):
+    script = Path(__file__).parents[2] / "bench/counts.py"
+    lines = subprocess.check_output([sys.executable, "-B", script, BUILD / "bin", *words], text=True).splitlines()
+    return [json.loads(line) for line in lines]
+
+
+def test_compiling_spares_launches():
+    eager, compiled = step_counts("mlp", "--dtype", "f32")
+    assert (eager["mode"], compiled["mode"]) == ("eager", "compile")
+    assert 0 < compiled["launches"] < eager["launches"]
+    assert 0 < eager["peak_bytes"] <= eager["reserved_bytes"]
 
 
 @pytest.mark.parametrize(

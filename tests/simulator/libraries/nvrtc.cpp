@@ -43,6 +43,14 @@ void read_declarations(nvrtcProgram program, Image& image) {
   }
 }
 
+std::string log_of(nvrtcProgram program) {
+  std::size_t size = 0;
+  check(SPOOL_NVRTC(nvrtcGetProgramLogSize)(program, &size));
+  std::string log(size, '\0');
+  check(SPOOL_NVRTC(nvrtcGetProgramLog)(program, log.data()));
+  return log;
+}
+
 }  // namespace
 
 SPOOL_ENTRY nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* source, const char* name, int count,
@@ -54,6 +62,15 @@ SPOOL_ENTRY nvrtcResult nvrtcCreateProgram(nvrtcProgram* program, const char* so
     Image& image = images()[*program];
     image.source = source;
     image.program = with_headers(source, headers);
+  });
+}
+
+SPOOL_ENTRY nvrtcResult nvrtcCompileProgram(nvrtcProgram program, int count, const char* const* options) {
+  return enter(__func__, NVRTC_ERROR_INTERNAL_ERROR, [&] {
+    std::vector<const char*> all(options, options + count);
+    all.push_back("--ptxas-options=--warn-on-spills");
+    check(SPOOL_NVRTC(nvrtcCompileProgram)(program, static_cast<int>(all.size()), all.data()));
+    images().at(program).spills = log_of(program).find("spilled") != std::string::npos;
   });
 }
 

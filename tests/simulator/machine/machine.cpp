@@ -11,12 +11,15 @@ void write_report() {
   Machine& state = machine();
   const std::scoped_lock lock(state.mutex);
   if (state.contexts.empty()) return;
-  const auto [launches, single_launches, graph_launches, own_bytes, peak_bytes] = state.counts;
+  const auto [launches, single_launches, graph_launches, own_bytes, wide_bytes, spilling_launches, peak_bytes] =
+      state.counts;
   nlohmann::ordered_json report{{"device", fmt::format("{} (simulated)", chip().name)},
                                 {"launches", launches},
                                 {"single_launches", single_launches},
                                 {"graph_launches", graph_launches},
                                 {"own_bytes", own_bytes},
+                                {"wide_bytes", wide_bytes},
+                                {"spilling_launches", spilling_launches},
                                 {"peak_bytes", peak_bytes}};
   if (state.options.only_counts) fmt::print(stderr, "{}\n", report.dump());
   if (state.options.report.empty()) return;

@@ -41,9 +41,8 @@ TaskPointer launch(Stream& stream, Work work) {
   require(stream.device == current_device(), cudaErrorInvalidResourceHandle);
   work.is_launch = true;
   if (!stream.capture) {
-    ++machine().counts.launches;
+    count(work);
     ++machine().counts.single_launches;
-    machine().counts.own_bytes += work.own_bytes;
   }
   return enqueue(stream, std::move(work));
 }

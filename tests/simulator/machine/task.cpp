@@ -64,6 +64,14 @@ void finish(const TaskPointer& task) {
   }
 }
 
+void count(const Work& work) {
+  Counts& counts = machine().counts;
+  counts.launches += work.is_launch ? 1 : 0;
+  counts.own_bytes += work.own_bytes.all;
+  counts.wide_bytes += work.own_bytes.wide;
+  counts.spilling_launches += work.spills ? 1 : 0;
+}
+
 void perform(const Work& work) {
   if (!work.run) return;
   clock_ticks += work.ticks;

@@ -11,10 +11,17 @@
 
 namespace spool::simulator {
 
+/// What one of Spool's kernels reads and writes; see Counts.
+struct Bytes {
+  std::int64_t all = 0;
+  std::int64_t wide = 0;
+};
+
 struct Work {
   std::function<void()> run = nullptr;
   bool is_launch = false;  ///< A kernel or a library's call. With --count, these do not run.
-  std::int64_t own_bytes = 0;
+  Bytes own_bytes = {};
+  bool spills = false;
   std::int64_t ticks = 1;  ///< How long it takes. These are made up, so that there is something to choose by.
 };
 
@@ -37,6 +44,9 @@ std::vector<TaskPointer> schedule(std::span<const TaskPointer> ends);
 
 /// Runs what a task needs, and the task.
 void finish(const TaskPointer& task);
+
+/// Adds it to the machine's counts.
+void count(const Work& work);
 
 void perform(const Work& work);
 

@@ -64,12 +64,8 @@ SPOOL_ENTRY cudaError_t cudaGraphLaunch(cudaGraphExec_t executable, cudaStream_t
     forbid_during(stream.capture);
     require(stream.device == executable->device, cudaErrorInvalidValue);
     enqueue(stream, {[nodes = executable->nodes] { std::ranges::for_each(*nodes, perform); }});
-    Counts& counts = machine().counts;
-    ++counts.graph_launches;
-    for (const Work& node : *executable->nodes) {
-      counts.launches += node.is_launch ? 1 : 0;
-      counts.own_bytes += node.own_bytes;
-    }
+    ++machine().counts.graph_launches;
+    std::ranges::for_each(*executable->nodes, count);
   });
 }
 

@@ -126,10 +126,11 @@ SPOOL_ENTRY cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* configurat
     std::vector<std::int64_t> words((module->image.argument_bytes + sizeof(std::int64_t) - 1) / sizeof(std::int64_t));
     std::memcpy(words.data(), arguments[0], module->image.argument_bytes);
     machine().kernels.insert(module->traffic.kind());
-    const std::int64_t own_bytes = module->traffic.bytes(words, grid.size.y);
+    const Bytes own_bytes = module->traffic.bytes(words, grid.size.y);
     launch(stream_of(configuration->stream),
            {.run = [module, grid, words, device = current_device()] { run(*module, grid, words, device); },
-            .own_bytes = own_bytes});
+            .own_bytes = own_bytes,
+            .spills = module->image.spills});
   });
 }
 

@@ -12,6 +12,8 @@ namespace {
 
 using namespace cuda;
 
+constexpr int kWideBytes = 16;
+
 int bytes_of(const std::string& type) {
   static const auto& sizes = *new std::map<std::string, int>{
       {"Boolean", 1},  {"unsigned char", 1}, {"signed char", 1}, {"short", 2},     {"Float16", 2},
@@ -67,28 +69,28 @@ Traffic::Traffic(const std::string& source) {
   }
 }
 
-std::int64_t Traffic::loop_bytes(std::span<const std::int64_t> arguments) const {
-  std::int64_t total = 0;
+void Traffic::add_loop_bytes(std::span<const std::int64_t> arguments, Bytes& total) const {
   for (std::size_t operand = 0; operand < access_bytes_.size(); ++operand) {
     const auto strides = arguments.subspan(rank_ + operand * (rank_ + 1) + 1, rank_);
     std::int64_t bytes = access_bytes_[operand];
     for (int loop = 0; loop < rank_; ++loop) bytes *= strides[loop] != 0 ? arguments[loop] : 1;
     // The values of a gather or a scatter come from, or go to, as many entries of the table.
-    total += operand == 0 && kind_.starts_with("Indexed::") ? 2 * bytes : bytes;
+    total.all += operand == 0 && kind_.starts_with("Indexed::") ? 2 * bytes : bytes;
+    if (access_bytes_[operand] >= kWideBytes) total.wide += bytes;
   }
+}
+
+Bytes Traffic::bytes(std::span<const std::int64_t> arguments, unsigned grid_rows) const {
+  if (kind_.empty()) return {};
+  if (rank_ == 0) return {fixed_kernel_bytes(arguments), 0};
+  const std::size_t row_words = rank_ + access_bytes_.size() * (rank_ + 1) + sizeof(PointwiseTail) / sizeof(long long);
+  Bytes total;
+  for (unsigned row = 0; row < (is_batch_ ? grid_rows : 1); ++row)
+    add_loop_bytes(arguments.subspan(row * row_words), total);
   return total;
 }
 
-std::int64_t Traffic::bytes(std::span<const std::int64_t> arguments, unsigned grid_rows) const {
-  if (kind_.empty()) return 0;
-  if (rank_ > 0) {
-    const std::size_t row_words =
-        rank_ + access_bytes_.size() * (rank_ + 1) + sizeof(PointwiseTail) / sizeof(long long);
-    std::int64_t total = 0;
-    for (unsigned row = 0; row < (is_batch_ ? grid_rows : 1); ++row)
-      total += loop_bytes(arguments.subspan(row * row_words));
-    return total;
-  }
+std::int64_t Traffic::fixed_kernel_bytes(std::span<const std::int64_t> arguments) const {
   if (kind_ == "iota") return read_as<FillArguments>(arguments).count * sizeof(long long);
   if (kind_ == "fill_random") return read_as<FillArguments>(arguments).count * element_bytes_;
   if (kind_ == "merge_runs") return read_as<MergeArguments>(arguments).count * (element_bytes_ + 2 * sizeof(long long));

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "tests/simulator/machine/task.h"
+
 namespace spool::simulator {
 
 /// Works out, from the source and the arguments of one of Spool's kernels, how many bytes it reads and writes. A byte
@@ -17,10 +19,11 @@ class Traffic {
   const std::string& kind() const { return kind_; }
 
   /// 0 for a kernel that is not Spool's.
-  std::int64_t bytes(std::span<const std::int64_t> arguments, unsigned grid_rows) const;
+  Bytes bytes(std::span<const std::int64_t> arguments, unsigned grid_rows) const;
 
  private:
-  std::int64_t loop_bytes(std::span<const std::int64_t> arguments) const;
+  void add_loop_bytes(std::span<const std::int64_t> arguments, Bytes& total) const;
+  std::int64_t fixed_kernel_bytes(std::span<const std::int64_t> arguments) const;
 
   std::string kind_;
   int element_bytes_ = 0;  ///< Of the first template argument, if that is a type.
