@@ -68,7 +68,7 @@ Tensor ctc_loss(const Tensor& log_probabilities, const Tensor& targets, const Te
   const Tensor lengths = target_lengths.to(device).to(DType::i64);
 
   const Tensor labels = padded_labels(targets.to(device), lengths, checked, options.blank);
-  if (sum(labels != options.blank).item<int64_t>() != checked.total)
+  if ((sum(labels != options.blank) != checked.total).item<bool>())
     fail("ctc_loss", "a target holds the blank {}, which is not a label", options.blank);
   const Tensor classes =
       pad(stack({full_like(labels, options.blank), labels}, 2).flatten(1), {0, 1}, {.value = options.blank});
