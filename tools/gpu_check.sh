@@ -20,7 +20,7 @@ tests() {
 # Spool's own kernels are all named "kernel". Running out of memory is tested, so failed calls are no finding.
 sanitizer() {
   for tool in memcheck racecheck; do
-    cuda_tests '*Recurrent*cuda*:*EveryOp.ValuesAndGradients*cuda*:*EveryOp.Compiled*cuda*' env SPOOL_CUDA_STEP_LOOPS=1 compute-sanitizer --tool "$tool" \
+    cuda_tests '*Recurrent*cuda*:*EveryOp.ValuesAndGradients*cuda*:*EveryOp.Compiled*cuda*:*Chains*cuda*' env SPOOL_CUDA_STEP_LOOPS=1 compute-sanitizer --tool "$tool" \
       --kernel-name kne=kernel --report-api-errors no --target-processes all --error-exitcode 1
   done
 }

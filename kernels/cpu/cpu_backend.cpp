@@ -7,6 +7,7 @@
 #include <memory>
 
 #include "kernels/common/fault.h"
+#include "kernels/common/part_by_part.h"
 #include "kernels/cpu/gemm/blas.h"
 #include "kernels/cpu/kernels.h"
 #include "kernels/cpu/onednn/onednn.h"
@@ -45,6 +46,8 @@ Traits traits_of(int index) {
           .packs_weights = !acts_as_gpu,
           .runs_rows = !acts_as_gpu,
           .has_attention = true,
+          .runs_chains = acts_as_gpu,
+          .has_spare_arithmetic = acts_as_gpu,
           .multiplies_integers = true,
           .clamps_convolutions = !acts_as_gpu};
 }

@@ -21,7 +21,8 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int device, const Settings& settings)
-      : Backend({.captures_graphs = true, .has_costly_launches = true}),
+      : Backend(
+            {.captures_graphs = true, .has_costly_launches = true, .runs_chains = true, .has_spare_arithmetic = true}),
         settings_(settings),
         context_(device),
         uploads_(context_),
@@ -90,9 +91,15 @@ class CudaBackend final : public Backend {
   }
 
   void run(const ir::Reduction& reduction, Runner& runner) {
-    const auto make_scratch = [&](std::size_t bytes) { return runner.allocate(bytes); };
-    const int multiprocessors = context_.properties().multiProcessorCount;
-    context_.launch(reduce_launch(reduction, {multiprocessors, context_.counters(), make_scratch}));
+    context_.launch(reduce_launch(reduction, reduction_resources(runner)));
+  }
+
+  void run(const ir::Chain& chain, Runner& runner) {
+    for (const KernelLaunch& launch : chain_launches(chain, reduction_resources(runner))) context_.launch(launch);
+  }
+
+  void run(const ir::PooledProgram& both, Runner& /*runner*/) {
+    context_.launch(max_pool_launch(both.program, both.pooling));
   }
 
   void run(const ir::Iota& iota, Runner& /*runner*/) { context_.launch(iota_launch(iota.out)); }
@@ -177,6 +184,11 @@ class CudaBackend final : public Backend {
   /// The dtype in which cuBLASLt and cuDNN are given tensors. They have no bf16 before Ampere.
   DType library_dtype(DType dtype) const {
     return dtype == DType::bf16 && context_.properties().major < 8 ? DType::f32 : dtype;
+  }
+
+  ReductionResources reduction_resources(Runner& runner) const {
+    return {context_.properties().multiProcessorCount, context_.counters(),
+            [&runner](std::size_t bytes) { return runner.allocate(bytes); }};
   }
 
   LoopKernel loop_kernel() {

@@ -42,7 +42,7 @@ extern "C" [[gnu::visibility("default")]] int spool_count_cuda_devices_v1() {
   return count;
 }
 
-extern "C" [[gnu::visibility("default")]] Backend* spool_make_cuda_backend_v3(int index, const Settings& settings,
+extern "C" [[gnu::visibility("default")]] Backend* spool_make_cuda_backend_v4(int index, const Settings& settings,
                                                                               Backend& cpu) {
   const int count = spool_count_cuda_devices_v1();
   if (index >= count) fail("CUDA", "there is no device {}; {} are visible", index, count);

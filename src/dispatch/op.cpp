@@ -5,6 +5,7 @@
 
 #include "src/dispatch/mode.h"
 #include "src/dispatch/node.h"
+#include "src/runtime/chain_sink.h"
 #include "src/runtime/rows_sink.h"
 
 namespace spool {
@@ -60,6 +61,11 @@ void launch_kernel(const Op& op, const Attributes& attributes, Device device, st
   const auto emit_to = [&](KernelSink& sink) {
     op.kernel({op, sink, attributes, operands, operands.first(input_count), operands.subspan(input_count)});
   };
+  if (runner.backend().traits.runs_chains) {
+    ChainSink chains(runner);
+    emit_to(chains);
+    return chains.flush();
+  }
   if (!op.has_row_kernels || !runner.backend().traits.runs_rows ||
       operands[0].dense_bytes() < ir::RowsBuilder::kFewestBytes) {
     return emit_to(runner);

@@ -47,6 +47,22 @@ inline Float16 to_float16(float value) {
 }
 
 inline float to_float(double value) { return static_cast<float>(value); }
+
+#if __CUDA_ARCH__ >= 800
+#define SPOOL_CONVERTS_PAIRS
+
+/// Two values as 16-bit reals, in the halves of a word.
+template <class Narrow>
+unsigned convert_pair(float low, float high) {
+  unsigned pair;
+  if constexpr (kIsSame<Narrow, BFloat16>) {
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  } else {
+    asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
+  }
+  return pair;
+}
+#endif
 #else
 #ifdef __aarch64__
 using CpuHalf = __fp16;  // There, g++ has _Float16 only from version 13.
@@ -71,9 +87,13 @@ using CpuHalf = _Float16;
 
 /// Rounds to the nearest, ties to even.
 inline unsigned short bfloat16_bits(float value) {
+#ifdef SPOOL_CONVERTS_PAIRS
+  return static_cast<unsigned short>(convert_pair<BFloat16>(value, 0));
+#else
   const auto bits = bits_as<unsigned>(value);
   const bool is_nan = (bits & 0x7FFFFFFFU) > 0x7F800000U;
   return static_cast<unsigned short>((is_nan ? 0x7FC00000U : bits + 0x7FFFU + ((bits >> 16) & 1U)) >> 16);
+#endif
 }
 
 template <class To, class From>

@@ -6,6 +6,7 @@
 
 #include "src/base/indirect.h"
 #include "src/ir/kernels/attention.h"
+#include "src/ir/kernels/chain.h"
 #include "src/ir/kernels/indexing.h"
 #include "src/ir/kernels/layers.h"
 #include "src/ir/kernels/programs.h"
@@ -25,9 +26,9 @@ class Kernel {
   template <class... Kinds>
   using OneOf = std::variant<Stored<Kinds>...>;
 
-  using Value = OneOf<Pointwise, Reduction, PointwiseBatch, Rows, Iota, Random, Gather, Scatter, Scan, Sort, Matmul,
-                      IntegerMatmul, Convolution, Attention, AttentionGrad, Pooling, CrossEntropy, CrossEntropyGrad,
-                      RnnSteps, RnnStepsGrad, RnnLayer, Transfer, DynamicSlice, Collective>;
+  using Value = OneOf<Pointwise, Reduction, PointwiseBatch, Rows, Chain, PooledProgram, Iota, Random, Gather, Scatter,
+                      Scan, Sort, Matmul, IntegerMatmul, Convolution, Attention, AttentionGrad, Pooling, CrossEntropy,
+                      CrossEntropyGrad, RnnSteps, RnnStepsGrad, RnnLayer, Transfer, DynamicSlice, Collective>;
 
   template <class Kind>
   static const Kind& unwrapped(const Kind& kind) {

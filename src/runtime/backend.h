@@ -31,14 +31,16 @@ enum class Runs : std::uint8_t { once, often };
 struct Traits {
   /// Its memory is the host's, and a kernel is done when its call returns. Bad data therefore throws at the kernel.
   bool is_host = false;
-  bool captures_graphs = false;      ///< A fixed sequence of kernels on fixed addresses is best launched by `capture`.
-  bool has_costly_launches = false;  ///< Small kernels are worth gathering into batches.
-  bool scatters_cheaply = false;     ///< Adding rows by their indices costs less than a matmul with as many rows.
-  bool packs_weights = false;        ///< It gains from a PackCache.
-  bool runs_rows = false;            ///< It runs `ir::Rows`.
-  bool has_attention = false;        ///< It runs `ir::Attention`. Elsewhere, attention is made of other ops.
-  bool multiplies_integers = false;  ///< It runs `ir::IntegerMatmul`.
-  bool clamps_convolutions = false;  ///< It honours a convolution's bounds.
+  bool captures_graphs = false;       ///< A fixed sequence of kernels on fixed addresses is best launched by `capture`.
+  bool has_costly_launches = false;   ///< Small kernels are worth gathering into batches.
+  bool scatters_cheaply = false;      ///< Adding rows by their indices costs less than a matmul with as many rows.
+  bool packs_weights = false;         ///< It gains from a PackCache.
+  bool runs_rows = false;             ///< It runs `ir::Rows`.
+  bool has_attention = false;         ///< It runs `ir::Attention`. Elsewhere, attention is made of other ops.
+  bool runs_chains = false;           ///< It gains from `ir::Chain` and `ir::PooledProgram`.
+  bool has_spare_arithmetic = false;  ///< A few more steps in a program cost less than another operand in memory.
+  bool multiplies_integers = false;   ///< It runs `ir::IntegerMatmul`.
+  bool clamps_convolutions = false;   ///< It honours a convolution's bounds.
 };
 
 /// One kernel of a sequence that is to be captured. Tasks on one stream run in order, and streams run side by side.
@@ -97,7 +99,7 @@ class Settings {
 /// What libspool_cuda.so exports under the name `kCudaFactory`. The back end is never destroyed. Throws if the device
 /// is unusable, as it is if its results differ from those of `cpu`.
 using CudaFactory = Backend*(int index, const Settings& settings, Backend& cpu);
-inline constexpr const char* kCudaFactory = "spool_make_cuda_backend_v3";
+inline constexpr const char* kCudaFactory = "spool_make_cuda_backend_v4";
 
 /// Also in libspool_cuda.so: how many GPUs are visible. It starts none of them.
 using CudaCounter = int();

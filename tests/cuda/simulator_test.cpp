@@ -159,10 +159,8 @@ TEST(Counting, TakesEachByteOnceAndEachLaunchOfAGraph) {
   auto compiled = compile([&] { return matmul(relu(x + row), x.transpose(0, 1)); });
   for (int call = 0; call < 3; ++call) compiled();
   const auto cost = [](const auto& body) {
-    const simulator::Counts before = counts();
-    body();
-    return std::array{counts().launches - before.launches, counts().graph_launches - before.graph_launches,
-                      counts().own_bytes - before.own_bytes};
+    const simulator::Counts added = cost_of(body);
+    return std::array{added.launches, added.graph_launches, added.own_bytes};
   };
   constexpr int64_t kBytes = 100 * 64 * 4;
   EXPECT_EQ(cost([&] { return x + row; }), (std::array<int64_t, 3>{1, 0, 2 * kBytes + 64 * 2}));

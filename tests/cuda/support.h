@@ -14,6 +14,17 @@ inline constexpr TensorOptions kOnGpu{.device = kGpu};
 
 inline simulator::Counts counts() { return simulator::current_counts().value(); }
 
+/// The launches and bytes that `body` adds.
+inline simulator::Counts cost_of(const std::function<void()>& body) {
+  const simulator::Counts before = counts();
+  body();
+  const simulator::Counts after = counts();
+  return {.launches = after.launches - before.launches,
+          .graph_launches = after.graph_launches - before.graph_launches,
+          .own_bytes = after.own_bytes - before.own_bytes,
+          .wide_bytes = after.wide_bytes - before.wide_bytes};
+}
+
 /// Memory of the current device, which is someone else's to free.
 inline float* device_floats(std::size_t count) {
   void* address = nullptr;

@@ -15,6 +15,7 @@ ROWS = ["sum", "cumsum", "sort", "gather", "index_add", "matmul", "conv2d", "max
 PART = [
     *(f"*EveryOp.{check}/{row}_cuda" for row in ROWS for check in ("ValuesAnd*", "StridedInputs*", "CompiledEquals*")),
     "*/Compile.*/cuda",
+    "*/Chains.*/cuda",
     "*/Recurrent*/cuda",
     "*/Memory.*/cuda",
     "*/Random.*/cuda",
@@ -22,8 +23,8 @@ PART = [
 BRIEF = ["--gtest_brief=1", "--gtest_color=no"]
 KERNELS = {
     *("pointwise", "pointwise batch", "reduce", "iota", "fill_random", "merge_runs", "StepLoopBlock::run"),
-    *("Indexed::gather", "Indexed::scatter", "Pool::max", "Pool::average", "Pool::average_backward"),
-    "Pool::max_backward",
+    *("Indexed::gather", "Indexed::scatter", "MaxPool::run", "Pool::average", "Pool::average_backward"),
+    *("Pool::max_backward", "reduce chain", "pointwise chain"),
     *("CrossEntropyRow::forward", "CrossEntropyRow::backward", "cuDNN's persistent RNN"),
 }
 
@@ -55,7 +56,8 @@ def test_the_suites_pass_and_reach_every_kernel_and_call(tmp_path):
     report = ["--report", tmp_path / "report"]
     cores = len(os.sched_getaffinity(0))
     # With a cache of its own, this one also goes through NVRTC, the first use and the timing.
-    scenario("-With*", *report, environment={"SPOOL_SIMULATOR_CACHE": str(tmp_path / "cache")})
+    scenario("-With*:Fused*", *report, environment={"SPOOL_SIMULATOR_CACHE": str(tmp_path / "cache")})
+    scenario("Fused*", *report, shards=cores)
     gtest("spool-tests", "*cuda*" if IS_SLOW else ":".join(PART), *report, shards=cores)
     persistent = "*Recurrent*cuda*:*/rnn*_cuda:*/gru*_cuda:*/lstm*_cuda" if IS_SLOW else "*Recurrent*FullLen*cuda"
     gtest("spool-tests", persistent, *report, shards=cores, environment={"SPOOL_CUDA_STEP_LOOPS": "1"})
@@ -142,13 +144,23 @@ def test_a_t4_has_bf16_and_no_persistent_rnn(tmp_path, first_use):
 @pytest.mark.parametrize("chip", ["t4", "a100", "rtx4090", "h100", "rtx5090"])
 def test_the_zoo_plans(chip):
     models = "*" if IS_SLOW else "*/resnet_18:*/mobilenet_v1"
-    assert '"own_bytes"' in scenario(f"WithoutArithmetic{models}", "--chip", chip, "--count")
+    assert '"own_bytes"' in scenario(f"WithoutArithmetic/Zoo.{models}", "--chip", chip, "--count")
 
 
 def step_counts(*words):
     script = Path(__file__).parents[2] / "bench/counts.py"
     lines = subprocess.check_output([sys.executable, "-B", script, BUILD / "bin", *words], text=True).splitlines()
     return [json.loads(line) for line in lines]
+
+
+def test_resnet50_keeps_to_its_budget():
+    (compiled,) = step_counts("resnet50", "--dtype", "bf16", "--mode", "compile")
+    assert compiled["launches"] <= 420
+    assert compiled["own_bytes"] <= 28e9
+    assert compiled["wide_share"] >= 0.95
+    assert compiled["spilling_launches"] == 0
+    (eager,) = step_counts("resnet50", "--dtype", "f32", "--mode", "eager")
+    assert eager["reserved_bytes"] <= 1.15 * eager["peak_bytes"]
 
 
 def test_compiling_spares_launches():

@@ -119,7 +119,9 @@ TEST(CudaKernels, PointwiseProgramsMatchTheCpu) {
 TEST(CudaKernels, ManySmallUpdatesShareALaunch) {
   std::deque<Host<float>> tensors;
   std::vector<ir::Pointwise> calls;
-  for (const int64_t size : {4, 2000, 64}) {
+  // There are too many for the small kind of argument.
+  for (int part = 0; part < 90; ++part) {
+    const int64_t size = std::array{4, 9000, 64}.at(part % 3);
     const View view = tensors.emplace_back(arange(size)).view();
     calls.push_back({Program::of(Formula::add), DType::f32, tensors.back().shape, {view, View::of(size), view}});
   }
@@ -184,14 +186,21 @@ TEST(CudaKernels, SortingMatchesTheCpu) {
 
 TEST(CudaKernels, PoolingMatchesTheCpu) {
   const WindowAxis axis{.input = 7, .output = 4, .kernel = 2, .stride = 2, .padding = 1};
-  const Tensor x = parameter(randint(99, {2, 3, 7, 7}).to(DType::f32));
+  const Tensor x = parameter(randint(99, {2, 12, 7, 7}).to(DType::f32));
   const Tensor averages = avg_pool2d(x, 2, {.padding = 1});
   const auto stored = [](const Tensor& images) { return images.permute({0, 2, 3, 1}); };
   const auto expect_pooled = [&](ir::Pooling::Mode mode, const Tensor& from, const Tensor& expected) {
     Host<float> source(stored(from));
     Host<float> out(zeros(expected.shape()));
     Host<int> positions(zeros(expected.shape()));
-    run_on_host(pool_launch({mode, {axis, axis, 1, 1}, source.view(), out.view(), positions.view()}));
+    const auto images = [](const View& memory, const Tensor& like) {
+      return View{memory.data, memory.dtype, like.shape(), dense_strides(like.shape(), channels_last())};
+    };
+    run_on_host(pool_launch({mode,
+                             {axis, axis, 1, 1},
+                             images(source.view(), from),
+                             images(out.view(), expected),
+                             images(positions.view(), expected)}));
     EXPECT_EQ(out.values, stored(expected).to_vector<float>()) << static_cast<int>(mode);
   };
   expect_pooled(ir::Pooling::Mode::max, x, max_pool2d(x, 2, {.padding = 1}));

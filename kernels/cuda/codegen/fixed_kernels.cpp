@@ -3,7 +3,7 @@
 
 #include <fmt/format.h>
 
-#include "kernels/cuda/codegen/source.h"
+#include "kernels/cuda/codegen/programs.h"
 #include "src/ir/philox.h"
 
 // Launches of the kernels that are written out under device/, and only instantiated here.
@@ -21,6 +21,13 @@ KernelLaunch instantiate(std::string_view header, std::string argument_type, std
           ceil_div(threads, kBlockThreads)};
 }
 
+/// How many elements of dense rows of this length a thread can move at once. The first view's get up to 16 bytes.
+int dense_width(int64_t length, std::initializer_list<const View*> views) {
+  std::uint64_t multiples = std::min(16 / size_of((*views.begin())->dtype), 8) | length;
+  for (const View* view : views) multiples |= std::bit_cast<std::uint64_t>(view->data) % 16 / size_of(view->dtype);
+  return 1 << std::countr_zero(multiples);
+}
+
 KernelLaunch indexed_launch(std::string_view function, const View& table, int axis, const View& index,
                             const View& values, bool in_order) {
   const LoopNest loops = indexed_loop_nest(table, axis, index, values);
@@ -30,7 +37,12 @@ KernelLaunch indexed_launch(std::string_view function, const View& table, int ax
       fmt::format("Indexed<{}, {}, {}, {}, {}>", stored_type(table.dtype), stored_type(index.dtype),
                   index_type(needs_wide_index(loops)), order.size(), spread_rank);
   KernelLaunch launch = instantiate("indexing.cuh", type + "::Input", fmt::format("{}::{}", type, function), threads);
-  append_loops(launch, loops, order, std::array{values, index, table}, table.dtype);
+  for (const int loop : order) launch.arguments.push_back(loops.sizes[loop]);
+  for (int operand = 0; const View* view : {&values, &index, &table}) {
+    launch.arguments.push_back(std::bit_cast<int64_t>(view->data));
+    for (const int loop : order) launch.arguments.push_back(loops.strides[loop][operand]);
+    ++operand;
+  }
   launch.append_argument(IndexedTail{threads, turns, table.shape[axis], table.strides[axis]});
   return launch;
 }
@@ -79,17 +91,28 @@ std::vector<KernelLaunch> sort_launches(const View& keys, bool descending, const
   return launches;
 }
 
-KernelLaunch pool_launch(const ir::Pooling& pooling) {
+int pool_width(const ir::Pooling& pooling) {
+  return dense_width(pooling.to.shape[1], {&pooling.to, &pooling.from, &pooling.positions});
+}
+
+PoolArguments pool_arguments(const ir::Pooling& pooling) {
   const auto& [mode, window, from, to, positions] = pooling;
-  const std::string_view function =
-      std::array{"max", "average", "average_backward", "max_backward"}.at(static_cast<int>(mode));
-  const int64_t count = to.shape.numel();
-  KernelLaunch launch =
-      instantiate("pooling.cuh", "PoolArguments",
-                  fmt::format("Pool<{}, {}, {}>::{}", stored_type(to.dtype), stored_type(arithmetic_type(to.dtype)),
-                              index_type(count >= int64_t{1} << 31), function),
-                  count);
-  launch.append_argument(PoolArguments{window, from.data, to.data, positions.as<int>(), to.shape[1], count});
+  return {window, from.data, to.data, positions.as<int>(), to.shape[1], to.shape.numel()};
+}
+
+KernelLaunch pool_launch(const ir::Pooling& pooling) {
+  using enum ir::Pooling::Mode;
+  if (pooling.mode == max) return max_pool_launch(ir::Pointwise::copy(pooling.from, pooling.from), pooling);
+  const std::string_view backward = pooling.mode == max_backward ? "max_backward" : "average_backward";
+  const DType dtype = pooling.to.dtype;
+  const int64_t count = pooling.to.shape.numel();
+  const int width = pool_width(pooling);
+  KernelLaunch launch = instantiate(
+      "pooling.cuh", "PoolArguments",
+      fmt::format("Pool<{}, {}, {}, {}>::{}", stored_type(dtype), stored_type(arithmetic_type(dtype)),
+                  index_type(count >= int64_t{1} << 31), width, pooling.mode == average ? "average" : backward),
+      count / width);
+  launch.append_argument(pool_arguments(pooling));
   return launch;
 }
 
@@ -98,9 +121,10 @@ KernelLaunch cross_entropy_launch(std::string_view function, const ir::ClassScor
   const int64_t rows = problem.logits.shape[0];
   const int64_t classes = problem.logits.shape[1];
   const int threads = classes > 512 ? kBlockThreads : 32;
-  KernelLaunch launch = instantiate(
-      "cross_entropy.cuh", "CrossEntropyArguments",
-      fmt::format("CrossEntropyRow<{}, {}>::{}", stored_type(out.dtype), threads, function), rows * threads);
+  KernelLaunch launch = instantiate("cross_entropy.cuh", "CrossEntropyArguments",
+                                    fmt::format("CrossEntropyRow<{}, {}, {}>::{}", stored_type(out.dtype), threads,
+                                                dense_width(classes, {&problem.logits, &out}), function),
+                                    rows * threads);
   launch.append_argument(CrossEntropyArguments{problem.logits.data, problem.targets.as<long long>(),
                                                problem.statistics.data, rows, classes, problem.ignore_index,
                                                problem.smoothing, per_row.data, per_row.strides[0], out.data});

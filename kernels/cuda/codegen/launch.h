@@ -40,13 +40,15 @@ inline constexpr int kReductionCounters = 1024;
 struct ReductionResources {
   int multiprocessors;
   unsigned* counters;                              ///< `kReductionCounters` zeros.
-  std::function<void*(std::size_t)> make_scratch;  ///< Called at most once.
+  std::function<void*(std::size_t)> make_scratch;  ///< Called at most once for each launch.
 };
 
 KernelLaunch pointwise_launch(const ir::Pointwise& call);
-/// Calls that take the same kernel share launches, a row of the grid each.
+/// Calls that take the same kernel share a launch, as long as their arguments fit in it.
 std::vector<KernelLaunch> pointwise_batch_launches(std::span<const ir::Pointwise> calls);
 KernelLaunch reduce_launch(const ir::Reduction& call, const ReductionResources& resources);
+/// One launch, unless the rows are too few and too long to keep the GPU busy; then one for each sweep.
+std::vector<KernelLaunch> chain_launches(const ir::Chain& chain, const ReductionResources& resources);
 
 struct ChipLimits {
   int multiprocessors;
@@ -70,6 +72,8 @@ std::vector<KernelLaunch> sort_launches(const View& keys, bool descending, const
 
 /// The images are dense and channels-last.
 KernelLaunch pool_launch(const ir::Pooling& pooling);
+/// Pools what the program would store, which is not read.
+KernelLaunch max_pool_launch(const ir::Pointwise& images, const ir::Pooling& pooling);
 
 /// `function` is "forward" or "backward"; see CrossEntropyArguments for the two views.
 KernelLaunch cross_entropy_launch(std::string_view function, const ir::ClassScores& problem, const View& per_row,

@@ -1,93 +1,109 @@
+#include "kernels/cuda/codegen/programs.h"
+
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <bit>
+#include <iterator>
 
-#include "kernels/cuda/codegen/program_source.h"
-#include "src/ir/reducer_identity.h"
-
-// Launches of pointwise programs, alone or under a reduction.
+// Launches of pointwise programs: alone, in batches, or under a max pooling.
 
 namespace spool::cuda {
 namespace {
 
-int64_t round_up_to_power_of_two(int64_t count) { return static_cast<int64_t>(std::bit_ceil<std::uint64_t>(count)); }
+constexpr int kMostWidth = 16;
+constexpr std::size_t kWordBytes = sizeof(int64_t);
 
-KernelLaunch pointwise_launch(const ir::Pointwise& call, bool batched) {
-  LoopNest loops = loop_nest(call.shape, call.operands, static_cast<int>(call.operands.size()) - 1);
-  Variant variant = vectorize(call, loops, 8);
-  variant.stored = call.outputs().size();
-  variant.batched = batched ? 1 : 0;
-  KernelLaunch launch{CacheKey('p', call.program->digest, variant),
-                      [program = call.program, variant] {
-                        return program_source(*program, variant, {"pointwise.cuh", "pointwise", "PointwiseTail"});
-                      },
-                      ceil_div(loops.count(), kBlockThreads)};
-  append_loops(launch, loops, natural_order(loops), call.operands, call.arithmetic);
-  launch.append_argument(PointwiseTail{loops.count()});
+Frame pointwise_frame(int batch_bytes = 0) { return {"pointwise.cuh", "pointwise", "PointwiseTail", batch_bytes}; }
+
+PointwiseTail plan_threads(Wiring& wiring, const View& output, bool is_in_batch) {
+  // With less work, threads are better spent side by side.
+  constexpr int64_t kFewestPacketsForTurns = 1 << 17;
+  wiring.merge_loops(output.shape, output);
+  wiring.vectorize(kMostWidth);
+  const int outermost = wiring.variant.loops.rank - 1;
+  const int64_t size = wiring.loops.sizes[outermost];
+  const int64_t count = wiring.loops.count();
+  if (is_in_batch || count >= kFewestPacketsForTurns) wiring.take_turns({&outermost, 1});
+  const int64_t part = ceil_div(size, wiring.variant.loops.turns);
+  return {.threads = count / size * part, .count = count, .part = part, .first_block = 0};
+}
+
+/// Calls that take the same kernel.
+struct Group {
+  Wiring first;
+  CacheKey key;
+  std::vector<int64_t> arguments = {0};  ///< A Batch.
+  int64_t blocks = 0;
+};
+
+KernelLaunch batch_launch(Group& group) {
+  // A launch copies all of its argument, so a small batch gets a small one.
+  const int bytes = group.arguments.size() * kWordBytes <= kSmallArgumentBytes ? kSmallArgumentBytes : kArgumentBytes;
+  KernelLaunch launch = group.first.launch(pointwise_frame(bytes), {});
+  launch.blocks = group.blocks;
+  launch.arguments = std::move(group.arguments);
+  launch.arguments.resize(bytes / kWordBytes);
   return launch;
 }
 
 }  // namespace
 
-KernelLaunch pointwise_launch(const ir::Pointwise& call) { return pointwise_launch(call, false); }
+KernelLaunch pointwise_launch(Wiring& wiring, const View& output) {
+  const PointwiseTail tail = plan_threads(wiring, output, false);
+  KernelLaunch launch = wiring.launch(pointwise_frame(), natural_order(wiring.loops));
+  launch.blocks = ceil_div(tail.threads, kBlockThreads);
+  launch.append_argument(tail);
+  return launch;
+}
+
+KernelLaunch pointwise_launch(const ir::Pointwise& call) {
+  Wiring wiring(call.arithmetic);
+  wiring.add(call);
+  return pointwise_launch(wiring, call.operands.back());
+}
 
 std::vector<KernelLaunch> pointwise_batch_launches(std::span<const ir::Pointwise> calls) {
-  constexpr std::size_t kWords = kArgumentBytes / sizeof(int64_t);
-  std::vector<KernelLaunch> launches;
+  std::vector<Group> groups;
   for (const ir::Pointwise& call : calls) {
-    KernelLaunch next = pointwise_launch(call, true);
-    const auto shared = std::ranges::find_if(launches, [&](const KernelLaunch& launch) {
-      return launch.key.bytes() == next.key.bytes() && launch.arguments.size() + next.arguments.size() <= kWords;
+    Wiring wiring(call.arithmetic);
+    wiring.add(call);
+    PointwiseTail tail = plan_threads(wiring, call.operands.back(), true);
+    KernelLaunch part = wiring.launch(pointwise_frame(), natural_order(wiring.loops));
+    auto group = std::ranges::find_if(groups, [&](const Group& each) {
+      return each.key.bytes() == part.key.bytes() &&
+             (each.arguments.size() + part.arguments.size()) * kWordBytes + sizeof(tail) <= kArgumentBytes;
     });
-    if (shared == launches.end()) {
-      launches.push_back(std::move(next));
-      continue;
-    }
-    shared->arguments.insert(shared->arguments.end(), next.arguments.begin(), next.arguments.end());
-    shared->blocks = std::max(shared->blocks, next.blocks);
-    ++shared->grid_rows;
+    if (group == groups.end()) group = groups.insert(group, {std::move(wiring), part.key});
+    tail.first_block = group->blocks;
+    part.append_argument(tail);
+    ++group->arguments[0];
+    group->arguments.insert(group->arguments.end(), part.arguments.begin(), part.arguments.end());
+    group->blocks += ceil_div(tail.threads, kBlockThreads);
   }
-  for (KernelLaunch& launch : launches) launch.arguments.resize(kWords);
+  std::vector<KernelLaunch> launches;
+  std::ranges::transform(groups, std::back_inserter(launches), batch_launch);
   return launches;
 }
 
-KernelLaunch reduce_launch(const ir::Reduction& call, const ReductionResources& resources) {
-  // A thread's totals go through shared memory, of which a block has 48 KiB.
-  const int64_t lane_bytes = (std::ssize(call.program->outputs) - call.stored_outputs) * size_of(call.arithmetic);
-  LoopNest loops = reduction_loop_nest(call);
-  Variant variant = vectorize(call, loops, static_cast<int>(std::bit_floor<std::uint64_t>(128 / lane_bytes)));
-  const auto is_kept = [&](int loop) { return loops.strides[loop][loops.operand_count - 1] != 0; };
-  const auto [order, kept_rank, kept_count, reduced_count] = split_loops(loops, is_kept);
-  variant.kept_rank = kept_rank;
-  variant.along_rows = is_kept(0) ? 0 : 1;
-  variant.fold = formula_of(call.reducer);
-  variant.stored = call.stored_outputs;
-
-  ReduceTail tail{.kept_count = kept_count,
-                  .reduced_count = reduced_count,
-                  .reducing_threads = 1,
-                  .identity = number_bits(reduction_identity(call.reducer, call.arithmetic), call.arithmetic),
-                  .scale = number_bits(call.scale, call.arithmetic),
-                  .partials = nullptr,
-                  .finished = resources.counters};
-  // A block reads at least 256 bytes in a row, if there are that many, and gives its other threads to the reduction.
-  constexpr int64_t kElementsPerThread = 4;
-  const int64_t side_by_side =
-      is_kept(0) ? std::min<int64_t>(round_up_to_power_of_two(tail.kept_count), 64 / variant.width) : 1;
-  tail.reducing_threads = std::min(round_up_to_power_of_two(ceil_div(tail.reduced_count, kElementsPerThread)),
-                                   kBlockThreads / side_by_side);
-
-  KernelLaunch launch{CacheKey('r', call.program->digest, variant),
-                      [program = call.program, variant] {
-                        return program_source(*program, variant, {"reduce.cuh", "reduce", "ReduceTail"});
-                      },
-                      ceil_div(tail.kept_count, kBlockThreads / tail.reducing_threads)};
-  const int64_t wanted_blocks = std::min(4 * resources.multiprocessors, kReductionCounters);
-  const int64_t worthwhile_rows = tail.reduced_count / (tail.reducing_threads * 2 * kElementsPerThread);
-  launch.grid_rows = std::max<int64_t>(std::min(wanted_blocks / launch.blocks, worthwhile_rows), 1);
-  if (launch.grid_rows > 1)
-    tail.partials = resources.make_scratch(launch.grid_rows * tail.kept_count * variant.width * lane_bytes);
-  append_loops(launch, loops, order, call.operands, call.arithmetic);
-  launch.append_argument(tail);
+KernelLaunch max_pool_launch(const ir::Pointwise& images, const ir::Pooling& pooling) {
+  Wiring wiring(images.arithmetic);
+  wiring.add(images);
+  constexpr std::array kAxes{1, 0, 3, 2};
+  wiring.loops = {.rank = 4, .operand_count = static_cast<int>(images.operands.size())};
+  for (int loop = 0; const int axis : kAxes) {
+    wiring.loops.sizes[loop] = images.shape[axis];
+    for (int operand = 0; const View& view : images.operands)
+      wiring.loops.strides[loop][operand++] = broadcast_stride(view, images.shape, axis);
+    ++loop;
+  }
+  wiring.vectorize(pool_width(pooling));
+  wiring.take_turns(std::array{2, 3});
+  const int64_t count = pooling.to.shape.numel();
+  wiring.variant.loops.wide_index |= count >= int64_t{1} << 31;
+  const Frame frame{"max_pool.cuh", fmt::format("MaxPool<{}>::run", stored_type(pooling.to.dtype)), "PoolArguments"};
+  KernelLaunch launch = wiring.launch(frame, natural_order(wiring.loops));
+  launch.blocks = ceil_div(count / wiring.variant.loops.width, kBlockThreads);
+  launch.append_argument(pool_arguments(pooling));
   return launch;
 }
 

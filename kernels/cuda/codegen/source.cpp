@@ -37,18 +37,6 @@ NumberBits number_bits(Number number, DType arithmetic) {
   return arithmetic == DType::f64 ? std::bit_cast<int64_t>(number.as<double>()) : number.as<int64_t>();
 }
 
-void append_loops(KernelLaunch& launch, const LoopNest& loops, std::span<const int> order,
-                  std::span<const View> operands, DType arithmetic) {
-  std::vector<int64_t>& words = launch.arguments;
-  words.reserve((order.size() + 1) * (operands.size() + 1) + sizeof(ReduceTail) / sizeof(int64_t));
-  for (const int loop : order) words.push_back(loops.sizes[loop]);
-  for (int operand = 0; const View& view : operands) {
-    words.push_back(view.literal ? number_bits(*view.literal, arithmetic) : std::bit_cast<int64_t>(view.data));
-    for (const int loop : order) words.push_back(loops.strides[loop][operand]);
-    ++operand;
-  }
-}
-
 std::vector<int> natural_order(const LoopNest& loops) {
   std::vector<int> order(std::max(loops.rank, 1));
   std::iota(order.begin(), order.end(), 0);

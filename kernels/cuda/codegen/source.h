@@ -27,10 +27,6 @@ std::string kernel_source(std::string_view header, std::string_view definitions,
 
 NumberBits number_bits(Number number, DType arithmetic);
 
-/// Appends a LoopArguments with the loops in the order given.
-void append_loops(KernelLaunch& launch, const LoopNest& loops, std::span<const int> order,
-                  std::span<const View> operands, DType arithmetic);
-
 /// 0, 1, ... for every loop, and at least one.
 std::vector<int> natural_order(const LoopNest& loops);
 

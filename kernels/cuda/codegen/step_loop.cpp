@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "kernels/cuda/codegen/program_source.h"
+#include "kernels/cuda/codegen/wiring.h"
 
 // The launch of device/step_loop.cuh.
 
@@ -39,21 +39,16 @@ std::optional<KernelLaunch> step_loop_launch(const StepLoop& loop, const ChipLim
   if (shared_bytes(rows) > limits.shared_bytes) return std::nullopt;
 
   const ir::Pointwise call{loop.program, arithmetic_type(dtype), shape, loop.operands};
-  LoopNest loops = loop.loops();
-  Variant variant = vectorize(call, loops, 1);
-  variant.wide_index = 1;  // Signed, for steps that go backward.
-  variant.stored = call.outputs().size();
-  KernelLaunch launch{.key = CacheKey('s', loop.program.digest, variant, dtype, rows),
-                      .source =
-                          [&program = loop.program, variant, dtype, rows] {
-                            const std::string function =
-                                fmt::format("StepLoopBlock<{}, {}>::run", stored_type(dtype), rows);
-                            return program_source(program, variant, {"step_loop.cuh", function, "StepLoopTail"});
-                          },
-                      .blocks = ceil_div(shape[1], rows) * cluster,
-                      .cluster_blocks = cluster,
-                      .shared_bytes = static_cast<int>(shared_bytes(rows))};
-  append_loops(launch, loops, natural_order(loops), loop.operands, call.arithmetic);
+  Wiring wiring(call.arithmetic);
+  wiring.add(call);
+  wiring.loops = loop.loops();
+  wiring.vectorize(1);
+  wiring.variant.loops.wide_index = true;  // Signed, for steps that go backward.
+  const std::string function = fmt::format("StepLoopBlock<{}, {}>::run", stored_type(dtype), rows);
+  KernelLaunch launch = wiring.launch({"step_loop.cuh", function, "StepLoopTail"}, natural_order(wiring.loops));
+  launch.blocks = ceil_div(shape[1], rows) * cluster;
+  launch.cluster_blocks = cluster;
+  launch.shared_bytes = static_cast<int>(shared_bytes(rows));
   launch.append_argument(StepLoopTail{loop.left.data, loop.left.strides[0], loop.left.strides[1], loop.right.data,
                                       loop.right.strides[0], loop.right.strides[1], loop.product.data, depth, gates,
                                       cluster, units(), splits});

@@ -7,6 +7,7 @@
 namespace spool::cuda {
 
 inline constexpr int kBlockThreads = 256;
+inline constexpr int kWarpThreads = 32;
 
 /// Where kernels note an error in the data. It is host memory that the device can write.
 struct FaultRecord {
@@ -31,7 +32,10 @@ struct LoopArguments {
 };
 
 struct PointwiseTail {
-  long long count;
+  long long threads;
+  long long count;        ///< The iterations of all loops.
+  long long part;         ///< How far the outermost loop moves with each turn.
+  long long first_block;  ///< Not 0 only in a batch.
 };
 
 struct IndexedTail {
@@ -45,10 +49,8 @@ struct ReduceTail {
   long long kept_count;
   long long reduced_count;
   long long reducing_threads;  ///< How many threads of a block share a result; a power of two.
-  NumberBits identity;
-  NumberBits scale;
-  void* partials;      ///< If the grid has several rows: [rows, kept_count] of a thread's totals.
-  unsigned* finished;  ///< For each column of the grid, how many of its blocks are done. Zero between launches.
+  void* partials;              ///< If the grid has several rows: [rows, kept_count] for each total.
+  unsigned* finished;          ///< For each column of the grid, how many of its blocks are done. Zero between launches.
 };
 
 /// See StepLoop. Strides are in elements.
@@ -88,13 +90,15 @@ struct FillArguments {
   IntegerSource offset;
 };
 
-/// The most that a kernel's arguments may take.
-inline constexpr int kArgumentBytes = 4096;
+/// The most that a kernel's arguments may take, and what they could before CUDA 12.1.
+inline constexpr int kArgumentBytes = 32760;
+inline constexpr int kSmallArgumentBytes = 4096;
 
-/// Arguments for each row of the grid.
-template <class Each>
+/// Arguments for several kernels of one source, which follow each other in the grid.
+template <class Each, int kBytes>
 struct Batch {
-  Each rows[kArgumentBytes / sizeof(Each)];
+  long long count;
+  Each parts[(kBytes - sizeof(long long)) / sizeof(Each)];
 };
 
 struct MergeArguments {

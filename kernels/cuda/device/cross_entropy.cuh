@@ -1,12 +1,33 @@
 #pragma once
 
-#include "kernels/cuda/device/prelude.cuh"
+#include "kernels/cuda/device/lanes.cuh"
 
 namespace spool::cuda {
 
-/// `kThreads` threads share a row: one warp, or the whole block.
-template <class T, int kThreads>
+/// `kThreads` threads share a row: one warp, or the whole block. Each takes `kWidth` classes at a time.
+template <class T, int kThreads, int kWidth>
 struct CrossEntropyRow {
+  using Values = Lanes<T, kWidth>;
+
+  /// Calls `visit(first column, logits)` for this thread's part of a row.
+  template <class Visit>
+  static __forceinline__ void sweep(const T* logits, long long classes, Visit visit) {
+    constexpr int kTurns = 4;
+    constexpr int kApart = kThreads * kWidth;
+    for (long long first = threadIdx.x % kThreads * kWidth; first < classes; first += kTurns * kApart) {
+      Values fetched[kTurns];
+#pragma unroll
+      for (int turn = 0; turn < kTurns; ++turn) {
+        if (first + turn * kApart < classes)
+          fetched[turn] = *reinterpret_cast<const Values*>(logits + first + turn * kApart);
+      }
+#pragma unroll
+      for (int turn = 0; turn < kTurns; ++turn) {
+        if (first + turn * kApart < classes) visit(first + turn * kApart, fetched[turn]);
+      }
+    }
+  }
+
   /// Gives every thread of the row the fold of all their values.
   template <class Fold>
   static T across_row(T value, Fold fold) {
@@ -29,14 +50,18 @@ struct CrossEntropyRow {
     const long long classes = arguments.classes;
     const T* logits = static_cast<const T*>(arguments.logits) + row * classes;
     T peak = logits[0];
-    for (long long column = rank; column < classes; column += kThreads) peak = fmax(peak, logits[column]);
+    sweep(logits, classes, [&](long long /*first*/, const Values& values) {
+      for (const T value : values.lanes) peak = fmax(peak, value);
+    });
     peak = across_row(peak, [](T a, T b) { return fmax(a, b); });
     T exponentials = 0;
     T shifted = 0;
-    for (long long column = rank; column < classes; column += kThreads) {
-      exponentials += exp(logits[column] - peak);
-      shifted += logits[column] - peak;
-    }
+    sweep(logits, classes, [&](long long /*first*/, const Values& values) {
+      for (const T value : values.lanes) {
+        exponentials += exp(value - peak);
+        shifted += value - peak;
+      }
+    });
     const auto add = [](T a, T b) { return a + b; };
     const T log_total = log(across_row(exponentials, add));
     const T mean_logit = across_row(shifted, add) / static_cast<T>(classes);
@@ -63,11 +88,15 @@ struct CrossEntropyRow {
     const T log_total = static_cast<const T*>(arguments.statistics)[2 * row + 1];
     const T loss_grad = static_cast<const T*>(arguments.per_row)[row * arguments.per_row_stride];
     const auto smoothing = static_cast<T>(arguments.smoothing);
-    for (long long column = threadIdx.x % kThreads; column < classes; column += kThreads) {
-      const T wanted = smoothing / static_cast<T>(classes) + (column == target ? 1 - smoothing : 0);
-      const T grad = (exp(logits[column] - peak - log_total) - wanted) * loss_grad;
-      static_cast<T*>(arguments.out)[row * classes + column] = counts ? grad : 0;
-    }
+    sweep(logits, classes, [&](long long first, const Values& values) {
+      Values grads;
+#pragma unroll
+      for (int lane = 0; lane < kWidth; ++lane) {
+        const T wanted = smoothing / static_cast<T>(classes) + (first + lane == target ? 1 - smoothing : 0);
+        grads[lane] = counts ? (exp(values[lane] - peak - log_total) - wanted) * loss_grad : 0;
+      }
+      *reinterpret_cast<Values*>(static_cast<T*>(arguments.out) + row * classes + first) = grads;
+    });
   }
 };
 

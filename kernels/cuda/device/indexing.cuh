@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/device/pointwise.cuh"
+#include "kernels/cuda/device/cursor.cuh"
 #include "src/ir/reducer.h"
 
 namespace spool::cuda {
@@ -34,19 +34,16 @@ struct Indexed {
   using Index = Offset;
   static constexpr int kRank = kLoops;
   static constexpr int kOperands = 3;
-  static constexpr int kOutputs = 1;
-  static constexpr int kWidth = 1;
   using Input = Arguments<LoopArguments<kRank, kOperands>, IndexedTail>;
 
   /// Calls `move(value, table entry)`, the latter null if the index is out of range.
   template <class Move>
   static void visit(const Input& arguments, Move move) {
     if (thread_number() >= arguments.tail.threads) return;
-    Cursor<Indexed> start{arguments.loops};
-    start.template advance<0, kSpread>(static_cast<Index>(thread_number()));
+    const auto start =
+        Cursor<Indexed>{arguments.loops}.template advanced<0, kSpread>(static_cast<Index>(thread_number()));
     for (Index turn = 0; turn < (kSpread < kRank ? arguments.tail.turns : 1); ++turn) {
-      Cursor<Indexed> cursor = start;
-      cursor.template advance<kSpread, kRank>(turn);
+      const auto cursor = start.template advanced<kSpread, kRank>(turn);
       const long long index = *cursor.template address<Position>(1);
       const bool valid = check_index(index, arguments.tail.table_size, Fault::index_out_of_range);
       move(*cursor.template address<T>(0),

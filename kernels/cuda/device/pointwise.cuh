@@ -1,93 +1,60 @@
 #pragma once
 
-// The frame around a generated program. A thread takes `kWidth` neighbouring elements, and moves them with one wide
-// access for each operand. `Program` gives the types, the sizes, and the functions `load`, `compute` and `store`.
+// The frame of a pointwise program. The outermost loop is cut into a part for each turn, and a thread takes the same
+// place in all parts. So what does not move along that loop, such as a channel's scale, is loaded only once.
 
-#include "kernels/cuda/device/prelude.cuh"
+#include "kernels/cuda/device/cursor.cuh"
 
 namespace spool::cuda {
 
-enum class Access { literal, scalar, vector };
-
-template <class Stored, int kWidth>
-struct alignas(sizeof(Stored) * kWidth) Packet {
-  Stored lanes[kWidth];
-};
-
-/// Each operand's position in some of the loops.
 template <class Program>
-struct Cursor {
-  using T = typename Program::T;
+struct PointwiseFrame {
   using Index = typename Program::Index;
-  static constexpr int kWidth = Program::kWidth;
 
-  /// Moves to an iteration of the loops from `kFirst` to before `kEnd`.
-  template <int kFirst, int kEnd>
-  void advance(Index iteration) {
+  template <class Body>
+  __forceinline__ void sweep(Body body) const {
+    typename Program::Fetched fetched[Program::kTurns];
 #pragma unroll
-    for (int loop = kFirst; loop < kEnd; ++loop) {
-      const auto size = static_cast<Index>(loops.sizes[loop]);
-      const Index index = loop + 1 == kEnd ? iteration : iteration % size;
-      iteration /= size;
+    for (int turn = 0; turn < Program::kTurns; ++turn) {
+      if (has(turn)) fetched[turn] = Program::fetch(at(turn));
+    }
 #pragma unroll
-      for (int operand = 0; operand < Program::kOperands; ++operand) {
-        offsets[operand] += index * static_cast<Index>(loops.operands[operand].strides[loop]);
-      }
+    for (int turn = 0; turn < Program::kTurns; ++turn) {
+      if (has(turn)) body(at(turn), fetched[turn]);
     }
   }
 
-  template <class Stored>
-  Stored* address(int operand) const {
-    return reinterpret_cast<Stored*>(loops.operands[operand].data) + offsets[operand];
+  bool has(int turn) const {
+    return turn == 0 || thread + turn * static_cast<Index>(tail.threads) < static_cast<Index>(tail.count);
   }
 
-  template <class Stored, Access kAccess>
-  void read(int operand, T (&lanes)[kWidth]) const {
-    if constexpr (kAccess == Access::vector) {
-      const auto packet = *reinterpret_cast<const Packet<Stored, kWidth>*>(address<Stored>(operand));
-#pragma unroll
-      for (int lane = 0; lane < kWidth; ++lane) lanes[lane] = convert<T>(packet.lanes[lane]);
-    } else {
-      const T value =
-          kAccess == Access::literal ? bits_as<T>(loops.operands[operand].data) : convert<T>(*address<Stored>(operand));
-#pragma unroll
-      for (int lane = 0; lane < kWidth; ++lane) lanes[lane] = value;
-    }
+  __forceinline__ Cursor<Program> at(int turn) const {
+    return start.template advanced<Program::kRank - 1, Program::kRank>(turn * static_cast<Index>(tail.part));
   }
 
-  template <class Stored, int kCount>
-  void write(int operand, const T (&lanes)[kWidth]) const {
-    Packet<Stored, kCount> packet;
-#pragma unroll
-    for (int lane = 0; lane < kCount; ++lane) packet.lanes[lane] = convert<Stored>(lanes[lane]);
-    *reinterpret_cast<Packet<Stored, kCount>*>(address<Stored>(operand)) = packet;
-  }
-
-  /// Runs the program here.
-  void evaluate(T (&outputs)[Program::kOutputs][kWidth]) const {
-    T inputs[Program::kOperands - Program::kOutputs][kWidth];
-    Program::load(*this, inputs);
-#pragma unroll
-    for (int lane = 0; lane < kWidth; ++lane) Program::compute(inputs, outputs, lane);
-  }
-
-  const LoopArguments<Program::kRank, Program::kOperands>& loops;
-  Index offsets[Program::kOperands] = {};
+  Cursor<Program> start;
+  const PointwiseTail& tail;
+  Index thread;
 };
 
 template <class Program, class Arguments>
-void pointwise(const Arguments& arguments) {
-  if (thread_number() >= arguments.tail.count) return;
-  Cursor<Program> cursor{arguments.loops};
-  cursor.template advance<0, Program::kRank>(static_cast<typename Program::Index>(thread_number()));
-  typename Program::T outputs[Program::kOutputs][Program::kWidth];
-  cursor.evaluate(outputs);
-  Program::store(cursor, outputs);
+__forceinline__ void pointwise(const Arguments& arguments) {
+  const long long thread = thread_number() - arguments.tail.first_block * kBlockThreads;
+  if (thread >= arguments.tail.threads) return;
+  const auto index = static_cast<typename Program::Index>(thread);
+  PointwiseFrame<Program> frame{Cursor<Program>{arguments.loops}.template advanced<0, Program::kRank>(index),
+                                arguments.tail, index};
+  Program::run(frame);
 }
 
-template <class Program, class Each>
-void pointwise(const Batch<Each>& batch) {
-  pointwise<Program>(batch.rows[blockIdx.y]);
+template <class Program, class Each, int kBytes>
+__forceinline__ void pointwise(const Batch<Each, kBytes>& batch) {
+  int part = 0;
+  for (int end = static_cast<int>(batch.count); end - part > 1;) {
+    const int middle = (part + end) / 2;
+    batch.parts[middle].tail.first_block <= blockIdx.x ? part = middle : end = middle;
+  }
+  pointwise<Program>(batch.parts[part]);
 }
 
 }  // namespace spool::cuda

@@ -1,103 +1,96 @@
 #pragma once
 
-#include "kernels/cuda/device/prelude.cuh"
+#include "kernels/cuda/device/lanes.cuh"
 
 namespace spool::cuda {
 
-/// A thread for each element written. Images are channels-last, so neighbouring threads read neighbouring memory.
-template <class Stored, class T, class Index>
+/// A thread for each `kWidth` elements written. Images are channels-last, so neighbouring threads read neighbouring
+/// memory.
+template <class Stored, class T, class Index, int kWidth>
 struct Pool {
-  /// Finds this thread's pixel in the images written, which have this size, and its channel in those read.
-  Pool(const PoolArguments& arguments, int height, int width, long long source_pixels) : channels(arguments.channels) {
-    const auto element = static_cast<Index>(thread_number());
-    const Index pixel = element / static_cast<Index>(channels);
+  using Values = Lanes<T, kWidth>;
+
+  /// Finds this thread's pixel in the images written, which have this size, and its channels in those read.
+  Pool(const PoolArguments& arguments, int height, int width, long long source_pixels)
+      : arguments(arguments), packets(arguments.channels / kWidth) {
+    const auto packet = static_cast<Index>(thread_number());
+    const Index pixel = packet / static_cast<Index>(packets);
     const Index line = pixel / width;
     x = static_cast<int>(pixel % width);
     y = static_cast<int>(line % height);
-    source = static_cast<const Stored*>(arguments.from) + line / height * source_pixels * channels +
-             element % static_cast<Index>(channels);
+    first = line / height * source_pixels * packets + packet % static_cast<Index>(packets);
   }
 
-  static Pool at_output(const PoolArguments& arguments) {
-    const auto& [height, width, groups, count_padding] = arguments.window;
-    return {arguments, height.output, width.output, 1LL * height.input * width.input};
+  template <class Element>
+  __forceinline__ Packet<Element, kWidth> read(const void* images, int position) const {
+    return static_cast<const Packet<Element, kWidth>*>(images)[first + position * packets];
+  }
+  __forceinline__ Values read(int position) const {
+    return unpacked<T, kWidth>(read<Stored>(arguments.from, position));
   }
 
-  T read(int position) const { return convert<T>(source[position * channels]); }
-
-  static void write(const PoolArguments& arguments, T value) {
-    static_cast<Stored*>(arguments.to)[thread_number()] = convert<Stored>(value);
+  __forceinline__ void write(const Values& values) const {
+    static_cast<Packet<Stored, kWidth>*>(arguments.to)[thread_number()] = packed<Stored, kWidth>(values);
   }
 
-  static void max(const PoolArguments& arguments) {
-    if (thread_number() >= arguments.count) return;
-    const Window& window = arguments.window;
-    const Pool self = at_output(arguments);
-    const WindowAxis::Taps rows = window.height.taps(self.y);
-    const WindowAxis::Taps columns = window.width.taps(self.x);
-    int where = rows.first * window.width.input + columns.first;
-    T best = self.read(where);
-    for (int row = rows.first; row < rows.end; row += window.height.dilation) {
-      for (int column = columns.first; column < columns.end; column += window.width.dilation) {
-        const T value = self.read(row * window.width.input + column);
-        if (best < value || is_nan(value)) {
-          best = value;
-          where = row * window.width.input + column;
-        }
-      }
-    }
-    write(arguments, best);
-    arguments.positions[thread_number()] = where;
+  static __forceinline__ void add(Values& total, const Values& values, T divisor = 1) {
+#pragma unroll
+    for (int lane = 0; lane < kWidth; ++lane) total[lane] += values[lane] / divisor;
   }
 
   static void average(const PoolArguments& arguments) {
-    if (thread_number() >= arguments.count) return;
-    const Window& window = arguments.window;
-    const Pool self = at_output(arguments);
-    const WindowAxis::Taps rows = window.height.taps(self.y);
-    const WindowAxis::Taps columns = window.width.taps(self.x);
-    T total = 0;
-    for (int row = rows.first; row < rows.end; row += window.height.dilation) {
-      T row_total = 0;
-      for (int column = columns.first; column < columns.end; column += window.width.dilation)
-        row_total += self.read(row * window.width.input + column);
-      total += row_total;
+    if (thread_number() * kWidth >= arguments.count) return;
+    const auto& [height, width, groups, count_padding] = arguments.window;
+    const Pool self(arguments, height.output, width.output, 1LL * height.input * width.input);
+    const WindowAxis::Taps rows = height.taps(self.y);
+    const WindowAxis::Taps columns = width.taps(self.x);
+    Values total = {};
+    for (int row = rows.first; row < rows.end; row += height.dilation) {
+      Values row_total = {};
+      for (int column = columns.first; column < columns.end; column += width.dilation)
+        add(row_total, self.read(row * width.input + column));
+      add(total, row_total);
     }
-    write(arguments, total / static_cast<T>(window.area(rows, columns)));
+    Values mean = {};
+    add(mean, total, static_cast<T>(arguments.window.area(rows, columns)));
+    self.write(mean);
   }
 
   static void average_backward(const PoolArguments& arguments) {
-    if (thread_number() >= arguments.count) return;
+    if (thread_number() * kWidth >= arguments.count) return;
     const auto& [height, width, groups, count_padding] = arguments.window;
     const Pool self(arguments, height.input, width.input, 1LL * height.output * width.output);
-    T total = 0;
+    Values total = {};
     for (int row = height.first_window(self.y); row < height.end_window(self.y); ++row) {
       for (int column = width.first_window(self.x); column < width.end_window(self.x); ++column) {
         if (!height.touches(row, self.y) || !width.touches(column, self.x)) continue;
         const long long area = arguments.window.area(height.taps(row), width.taps(column));
-        total += self.read(row * width.output + column) / static_cast<T>(area);
+        add(total, self.read(row * width.output + column), static_cast<T>(area));
       }
     }
-    write(arguments, total);
+    self.write(total);
   }
 
   static void max_backward(const PoolArguments& arguments) {
-    if (thread_number() >= arguments.count) return;
+    if (thread_number() * kWidth >= arguments.count) return;
     const auto& [height, width, groups, count_padding] = arguments.window;
     const Pool self(arguments, height.input, width.input, 1LL * height.output * width.output);
-    const int* positions = arguments.positions + (self.source - static_cast<const Stored*>(arguments.from));
-    T total = 0;
+    Values total = {};
     for (int row = height.first_window(self.y); row < height.end_window(self.y); ++row) {
       for (int column = width.first_window(self.x); column < width.end_window(self.x); ++column) {
-        const int window = row * width.output + column;
-        if (positions[window * self.channels] == self.y * width.input + self.x) total += self.read(window);
+        const auto winners = self.template read<int>(arguments.positions, row * width.output + column).memory;
+        const Values grads = self.read(row * width.output + column);
+#pragma unroll
+        for (int lane = 0; lane < kWidth; ++lane)
+          total[lane] += winners[lane] == self.y * width.input + self.x ? grads[lane] : 0;
       }
     }
-    write(arguments, total);
+    self.write(total);
   }
 
-  const Stored* source;
-  long long channels;
+  const PoolArguments& arguments;
+  long long packets;  ///< In a pixel.
+  long long first;    ///< The packet of this thread's channels at the start of its image.
   int x;
   int y;
 };

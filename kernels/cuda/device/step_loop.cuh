@@ -4,16 +4,27 @@
 // barrier is wider than a cluster. Each of its blocks owns some hidden units, and keeps their columns of the weights in
 // shared memory. The loops are the hidden units, the batch and the steps.
 
-#include "kernels/cuda/device/pointwise.cuh"
+#include "kernels/cuda/device/cursor.cuh"
 
 namespace spool::cuda {
+
+/// The frame of a program that runs for one element.
+template <class Program>
+struct SingleElement {
+  template <class Body>
+  __forceinline__ void sweep(Body body) const {
+    body(start, Program::fetch(start));
+  }
+
+  Cursor<Program> start;
+};
 
 template <class Stored, int kRows>
 struct StepLoopBlock {
   template <class Program, class Arguments>
   static void run(const Arguments& arguments) {
     using T = typename Program::T;
-    using Rows = Packet<T, kRows>;
+    using Rows = Lanes<T, kRows>;
     const StepLoopTail& tail = arguments.tail;
     const int hidden = static_cast<int>(arguments.loops.sizes[0]);
     const int depth = static_cast<int>(tail.depth);
@@ -70,13 +81,11 @@ struct StepLoopBlock {
           for (int split = 0; split < splits; ++split) sum += partials[split * columns + column].lanes[row];
           product[whole_column(column)] = convert<Stored>(sum);
         }
-        Cursor<Program> cursor{arguments.loops};
-        cursor.template advance<0, 1>(first_unit + unit);
-        cursor.template advance<1, 2>(first_row + row);
-        cursor.template advance<2, 3>(step);
-        T outputs[Program::kOutputs][1];
-        cursor.evaluate(outputs);
-        Program::store(cursor, outputs);
+        const SingleElement<Program> frame{Cursor<Program>{arguments.loops}
+                                               .template advanced<0, 1>(first_unit + unit)
+                                               .template advanced<1, 2>(first_row + row)
+                                               .template advanced<2, 3>(step)};
+        Program::run(frame);
       }
       synchronize_cluster();
     }

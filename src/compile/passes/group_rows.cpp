@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <map>
-#include <unordered_set>
 
 #include "src/compile/graph/def_use.h"
 #include "src/compile/graph/program_editor.h"
+#include "src/compile/passes/passed.h"
 #include "src/compile/passes/passes.h"
 #include "src/ir/rows_builder.h"
 
@@ -11,32 +11,6 @@
 
 namespace spool::graph {
 namespace {
-
-/// Results that are made earlier live longer, so none is drawn past more instructions than this.
-constexpr int kMostPassed = 12;
-
-/// The buffers of the instructions that a group's later members have to move past.
-class Passed {
- public:
-  void add(const Instruction& instruction) {
-    instruction.for_each_view(
-        [&](const View& view, bool written) { (written ? written_ : read_).insert(buffer_of(view)); });
-    ++count_;
-  }
-
-  bool let_through(const Instruction& instruction) const {
-    return instruction.all_views([&](const View& view, bool written) {
-      return !written_.contains(buffer_of(view)) && !(written && read_.contains(buffer_of(view)));
-    });
-  }
-
-  int count() const { return count_; }
-
- private:
-  std::unordered_set<int> read_;
-  std::unordered_set<int> written_;
-  int count_ = 0;
-};
 
 bool is_barrier(const Instruction& instruction) {
   return instruction.checks_data || instruction.kernel.is<ir::Collective>() || !instruction.traits().runs_rows;
@@ -82,7 +56,7 @@ void group_from(Rewriter& list, int first) {
   ir::RowsBuilder builder;
   std::vector<int> members;
   Passed passed;
-  for (int position = first; position < list.size() && passed.count() <= kMostPassed; ++position) {
+  for (int position = first; position < list.size() && passed.are_few(); ++position) {
     const Instruction& each = list.at(position);
     if (list.is_replaced(position)) continue;
     if (is_barrier(each)) break;

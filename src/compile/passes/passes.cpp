@@ -32,12 +32,15 @@ void optimize(Graph& graph, const Placement& placement, Purpose purpose) {
   recompute_cheap_results(graph);
   fuse_programs(graph);
   remove_dead_code(graph);
+  spare_loads(graph);
+  pool_programs(graph);
   stack_independent_matmuls(graph);
   batch_updates(graph);
   group_transfers(graph);
   if (has_steady_weights) keep_packed_weights(graph);
   share_packed_weights(graph);
   group_rows(graph);
+  chain_reductions(graph);
 }
 
 }  // namespace spool::graph

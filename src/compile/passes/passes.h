@@ -51,10 +51,17 @@ void recompute_cheap_results(Graph& graph);
 /// Joins pointwise programs with each other, and with reductions that read their results.
 void fuse_programs(Graph& graph);
 
+/// On a GPU, has a program compute an input again if it then moves fewer bytes.
+void spare_loads(Graph& graph);
+
+/// On a GPU, has a max pooling compute the images that only it reads, so that they are never stored.
+void pool_programs(Graph& graph);
+
 /// Makes small matmuls with one weight a single matmul, if none of them has to wait for another.
 void stack_independent_matmuls(Graph& graph);
 
-/// Gathers small independent updates with one program, such as an optimizer's, into one kernel at the end.
+/// Gathers independent updates with one program, such as an optimizer's, into one kernel at the end, and the casts of
+/// weights into one at the start.
 void batch_updates(Graph& graph);
 
 /// Moves copies between devices, and the host's own work, to the start or the end, so that a GPU's kernels are one run.
@@ -69,5 +76,8 @@ void share_packed_weights(Graph& graph);
 /// Makes one kernel of those that go through the same large tensors row by row: the steps of a norm, or a matmul or a
 /// convolution with the programs around it.
 void group_rows(Graph& graph);
+
+/// On a GPU, makes one kernel of the reductions over the same rows and the programs between them.
+void chain_reductions(Graph& graph);
 
 }  // namespace spool::graph

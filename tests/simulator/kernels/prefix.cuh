@@ -2,6 +2,7 @@
 
 static const spool::simulator::ThreadState* running;
 
+#define __forceinline__ inline
 #define __global__
 #define __grid_constant__
 #define __launch_bounds__(threads)
@@ -44,9 +45,9 @@ inline char* dynamic_shared_memory() { return running->shared_memory; }
 
 template <class T>
 T __shfl_xor_sync(unsigned /*lanes*/, T value, int distance) {
-  running->offers[threadIdx.x] = value;
+  __builtin_memcpy(&running->offers[threadIdx.x], &value, sizeof(T));
   running->wait_at(spool::simulator::Barrier::warp);
-  value = running->offers[threadIdx.x ^ distance];
+  __builtin_memcpy(&value, &running->offers[threadIdx.x ^ distance], sizeof(T));
   running->wait_at(spool::simulator::Barrier::warp);
   return value;
 }

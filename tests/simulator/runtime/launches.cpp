@@ -126,7 +126,7 @@ SPOOL_ENTRY cudaError_t cudaLaunchKernelExC(const cudaLaunchConfig_t* configurat
     std::vector<std::int64_t> words((module->image.argument_bytes + sizeof(std::int64_t) - 1) / sizeof(std::int64_t));
     std::memcpy(words.data(), arguments[0], module->image.argument_bytes);
     machine().kernels.insert(module->traffic.kind());
-    const Bytes own_bytes = module->traffic.bytes(words, grid.size.y);
+    const Bytes own_bytes = module->traffic.bytes(words);
     launch(stream_of(configuration->stream),
            {.run = [module, grid, words, device = current_device()] { run(*module, grid, words, device); },
             .own_bytes = own_bytes,

@@ -41,7 +41,8 @@ struct Patterns {
   std::regex template_arguments{"<[^>]*>"};
   std::regex first_types{"<([^,>]*)(?:, ([^,>]*))?"};
   std::regex sizes{R"(kRank = (\d+),.*kWidth = (\d+), kOperands = (\d+))"};
-  std::regex access{R"(at\.(?:read|write)<([^,]*), (?:Access::)?(\w+)>\((\d+))"};
+  std::regex access{R"((?:load|store)<([^,]*), (\d+)>\([\w.]+, (\d+))"};
+  std::regex width{R"((\d+)>::)"};
   std::regex indexed_rank{R"((\d+), \d+>::)"};
 };
 
@@ -59,13 +60,16 @@ Traffic::Traffic(const std::string& source) {
   } else if (const std::smatch sizes = find(source, patterns.sizes); !sizes.empty()) {
     rank_ = std::stoi(sizes[1]);
     access_bytes_.resize(std::stoi(sizes[3]));
-    for (std::sregex_iterator each(source.begin(), source.end(), patterns.access), end; each != end; ++each) {
-      const std::string access = (*each)[2];
-      const int width = access == "vector" || access == "kWidth" ? std::stoi(sizes[2]) : 1;
-      access_bytes_.at(std::stoi((*each)[3])) = access == "literal" ? 0 : width * bytes_of((*each)[1]);
-    }
+    width_ = std::stoi(sizes[2]);
+    for (std::sregex_iterator each(source.begin(), source.end(), patterns.access), end; each != end; ++each)
+      access_bytes_.at(std::stoi((*each)[3])) = std::stoi((*each)[2]) * bytes_of((*each)[1]);
+    // What its program stores goes into the maxima.
+    if (kind_ == "MaxPool::run") access_bytes_.back() = 0;
     is_batch_ = source.find("Batch<") != std::string::npos;
     if (is_batch_) kind_ += " batch";
+    if (source.find("stage1(") != std::string::npos) kind_ += " chain";
+  } else if (kind_.starts_with("Pool::") || kind_.starts_with("CrossEntropyRow::")) {
+    width_ = std::stoi(find(call, patterns.width)[1]);
   }
 }
 
@@ -80,14 +84,37 @@ void Traffic::add_loop_bytes(std::span<const std::int64_t> arguments, Bytes& tot
   }
 }
 
-Bytes Traffic::bytes(std::span<const std::int64_t> arguments, unsigned grid_rows) const {
-  if (kind_.empty()) return {};
-  if (rank_ == 0) return {fixed_kernel_bytes(arguments), 0};
-  const std::size_t row_words = rank_ + access_bytes_.size() * (rank_ + 1) + sizeof(PointwiseTail) / sizeof(long long);
+Bytes Traffic::bytes(std::span<const std::int64_t> arguments) const {
   Bytes total;
-  for (unsigned row = 0; row < (is_batch_ ? grid_rows : 1); ++row)
-    add_loop_bytes(arguments.subspan(row * row_words), total);
+  if (kind_.empty()) return total;
+  const std::size_t loop_words = rank_ > 0 ? rank_ + access_bytes_.size() * (rank_ + 1) : 0;
+  if (is_batch_) {
+    const std::size_t part_words = loop_words + sizeof(PointwiseTail) / sizeof(long long);
+    for (std::int64_t part = 0; part < arguments[0]; ++part)
+      add_loop_bytes(arguments.subspan(1 + part * part_words), total);
+  } else if (rank_ > 0) {
+    add_loop_bytes(arguments, total);
+  }
+  if (kind_.find("Pool::") != std::string::npos) {
+    add_pool_bytes(arguments.subspan(loop_words), total);
+  } else if (rank_ == 0) {
+    total.all = fixed_kernel_bytes(arguments);
+    if (width_ * element_bytes_ >= kWideBytes) total.wide = total.all;
+  }
   return total;
+}
+
+void Traffic::add_pool_bytes(std::span<const std::int64_t> arguments, Bytes& total) const {
+  const auto pool = read_as<PoolArguments>(arguments);
+  const std::int64_t inputs = std::int64_t{pool.window.height.input} * pool.window.width.input;
+  const std::int64_t outputs = std::int64_t{pool.window.height.output} * pool.window.width.output;
+  const std::int64_t planes = pool.count / (kind_.ends_with("backward") ? inputs : outputs);
+  const auto add = [&](std::int64_t pixels, int bytes) {
+    total.all += planes * pixels * bytes;
+    if (width_ * bytes >= kWideBytes) total.wide += planes * pixels * bytes;
+  };
+  add(rank_ > 0 ? outputs : inputs + outputs, element_bytes_);
+  if (pool.positions != nullptr) add(outputs, sizeof(int));
 }
 
 std::int64_t Traffic::fixed_kernel_bytes(std::span<const std::int64_t> arguments) const {
@@ -98,13 +125,7 @@ std::int64_t Traffic::fixed_kernel_bytes(std::span<const std::int64_t> arguments
     const auto problem = read_as<CrossEntropyArguments>(arguments);
     return problem.rows * problem.classes * element_bytes_ * (kind_.ends_with("backward") ? 2 : 1);
   }
-  if (!kind_.starts_with("Pool::")) stop("the bytes that the kernel {} moves are not known", kind_);
-  const auto pool = read_as<PoolArguments>(arguments);
-  const std::int64_t inputs = std::int64_t{pool.window.height.input} * pool.window.width.input;
-  const std::int64_t outputs = std::int64_t{pool.window.height.output} * pool.window.width.output;
-  const std::int64_t planes = pool.count / (kind_.ends_with("backward") ? inputs : outputs);
-  return planes * (inputs + outputs) * element_bytes_ +
-         (pool.positions != nullptr ? planes * outputs * sizeof(int) : 0);
+  stop("the bytes that the kernel {} moves are not known", kind_);
 }
 
 }  // namespace spool::simulator

@@ -15,18 +15,20 @@ class Traffic {
  public:
   explicit Traffic(const std::string& source);
 
-  /// The function that the kernel calls, without template arguments: "reduce" or "Pool::max", say.
+  /// The function that the kernel calls, without template arguments: "reduce" or "Pool::average", say.
   const std::string& kind() const { return kind_; }
 
   /// 0 for a kernel that is not Spool's.
-  Bytes bytes(std::span<const std::int64_t> arguments, unsigned grid_rows) const;
+  Bytes bytes(std::span<const std::int64_t> arguments) const;
 
  private:
   void add_loop_bytes(std::span<const std::int64_t> arguments, Bytes& total) const;
+  void add_pool_bytes(std::span<const std::int64_t> arguments, Bytes& total) const;
   std::int64_t fixed_kernel_bytes(std::span<const std::int64_t> arguments) const;
 
   std::string kind_;
   int element_bytes_ = 0;  ///< Of the first template argument, if that is a type.
+  int width_ = 1;
 
   // For a kernel that takes LoopArguments.
   int rank_ = 0;
