@@ -2,14 +2,17 @@
 
 #include <fmt/ranges.h>
 
+#include <concepts>
 #include <cstdlib>
 
 #include "kernels/common/doubling_sum.h"
 #include "kernels/common/staged_convolution.h"
 #include "kernels/common/stepwise.h"
+#include "kernels/cuda/blocked_attention.h"
 #include "kernels/cuda/capture.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cublas.h"
+#include "kernels/cuda/cudnn/attention.h"
 #include "kernels/cuda/cudnn/convolutions.h"
 #include "kernels/cuda/cudnn/rnn.h"
 #include "kernels/cuda/uploads.h"
@@ -21,14 +24,19 @@ namespace {
 class CudaBackend final : public Backend {
  public:
   CudaBackend(int device, const Settings& settings)
-      : Backend(
-            {.captures_graphs = true, .has_costly_launches = true, .runs_chains = true, .has_spare_arithmetic = true}),
+      : Backend({.captures_graphs = true,
+                 .has_costly_launches = true,
+                 .has_attention = true,
+                 .attends_in_16_bits = true,
+                 .runs_chains = true,
+                 .has_spare_arithmetic = true}),
         settings_(settings),
         context_(device),
         uploads_(context_),
         cublas_(context_),
         cudnn_(context_),
         convolutions_(*this, context_, cudnn_, settings),
+        attention_(*this, context_, cudnn_, settings),
         rnn_(*this, context_, cudnn_, settings) {}
 
   std::string description() const override {
@@ -148,12 +156,14 @@ class CudaBackend final : public Backend {
     }
   }
 
-  /// The traits rule these out, unless a placement has moved a gradient away from its op.
-  template <class Kind>
-    requires std::is_same_v<Kind, ir::Rows> || std::is_same_v<Kind, ir::IntegerMatmul> ||
-             std::is_base_of_v<ir::AttentionOperands, Kind>
-  static void run(const Kind& /*kernel*/, Runner& /*runner*/) {
-    fail("compile", "this op's gradient must be computed on the device on which the op ran");
+  static void run(const ir::Rows& /*rows*/, Runner& /*runner*/) { fail("CUDA", "rows are only for the CPU"); }
+  static void run(const ir::IntegerMatmul& /*matmul*/, Runner& /*runner*/) {
+    fail("CUDA", "matmuls of integers are only for the CPU");
+  }
+
+  template <std::derived_from<ir::AttentionOperands> Pass>
+  void run(const Pass& pass, Runner& runner) {
+    if (!attention_.run(pass, runner)) attend_in_blocks(pass, runner);
   }
 
   void run(ir::Pooling pooling, Runner& runner) {
@@ -206,6 +216,7 @@ class CudaBackend final : public Backend {
   Cublas cublas_;
   CudnnLibrary cudnn_;
   CudnnConvolutions convolutions_;
+  CudnnAttention attention_;
   CudnnRnn rnn_;
   std::mutex capturing_;  ///< Captures share the streams' handles of cuDNN.
   // Spool's own recurrent kernel has not run on a GPU, so it is used only on request.

@@ -24,7 +24,7 @@ BRIEF = ["--gtest_brief=1", "--gtest_color=no"]
 KERNELS = {
     *("pointwise", "pointwise batch", "reduce", "iota", "fill_random", "merge_runs", "StepLoopBlock::run"),
     *("Indexed::gather", "Indexed::scatter", "MaxPool::run", "Pool::average", "Pool::average_backward"),
-    *("Pool::max_backward", "reduce chain", "pointwise chain"),
+    *("Pool::max_backward", "reduce chain", "pointwise chain", "cuDNN's fusion"),
     *("CrossEntropyRow::forward", "CrossEntropyRow::backward", "cuDNN's persistent RNN"),
 }
 
@@ -97,6 +97,15 @@ def test_a_failed_capture_is_reported():
 
 def test_a_bias_is_added_without_the_epilogue():
     scenario("Backend.LinearLayers*", "--defect", "epilogue")
+
+
+def test_attention_that_cudnn_gets_wrong_goes_by_blocks():
+    scenario("WithWrongAttention.*", "--defect", "attention")
+
+
+@pytest.mark.parametrize("chip", ["a100", "rtx4090", "h100"])
+def test_cudnn_plans_attention(chip):
+    scenario("WithoutArithmeticAttention.*", "--chip", chip, "--count")
 
 
 @pytest.fixture

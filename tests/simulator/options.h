@@ -35,7 +35,8 @@ inline constexpr std::array kChips{
 
 /// The parts that can be made to go wrong. The first four give wrong numbers. `tuning` does so for every convolution
 /// engine and RNN algorithm but the first, and the last two refuse their work.
-inline constexpr std::array kDefects{"kernel", "matmul", "convolution", "rnn", "tuning", "epilogue", "capture"};
+inline constexpr std::array kDefects{"kernel", "matmul", "convolution", "attention",
+                                     "rnn",    "tuning", "epilogue",    "capture"};
 
 struct Options {
   static constexpr const char* kVariable = "SPOOL_SIMULATOR";  ///< Holds them as JSON.

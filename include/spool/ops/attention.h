@@ -21,8 +21,8 @@ struct AttentionOptions {
 };
 
 /// [..., queries, features], [..., keys, features] and [..., keys, values] give [..., queries, values]. It computes in
-/// f32 or f64, also under `Autocast`, and rounds only the result. On the CPU, in f32 and below, its memory is linear in
-/// the length, unless the mask needs a gradient.
+/// f32 or f64, also under `Autocast`, and rounds only the result; but on CUDA without a mask or dropout, 16-bit
+/// attention rounds inputs and weights too. Below f64, memory is linear in length, unless the mask needs a gradient.
 Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, const Tensor& value,
                                     const AttentionOptions& options = {});
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "kernels/cuda/cudnn/descriptor.h"
+#include "kernels/cuda/cudnn/operation_graph.h"
 
 namespace spool::cuda {
 
@@ -16,17 +16,8 @@ class CudnnConvolutions {
   void convolve(const ir::Convolution& convolution, Runner& runner);
 
  private:
-  /// What an engine must keep to.
-  struct Demands {
-    bool exact_f32;
-    bool deterministic;
-  };
-
-  struct Primitive {
-    Descriptor execution;
-    std::size_t workspace_bytes;
-    std::shared_ptr<const void> configurations;  ///< The execution plan refers to one of them.
-  };
+  using Primitive = EnginePlan;
+  using Demands = EngineDemands;
 
   Primitive make_primitive(const CacheKey& key, const ir::Convolution& convolution, Demands demands);
   void run(const Primitive& primitive, const ir::Convolution& convolution, Runner& runner);

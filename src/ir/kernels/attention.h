@@ -2,8 +2,9 @@
 
 #include "src/ir/fields.h"
 
-// Attention that never stores its scores, in f32. All operands have the same leading axes, along which the inputs may
-// repeat. Inputs may have any strides; the last axis of a result is contiguous.
+// Attention that never stores all its scores. All operands have the same leading axes, along which the inputs may
+// repeat. Inputs may have any strides; the last axis of a result is contiguous. The bias and the statistics are f32,
+// and so is the rest, unless the back end's traits allow one 16-bit dtype for it.
 
 namespace spool::ir {
 
@@ -28,7 +29,8 @@ struct AttentionOperands {
 
   View out;  ///< [..., queries, values].
 
-  /// [..., 2, queries]: each query's largest score, and the inverse of its sum of exponentials after subtracting that.
+  /// [..., 2, queries]: each query's largest score, or a bound on it, and the inverse of its sum of exponentials after
+  /// subtracting that.
   View statistics;
 
   void list_inputs(Fields& fields) {

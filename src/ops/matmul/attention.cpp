@@ -14,6 +14,7 @@
 #include "src/ops/matmul/fused_attention.h"
 
 // Attention computes in f32 or f64, and rounds only its result: scores overflow f16, and bf16 cannot tell them apart.
+// Without a mask or dropout, a GPU's fused kernel takes 16-bit operands, and rounds the weights to 16 bits too.
 
 namespace spool {
 namespace {
@@ -180,8 +181,10 @@ Tensor scaled_dot_product_attention(const Tensor& query, const Tensor& key, cons
   if (!suits_fused_attention(query, key, value, options.attn_mask))
     return attend_with_weights(query, key, value, options).output;
   const Tensor bias = mask_bias(options.attn_mask, scores_shape(query, key), DType::f32);
-  return fused_attention(at_least_f32(query), at_least_f32(key), at_least_f32(value), bias, options)
-      .to(dtype_for_matmul(value));
+  const bool is_narrow =
+      backend_of(query.device()).traits.attends_in_16_bits && !bias.defined() && options.dropout_p == 0;
+  const auto operand = [&](const Tensor& x) { return is_narrow ? for_matmul(x) : at_least_f32(x); };
+  return fused_attention(operand(query), operand(key), operand(value), bias, options).to(dtype_for_matmul(value));
 }
 
 }  // namespace spool

@@ -6,6 +6,7 @@
 #include "spool/ops/matmul.h"
 #include "src/dispatch/export_mode.h"
 #include "src/dispatch/node.h"
+#include "src/ops/elementwise/pointwise.h"
 #include "src/ops/matmul/attention.h"
 #include "src/ops/random/random.h"
 
@@ -23,7 +24,7 @@ Tensor result_like(const Call& call, const Tensor& x, int64_t last_size) {
   Axes order = memory_order(x);
   order.erase(static_cast<int>(std::ranges::find(order, x.dim() - 1) - order.begin()));
   order.push_back(x.dim() - 1);
-  return call.result(shape, DType::f32, order);
+  return call.result(shape, x.dtype(), order);
 }
 
 ir::AttentionOperands operands_of(const Launch& launch, const View& out, const View& statistics) {
@@ -74,15 +75,20 @@ constexpr Op kAttention{
           Tensors inputs;
           for (int input = 0; input < saved.input_count(); ++input) inputs.push_back(saved.input(input));
           inputs.insert(inputs.end(), {saved.output(0), saved.output(1), saved.grad()});
+          // A placement may move it to a device that attends only in f32.
+          if (const LazyMode* lazy = LazyMode::active(); lazy != nullptr && !lazy->keeps_devices()) {
+            for (const int input : {kQuery, kKey, kValue, kOut, kOutGrad}) inputs[input] = at_least_f32(inputs[input]);
+          }
           return run_op(kAttentionGrad, inputs, saved.attributes());
         },
     .decomposition = [](const Call& call) -> Tensors {
       const auto& [scale, dropout, is_causal] = call.attributes.as<ir::AttentionSettings>();
       const std::span<const Tensor> in = call.inputs;
       const Autocast unrounded(DType::f32);
-      Tensor weights = attention_weights(in[kQuery], in[kKey], {in[kBias], 0, is_causal, scale});
+      Tensor weights =
+          attention_weights(at_least_f32(in[kQuery]), at_least_f32(in[kKey]), {in[kBias], 0, is_causal, scale});
       if (dropout > 0) weights = dropout_at({in[kSeed], in[kOffset]}, weights, dropout);
-      return {matmul(weights, in[kValue])};
+      return {matmul(weights, at_least_f32(in[kValue])).to(in[kValue].dtype())};
     },
     .differentiable_outputs = 1,
 };

@@ -26,6 +26,8 @@ SPOOL_ENTRY cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
     for (const Stream* stream : all_streams()) {
       if (stream->capture && stream->capture->thread == std::this_thread::get_id()) forbid_during(stream->capture);
     }
+    // cuDNN then finds it by its name.
+    real_function(DRIVER_LIBRARY, "cuLibraryLoadData");
     *handle = new cudnnContext{current_device()};
   });
 }

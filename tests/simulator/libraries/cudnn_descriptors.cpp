@@ -54,7 +54,11 @@ void set_chip(cudnnBackendDescriptor_t descriptor, cudnnBackendAttributeName_t n
 
 /// Of the types whose values the simulator reads again.
 std::size_t bytes_of(cudnnBackendAttributeType_t type) {
-  if (type == CUDNN_TYPE_FLOAT || type == CUDNN_TYPE_DATA_TYPE || type == CUDNN_TYPE_CONVOLUTION_MODE) return 4;
+  if (type == CUDNN_TYPE_BOOLEAN) return 1;
+  if (type == CUDNN_TYPE_FLOAT || type == CUDNN_TYPE_DATA_TYPE || type == CUDNN_TYPE_CONVOLUTION_MODE ||
+      type == CUDNN_TYPE_POINTWISE_MODE || type == CUDNN_TYPE_REDUCTION_OPERATOR_TYPE) {
+    return 4;
+  }
   return type == CUDNN_TYPE_INT64 || type == CUDNN_TYPE_DOUBLE || type == CUDNN_TYPE_VOID_PTR ||
                  type == CUDNN_TYPE_BACKEND_DESCRIPTOR
              ? 8
@@ -120,8 +124,11 @@ SPOOL_ENTRY cudnnStatus_t cudnnBackendSetAttribute(cudnnBackendDescriptor_t desc
     Notes& notes = *notes_on(descriptor);
     notes.values[name].assign(static_cast<const char*>(values), count * bytes_of(type));
     if (type != CUDNN_TYPE_BACKEND_DESCRIPTOR) return;
-    if (count != 1) stop("only cuDNN graphs of one operation are simulated");
-    notes.links[name] = notes_on(notes.one<void*>(name));
+    if (name == CUDNN_ATTR_OPERATIONGRAPH_OPS) {
+      for (void* operation : notes.all<void*>(name)) notes.operations.push_back(notes_on(operation));
+    } else {
+      notes.links[name] = notes_on(notes.one<void*>(name));
+    }
   });
 }
 

@@ -30,6 +30,7 @@ struct Notes {
   std::map<cudnnBackendAttributeName_t, std::string> values = {};
   /// An engine configuration is linked to its graph by CUDNN_ATTR_ENGINE_OPERATION_GRAPH.
   std::map<cudnnBackendAttributeName_t, std::shared_ptr<Notes>> links = {};
+  std::vector<std::shared_ptr<Notes>> operations = {};  ///< Of a graph.
 
   // For a plan, once it is finalized.
   bool is_finalized = false;

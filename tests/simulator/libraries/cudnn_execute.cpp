@@ -1,8 +1,7 @@
-#include <bit>
 #include <tuple>
 
 #include "tests/simulator/libraries/convolution.h"
-#include "tests/simulator/libraries/cudnn_descriptors.h"
+#include "tests/simulator/libraries/cudnn_fusion.h"
 
 namespace spool::simulator {
 namespace {
@@ -38,20 +37,9 @@ constexpr std::array kPasses{
          CUDNN_ATTR_OPERATION_CONVOLUTION_BWD_FILTER_BETA},
 };
 
-Array array_of(const Notes& tensor, const Notes& arguments) {
-  const auto ids = arguments.all<std::int64_t>(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS);
-  const auto id = std::ranges::find(ids, tensor.one<std::int64_t>(CUDNN_ATTR_TENSOR_UNIQUE_ID));
-  require(id != ids.end(), CUDNN_STATUS_BAD_PARAM);
-  const void* address = arguments.all<void*>(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS).at(id - ids.begin());
-  require(std::bit_cast<std::int64_t>(address) % tensor.one<std::int64_t>(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT) == 0,
-          CUDNN_STATUS_BAD_PARAM_MISALIGNED_POINTER);
-  return {address, dtype_of(tensor.one<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE)),
-          tensor.all<std::int64_t>(CUDNN_ATTR_TENSOR_DIMENSIONS), tensor.all<std::int64_t>(CUDNN_ATTR_TENSOR_STRIDES)};
-}
-
 Convolution convolution_of(const Notes& operation, const Notes& arguments) {
   const auto* pass = std::ranges::find(kPasses, operation.type, &Pass::type);
-  if (pass == kPasses.end()) stop("of cuDNN's graph API, only convolutions are simulated");
+  if (pass == kPasses.end()) stop("of cuDNN's single operations, only convolutions are simulated");
   const Notes& window = operation.linked(pass->window);
   const auto operand = [&](int index) { return array_of(operation.linked(pass->operands.at(index)), arguments); };
   const auto factor = [&](cudnnBackendAttributeName_t name) {
@@ -78,6 +66,16 @@ bool repeats_last_work(const std::shared_ptr<Notes>& operation, const Convolutio
   return std::exchange(last_key, key) == key && follows;
 }
 
+std::function<void()> convolving(const std::shared_ptr<Notes>& operation, const Notes& plan, const Notes& arguments,
+                                 int device) {
+  Convolution problem = convolution_of(*operation, arguments);
+  problem.is_tf32 = plan.uses_tensor_cores && problem.operands[0].dtype == DType::f32 && chip().architecture >= 80;
+  problem.is_defective = has_defect("convolution") || (has_defect("tuning") && plan.rank > 0);
+  return [=] {
+    if (!repeats_last_work(operation, problem)) problem.run(device);
+  };
+}
+
 }  // namespace
 
 SPOOL_ENTRY cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackendDescriptor_t execution_plan,
@@ -86,16 +84,15 @@ SPOOL_ENTRY cudnnStatus_t cudnnBackendExecute(cudnnHandle_t handle, cudnnBackend
     const Notes& plan = *notes_on(execution_plan);
     const Notes& arguments = *notes_on(variant_pack);
     require(plan.is_finalized && arguments.is_finalized, CUDNN_STATUS_BAD_PARAM_NOT_FINALIZED);
-    const std::shared_ptr<Notes> operation = plan.linked(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)
-                                                 .linked(CUDNN_ATTR_ENGINE_OPERATION_GRAPH)
-                                                 .links.at(CUDNN_ATTR_OPERATIONGRAPH_OPS);
-    Convolution problem = convolution_of(*operation, arguments);
-    problem.is_tf32 = plan.uses_tensor_cores && problem.operands[0].dtype == DType::f32 && chip().architecture >= 80;
-    problem.is_defective = has_defect("convolution") || (has_defect("tuning") && plan.rank > 0);
-    const auto run = [=, workspace = arguments.one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE),
-                      bytes = plan.workspace_bytes, device = handle->device] {
+    const Notes& graph = plan.linked(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG).linked(CUDNN_ATTR_ENGINE_OPERATION_GRAPH);
+    const bool is_fusion = graph.operations.size() > 1;
+    if (is_fusion) machine().kernels.insert("cuDNN's fusion");
+    const auto run = [compute = is_fusion ? fusion_of(graph, arguments, handle->device, has_defect("attention"))
+                                          : convolving(graph.operations.at(0), plan, arguments, handle->device),
+                      workspace = arguments.one<void*>(CUDNN_ATTR_VARIANT_PACK_WORKSPACE), bytes = plan.workspace_bytes,
+                      device = handle->device] {
       spoil(workspace, bytes, device);
-      if (!repeats_last_work(operation, problem)) problem.run(device);
+      compute();
     };
     // The second engine is the fastest, so that what follows a timing is reached.
     launch(handle, {.run = run, .ticks = plan.rank == 1 ? 1 : 2 + plan.rank});
