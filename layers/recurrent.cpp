@@ -76,16 +76,25 @@ std::array<Tensor, 3> Recurrent::run_layers(const Tensor& input, const Tensor& h
   const int directions = options_.bidirectional ? 2 : 1;
   const bool stacked = options_.num_layers > 1;
   Tensor x = options_.batch_first ? sequence.transpose(0, 1) : sequence;
+  std::vector<RecurrentWeights> all_weights;
+  all_weights.reserve(weights_.size());
+  for (const auto& each : weights_) {
+    all_weights.push_back(
+        {for_matmul(*each[0]), for_matmul(*each[1]), for_matmul(*each[2]), for_matmul(*each[3]), for_matmul(*each[4])});
+    require_same_dtype(name_, sequence, all_weights.back().weight_ih);
+  }
+  const auto as_given = [&](const Tensor& output) { return options_.batch_first ? output.transpose(0, 1) : output; };
+  if (stacked && options_.proj_size == 0 && (options_.dropout == 0 || !is_training())) {
+    const int layers = static_cast<int>(options_.num_layers);
+    const Tensors results = stacked_layers(cell_, x, all_weights, layers, initial[0], initial[1], lengths);
+    if (!results.empty()) return {as_given(results[0]), results[1], results[2]};
+  }
+
   Tensors last_h;
   Tensors last_c;
   for (int first = 0; first < std::ssize(weights_); first += directions) {
     if (first > 0) x = dropout(x, {.p = options_.dropout, .training = is_training()});
-    std::vector<RecurrentWeights> weights;
-    for (const auto& each : std::span(weights_).subspan(first, directions)) {
-      weights.push_back({for_matmul(*each[0]), for_matmul(*each[1]), for_matmul(*each[2]), for_matmul(*each[3]),
-                         for_matmul(*each[4])});
-      require_same_dtype(name_, sequence, weights.back().weight_ih);
-    }
+    const auto weights = std::span(all_weights).subspan(first, directions);
     const auto part = [&](const Tensor& state) {
       return state.defined() && stacked ? state.slice(0, first, first + directions) : state;
     };
@@ -97,7 +106,7 @@ std::array<Tensor, 3> Recurrent::run_layers(const Tensor& input, const Tensor& h
     last_c.push_back(results[2]);
   }
   const auto joined = [&](const Tensors& states) { return stacked && states[0].defined() ? cat(states) : states[0]; };
-  return {options_.batch_first ? x.transpose(0, 1) : x, joined(last_h), joined(last_c)};
+  return {as_given(x), joined(last_h), joined(last_c)};
 }
 
 auto SingleStateRecurrent::operator()(const Tensor& sequence, const State& h, const SequenceOptions& options) const

@@ -28,6 +28,7 @@ class CudaBackend final : public Backend {
                  .has_costly_launches = true,
                  .has_attention = true,
                  .attends_in_16_bits = true,
+                 .stacks_rnn_layers = true,
                  .runs_chains = true,
                  .has_spare_arithmetic = true}),
         settings_(settings),

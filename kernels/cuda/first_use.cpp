@@ -44,7 +44,7 @@ View run_lstm(Runner& runner, Samples& samples) {
   const View state_weight = samples.random(kF32, {4 * kWidth, kWidth}, 0.5);
   const View output = samples.blank(kF32, sequence.shape);
   const ir::RnnAlgorithm algorithm =
-      runner.backend().choose_rnn({Cell::lstm, kF32, false, false, 1, kTime, kBatch, kWidth, kWidth});
+      runner.backend().choose_rnn({Cell::lstm, kF32, false, false, 1, 1, false, kTime, kBatch, kWidth, kWidth});
   if (algorithm.number != ir::RnnAlgorithm::kStepwise) {
     runner.emit(
         ir::RnnLayer{algorithm, {sequence, {}, {}, {}, input_weight, state_weight, {}, {}}, {output, {}, {}}, {}});

@@ -38,6 +38,7 @@ struct Traits {
   bool runs_rows = false;             ///< It runs `ir::Rows`.
   bool has_attention = false;         ///< It runs `ir::Attention`. Elsewhere, attention is made of other ops.
   bool attends_in_16_bits = false;    ///< That takes f16 and bf16 operands too.
+  bool stacks_rnn_layers = false;     ///< `choose_rnn` may take several layers at once.
   bool runs_chains = false;           ///< It gains from `ir::Chain` and `ir::PooledProgram`.
   bool has_spare_arithmetic = false;  ///< A few more steps in a program cost less than another operand in memory.
   bool multiplies_integers = false;   ///< It runs `ir::IntegerMatmul`.

@@ -80,6 +80,58 @@ TEST(Backend, TimedEnginesAndAlgorithmsFollowTheCpu) {
   EXPECT_LT(error_of(lstm_results), 2e-3);
 }
 
+/// The outputs, the last states and all gradients.
+template <class Layer>
+Tensors recurrent_results(const nn::RecurrentOptions& options, const Tensor& lengths, Device device) {
+  manual_seed(0);
+  Layer layer(3, 5, options);
+  layer.to(DType::f64);
+  layer.to(device);
+  Tensors inputs = layer.parameters();
+  inputs.push_back(parameter(randn({6, 4, 3}, {DType::f64, device})));
+  const auto result = layer(inputs.back(), {}, {.lengths = lengths});
+  Tensors all = gradients({sum(sin(result.output)) + sum(square(result.h))}, inputs);
+  all.insert(all.end(), {result.output, result.h});
+  return all;
+}
+
+TEST(FusedRnn, StacksAndLengthsFollowTheCpu) {
+  for (const Tensor& lengths : {Tensor(), tensor<int64_t>({2, 6, 1, 4})}) {
+    for (const nn::RecurrentOptions& options :
+         {nn::RecurrentOptions{.num_layers = 5, .bidirectional = true}, {.num_layers = 2}}) {
+      EXPECT_TRUE(near(recurrent_results<nn::LSTM>(options, lengths, kGpu),
+                       recurrent_results<nn::LSTM>(options, lengths, Device::cpu()), 1e-12));
+      EXPECT_TRUE(near(recurrent_results<nn::GRU>(options, lengths, kGpu),
+                       recurrent_results<nn::GRU>(options, lengths, Device::cpu()), 1e-12));
+    }
+  }
+}
+
+TEST(FusedRnn, NeitherLayersNorStepsAddLaunches) {
+  const auto launches = [](int layers, int64_t time) {
+    nn::LSTM lstm(8, 8, {.num_layers = layers});
+    lstm.to(kGpu);
+    const Tensor x = zeros({time, 2, 8}, kOnGpu);
+    const auto forward = [&] { lstm(x, {}, {.lengths = tensor<int64_t>({time, 2})}); };
+    forward();
+    return cost_of(forward).launches;
+  };
+  EXPECT_EQ(launches(3, 20), launches(1, 4));
+}
+
+TEST(FusedRnn, AStackHasSecondDerivatives) {
+  const auto curvature = [](Device device) {
+    manual_seed(0);
+    nn::GRU gru(2, 2, {.num_layers = 2, .bidirectional = true});
+    gru.to(DType::f64);
+    gru.to(device);
+    const Tensor x = parameter(randn({2, 2, 2}, {DType::f64, device}));
+    const Tensor slope = gradients({sum(gru(x).output)}, {x}, {.create_graph = true})[0];
+    return gradients({sum(square(slope))}, {x})[0];
+  };
+  EXPECT_TRUE(near(curvature(kGpu), curvature(Device::cpu()), 1e-12));
+}
+
 TEST(Backend, BorrowedMemoryOutlivesItsKernels) {
   const cuda::Stream lenders = cuda::make_stream();
   const auto give_back = [&](void* memory) { cudaFreeAsync(memory, lenders.get()); };

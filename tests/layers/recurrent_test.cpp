@@ -75,7 +75,7 @@ TEST_P(RecurrentLayers, TheFusedLayerEqualsElementaryOps) {
   }
 }
 
-// On a GPU, lengths turn a layer from cuDNN's kernels to Spool's own.
+// On a GPU, lengths turn a compiled layer from cuDNN's kernels to Spool's own.
 TEST_P(RecurrentLayers, FullLengthsChangeNothing) {
   const auto check = [](auto layer, DType dtype, double tolerance) {
     layer.to(dtype);
@@ -94,6 +94,7 @@ TEST_P(RecurrentLayers, FullLengthsChangeNothing) {
     auto compiled = compile([&] { return results({}); });
     EXPECT_TRUE(near(results({}), expected, tolerance));
     for (int call = 0; call < 4; ++call) EXPECT_TRUE(near(compiled(), expected, tolerance));
+    EXPECT_TRUE(near(compile(results, {.plan_at_once = true})(full({5}, 6)), expected, tolerance));
   };
   const auto check_all = [&](DType dtype, double tolerance) {
     check(nn::LSTM(4, 7, {.num_layers = 2, .bidirectional = true}), dtype, tolerance);

@@ -14,16 +14,17 @@ constexpr std::uint32_t kAlignment = 16;
 constexpr std::array kAlgorithms{CUDNN_RNN_ALGO_STANDARD, CUDNN_RNN_ALGO_PERSIST_STATIC,
                                  CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H};
 
-/// The persistent algorithms are known to fail on Turing, on sm_86 and on small chips, and beyond these sizes.
+/// The persistent algorithms are known to fail on Turing, on sm_86 and on small chips, with lengths, and beyond these
+/// sizes.
 bool is_sound(cudnnRNNAlgo_t algorithm, const ir::RnnSizes& sizes, const cudaDeviceProp& chip) {
   if (algorithm == CUDNN_RNN_ALGO_STANDARD) return true;
   if (chip.major < 8 || (chip.major == 8 && chip.minor == 6) || chip.multiProcessorCount < 98 ||
-      sizes.dtype == DType::f64) {
+      sizes.dtype == DType::f64 || sizes.has_lengths) {
     return false;
   }
   if (algorithm == CUDNN_RNN_ALGO_PERSIST_STATIC_SMALL_H)
     return sizes.hidden <= (sizes.trains ? 128 : 192) * (gate_count(sizes.kind) == 1 ? 2 : 1);
-  return sizes.dtype == DType::f16 && sizes.directions == 1 && sizes.hidden <= 1024 && sizes.hidden % 128 == 0 &&
+  return sizes.dtype == DType::f16 && sizes.passes() == 1 && sizes.hidden <= 1024 && sizes.hidden % 128 == 0 &&
          sizes.features % 128 == 0 && sizes.batch <= 128 && sizes.batch % 8 == 0;
 }
 
@@ -55,9 +56,21 @@ class Staging {
     return is_ready ? view.data : copied(view).data;
   }
 
-  const std::int32_t* lengths() {
-    return filled(DType::i32, {primitive_.sizes.batch}, primitive_.sizes.time).as<std::int32_t>();
+  /// cuDNN takes them twice: in the device's memory, and from the host in the descriptors of the sequences.
+  const std::int32_t* lengths(const View& active, const Context& context) {
+    const ir::RnnSizes& sizes = primitive_.sizes;
+    if (!active.present()) return filled(DType::i32, {sizes.batch}, sizes.time).as<std::int32_t>();
+    if (Context::is_capturing()) fail("cuDNN", "a recurrent layer's lengths cannot be read while a graph is captured");
+    const View lengths = make(DType::i32, {sizes.batch, 1});
+    runner_.emit(ir::Reduction{{Program::identity(), DType::i64, active.shape, {active, lengths}}});
+    std::vector<int> on_host(sizes.batch);
+    context.read(lengths.data, on_host.data(), lengths.dense_bytes());
+    own_sequences_.emplace(sizes, on_host);
+    return lengths.as<std::int32_t>();
   }
+
+  /// After `lengths`.
+  const RnnSequences& sequences() const { return own_sequences_ ? *own_sequences_ : primitive_.of_full_length; }
 
   std::byte* packed_weights(std::span<const View> inputs) {
     std::byte* block = bytes(primitive_.weight_bytes).data;
@@ -79,6 +92,7 @@ class Staging {
  private:
   Runner& runner_;
   const RnnDescriptors& primitive_;
+  std::optional<RnnSequences> own_sequences_;
 };
 
 }  // namespace
@@ -96,6 +110,10 @@ ir::RnnAlgorithm CudnnRnn::choose(const ir::RnnSizes& sizes) {
   // activations are.
   const bool must_be_exact = sizes.dtype == DType::f32 && settings_.tf32_mode() == Tf32Mode::none;
   if (sizes.kind == Cell::relu || settings_.is_deterministic() || must_be_exact) return {sizes};
+  // The persistent algorithm for large layers takes them only one at a time.
+  ir::RnnSizes single = sizes;
+  single.layers = 1;
+  if (sizes.layers > 1 && is_sound(CUDNN_RNN_ALGO_PERSIST_STATIC, single, context_.properties())) return {sizes};
   const CudnnLibrary::Turn turn(library_);
   // Sequences of about the same length share a choice.
   ir::RnnSizes typical = sizes;
@@ -132,7 +150,7 @@ std::optional<int> CudnnRnn::fastest_algorithm(const CacheKey& key, const ir::Rn
   Samples given(backend_);
   Views inputs(ir::kFirstWeight);
   inputs[ir::kSequence] = given.random(sizes.dtype, {sizes.time, sizes.batch, sizes.features});
-  for (int weight = 0; weight < sizes.directions * ir::kWeightsPerDirection; ++weight) {
+  for (int weight = 0; weight < sizes.passes() * ir::kWeightsPerDirection; ++weight) {
     const Shape shape = weight_shape(sizes, weight);
     const bool is_absent = shape.size() == 1 && !sizes.has_biases;
     inputs.push_back(is_absent ? View() : given.random(sizes.dtype, shape, 1 / std::sqrt(shape.back())));
@@ -186,13 +204,14 @@ Views CudnnRnn::try_out(const Primitive& primitive, const Views& inputs, const V
 void CudnnRnn::forward(const Primitive& primitive, const ir::RnnLayer& call, Runner& runner) {
   Staging staging(runner, primitive);
   const auto& [output, last_hidden, last_cell] = call.results;
-  check(cudnnRNNForward(library_.handle(), primitive.layer.get(), primitive.mode(), staging.lengths(),
-                        primitive.input.get(), staging.dense(call.inputs[ir::kSequence]), primitive.output.get(),
-                        output.data, primitive.state.get(), staging.dense(call.inputs[ir::kInitialHidden]),
-                        last_hidden.data, primitive.state.get(), staging.dense(call.inputs[ir::kInitialCell]),
-                        last_cell.data, primitive.weight_bytes, staging.packed_weights(call.inputs),
-                        primitive.workspace_bytes, staging.bytes(primitive.workspace_bytes).data,
-                        primitive.reserve_bytes, call.reserve.data));
+  const std::int32_t* lengths = staging.lengths(call.inputs[ir::kLengths], context_);
+  const RnnSequences& sequences = staging.sequences();
+  check(cudnnRNNForward(library_.handle(), primitive.layer.get(), primitive.mode(), lengths, sequences.input.get(),
+                        staging.dense(call.inputs[ir::kSequence]), sequences.output.get(), output.data,
+                        primitive.state.get(), staging.dense(call.inputs[ir::kInitialHidden]), last_hidden.data,
+                        primitive.state.get(), staging.dense(call.inputs[ir::kInitialCell]), last_cell.data,
+                        primitive.weight_bytes, staging.packed_weights(call.inputs), primitive.workspace_bytes,
+                        staging.bytes(primitive.workspace_bytes).data, primitive.reserve_bytes, call.reserve.data));
 }
 
 void CudnnRnn::backward(const Primitive& primitive, const ir::RnnLayer& call, Runner& runner) {
@@ -201,13 +220,14 @@ void CudnnRnn::backward(const Primitive& primitive, const ir::RnnLayer& call, Ru
   const void* output_grad = call.given.output.present() ? staging.dense(call.given.output)
                                                         : staging.filled(output.dtype, output.shape, 0).data;
   const void* initial_hidden = staging.dense(call.inputs[ir::kInitialHidden]);
-  const std::int32_t* lengths = staging.lengths();
+  const std::int32_t* lengths = staging.lengths(call.inputs[ir::kLengths], context_);
+  const RnnSequences& sequences = staging.sequences();
   void* workspace = staging.bytes(primitive.workspace_bytes).data;
   // The first call leaves in the reserve what the second needs, and a retained graph may come by again.
   void* reserve = call.reserve.present() ? staging.copied(call.reserve).data : nullptr;
   check(cudnnRNNBackwardData_v8(
-      library_.handle(), primitive.layer.get(), lengths, primitive.output.get(), output.data, output_grad,
-      primitive.input.get(), call.gradients[ir::kSequence].data, primitive.state.get(), initial_hidden,
+      library_.handle(), primitive.layer.get(), lengths, sequences.output.get(), output.data, output_grad,
+      sequences.input.get(), call.gradients[ir::kSequence].data, primitive.state.get(), initial_hidden,
       staging.dense(call.given.last_hidden), call.gradients[ir::kInitialHidden].data, primitive.state.get(),
       staging.dense(call.inputs[ir::kInitialCell]), staging.dense(call.given.last_cell),
       call.gradients[ir::kInitialCell].data, primitive.weight_bytes, staging.packed_weights(call.inputs),
@@ -216,8 +236,8 @@ void CudnnRnn::backward(const Primitive& primitive, const ir::RnnLayer& call, Ru
 
   std::byte* totals = staging.filled(DType::u8, {static_cast<int64_t>(primitive.weight_bytes)}, 0).data;
   check(cudnnRNNBackwardWeights_v8(library_.handle(), primitive.layer.get(), CUDNN_WGRAD_MODE_ADD, lengths,
-                                   primitive.input.get(), staging.dense(call.inputs[ir::kSequence]),
-                                   primitive.state.get(), initial_hidden, primitive.output.get(), output.data,
+                                   sequences.input.get(), staging.dense(call.inputs[ir::kSequence]),
+                                   primitive.state.get(), initial_hidden, sequences.output.get(), output.data,
                                    primitive.weight_bytes, totals, primitive.workspace_bytes, workspace,
                                    primitive.reserve_bytes, reserve));
   staging.move_weights(call.gradients, totals, false);

@@ -5,8 +5,8 @@
 
 namespace spool::cuda {
 
-/// Whole recurrent layers on cuDNN. Where its persistent algorithms are known to be sound, they are timed against
-/// the standard one, layer by layer.
+/// Whole recurrent layers, or stacks of them, on cuDNN. Where its persistent algorithms are known to be sound, they are
+/// timed against the standard one.
 class CudnnRnn {
  public:
   /// `backend` makes the random data on which an algorithm is checked.

@@ -16,14 +16,16 @@ cudnnRNNMode_t cell_mode(Cell kind) {
   return kind == Cell::tanh ? CUDNN_RNN_TANH : CUDNN_RNN_RELU;
 }
 
-// With all lengths equal, the packed layout is a dense [time, batch, width].
-RnnDescriptors::Sequence describe_sequence(const ir::RnnSizes& sizes, int64_t width) {
+// The persistent algorithms take only the packed layout, which is dense if all lengths are equal.
+RnnSequences::Sequence describe_sequence(const ir::RnnSizes& sizes, int64_t width, std::span<const int> lengths) {
   narrowed(sizes.time * sizes.batch * width);
-  RnnDescriptors::Sequence sequence([](auto* created) { check(cudnnCreateRNNDataDescriptor(created)); });
-  const std::vector<int> lengths(sizes.batch, narrowed(sizes.time));
-  check(cudnnSetRNNDataDescriptor(sequence.get(), cudnn_type(sizes.dtype), CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED,
-                                  narrowed(sizes.time), narrowed(sizes.batch), narrowed(width), lengths.data(),
-                                  nullptr));
+  RnnSequences::Sequence sequence([](auto* created) { check(cudnnCreateRNNDataDescriptor(created)); });
+  const auto layout =
+      sizes.has_lengths ? CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_UNPACKED : CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED;
+  double padding = 0;  // Its bytes are a zero of any dtype.
+  check(cudnnSetRNNDataDescriptor(sequence.get(), cudnn_type(sizes.dtype), layout, narrowed(sizes.time),
+                                  narrowed(sizes.batch), narrowed(width), lengths.data(),
+                                  sizes.has_lengths ? &padding : nullptr));
   return sequence;
 }
 
@@ -57,16 +59,20 @@ std::ptrdiff_t find_weight(cudnnHandle_t handle, const RnnDescriptors& described
 Shape weight_shape(const ir::RnnSizes& sizes, std::size_t weight) {
   const int64_t rows = gate_count(sizes.kind) * sizes.hidden;
   const std::size_t role = weight % ir::kWeightsPerDirection;
-  return role >= 2 ? Shape{rows} : Shape{rows, role == 0 ? sizes.features : sizes.hidden};
+  const int64_t features = sizes.features_of(static_cast<int>(weight / ir::kWeightsPerDirection));
+  return role >= 2 ? Shape{rows} : Shape{rows, role == 0 ? features : sizes.hidden};
 }
+
+RnnSequences::RnnSequences(const ir::RnnSizes& sizes, std::span<const int> lengths)
+    : input(describe_sequence(sizes, sizes.features, lengths)),
+      output(describe_sequence(sizes, sizes.directions * sizes.hidden, lengths)) {}
 
 RnnDescriptors::RnnDescriptors(cudnnHandle_t handle, Allocator& allocator, const ir::RnnSizes& sizes,
                                cudnnRNNAlgo_t algorithm)
     : sizes(sizes),
       no_dropout([](auto* created) { check(cudnnCreateDropoutDescriptor(created)); }),
       layer([](auto* created) { check(cudnnCreateRNNDescriptor(created)); }),
-      input(describe_sequence(sizes, sizes.features)),
-      output(describe_sequence(sizes, sizes.directions * sizes.hidden)),
+      of_full_length(sizes, std::vector<int>(sizes.batch, narrowed(sizes.time))),
       state(make_array()) {
   const int hidden = narrowed(sizes.hidden);
   const cudnnMathType_t precision = size_of(sizes.dtype) == 2 ? CUDNN_TENSOR_OP_MATH : CUDNN_DEFAULT_MATH;
@@ -74,15 +80,16 @@ RnnDescriptors::RnnDescriptors(cudnnHandle_t handle, Allocator& allocator, const
   check(cudnnSetRNNDescriptor_v8(
       layer.get(), algorithm, cell_mode(sizes.kind), sizes.has_biases ? CUDNN_RNN_DOUBLE_BIAS : CUDNN_RNN_NO_BIAS,
       sizes.directions == 2 ? CUDNN_BIDIRECTIONAL : CUDNN_UNIDIRECTIONAL, CUDNN_LINEAR_INPUT, cudnn_type(sizes.dtype),
-      cudnn_type(arithmetic_type(sizes.dtype)), precision, narrowed(sizes.features), hidden, hidden, 1,
-      no_dropout.get(), CUDNN_RNN_PADDED_IO_DISABLED));
-  const std::array shape{sizes.directions, narrowed(sizes.batch), hidden};
+      cudnn_type(arithmetic_type(sizes.dtype)), precision, narrowed(sizes.features), hidden, hidden, sizes.layers,
+      no_dropout.get(), sizes.has_lengths ? CUDNN_RNN_PADDED_IO_ENABLED : CUDNN_RNN_PADDED_IO_DISABLED));
+  const std::array shape{sizes.passes(), narrowed(sizes.batch), hidden};
   const std::array strides{shape[1] * hidden, hidden, 1};
   check(cudnnSetTensorNdDescriptor(state.get(), cudnn_type(sizes.dtype), 3, shape.data(), strides.data()));
   check(cudnnGetRNNWeightSpaceSize(handle, layer.get(), &weight_bytes));
-  check(cudnnGetRNNTempSpaceSizes(handle, layer.get(), mode(), input.get(), &workspace_bytes, &reserve_bytes));
+  check(cudnnGetRNNTempSpaceSizes(handle, layer.get(), mode(), of_full_length.input.get(), &workspace_bytes,
+                                  &reserve_bytes));
   const Buffer block(allocator, weight_bytes);
-  for (int weight = 0; weight < sizes.directions * ir::kWeightsPerDirection; ++weight)
+  for (int weight = 0; weight < sizes.passes() * ir::kWeightsPerDirection; ++weight)
     weight_offsets.push_back(find_weight(handle, *this, block.data(), weight));
 }
 

@@ -11,9 +11,18 @@ namespace spool::cuda {
 /// The shape of a weight, counted from the first.
 Shape weight_shape(const ir::RnnSizes& sizes, std::size_t weight);
 
-/// A recurrent layer of one size, described to cuDNN.
-struct RnnDescriptors {
+/// The input and the output of recurrent layers, each a dense [time, batch, width].
+struct RnnSequences {
   using Sequence = Handle<cudnnRNNDataDescriptor_t, cudnnDestroyRNNDataDescriptor>;
+
+  RnnSequences(const ir::RnnSizes& sizes, std::span<const int> lengths);
+
+  Sequence input;
+  Sequence output;
+};
+
+/// Recurrent layers of one size, described to cuDNN.
+struct RnnDescriptors {
   using Array = Handle<cudnnTensorDescriptor_t, cudnnDestroyTensorDescriptor>;
 
   /// Throws if cuDNN does not support it.
@@ -27,8 +36,7 @@ struct RnnDescriptors {
   ir::RnnSizes sizes;
   Handle<cudnnDropoutDescriptor_t, cudnnDestroyDropoutDescriptor> no_dropout;
   Handle<cudnnRNNDescriptor_t, cudnnDestroyRNNDescriptor> layer;
-  Sequence input;
-  Sequence output;
+  RnnSequences of_full_length;  ///< The sizes of the memory are for these.
   Array state;
   std::size_t weight_bytes = 0;
   std::size_t workspace_bytes = 0;

@@ -56,8 +56,8 @@ struct RnnStepsGrad {
   }
 };
 
-/// The positions of a recurrent layer's inputs. From `kFirstWeight`, each direction has the weights for the input and
-/// for the state, then their biases.
+/// The positions of a recurrent layer's inputs. From `kFirstWeight`, each direction of each layer has the weights
+/// for the input and for the state, then their biases.
 enum RnnInput : std::uint8_t { kSequence, kInitialHidden, kInitialCell, kLengths, kFirstWeight };
 inline constexpr int kWeightsPerDirection = 4;
 
@@ -66,11 +66,17 @@ struct RnnSizes {
   DType dtype;
   bool has_biases;
   bool trains;  ///< Whether a backward pass may follow.
-  std::int32_t directions;
+  std::int16_t directions;
+  std::uint8_t layers;  ///< Stacked on each other. The stepwise algorithm takes only one.
+  bool has_lengths;
   std::int64_t time;
   std::int64_t batch;
   std::int64_t features;
   std::int64_t hidden;
+
+  /// How many states there are, and sets of weights: one for each direction of each layer.
+  int passes() const { return layers * directions; }
+  std::int64_t features_of(int pass) const { return pass < directions ? features : directions * hidden; }
 };
 
 /// A layer, and the way in which it is run.
@@ -84,15 +90,16 @@ struct RnnAlgorithm {
 
 struct RnnResults {
   View output;       ///< [time, batch, directions * hidden].
-  View last_hidden;  ///< [directions, batch, hidden].
+  View last_hidden;  ///< [layers * directions, batch, hidden].
   View last_cell;    ///< The same; LSTM only.
 };
 
-/// Either pass of a whole layer, by an algorithm that the back end has chosen. Absent initial states and absent `given`
-/// gradients are zeros. Two of these must not run side by side.
+/// Either pass of whole layers, by an algorithm that the back end has chosen. Absent initial states and absent `given`
+/// gradients are zeros. With lengths, the results for steps past a sequence's end are unspecified, and the host waits
+/// for the device. Two of these must not run side by side.
 struct RnnLayer {
   RnnAlgorithm algorithm;
-  Views inputs;        ///< By RnnInput, without lengths.
+  Views inputs;        ///< By RnnInput. For the lengths, it has the `active` of RnnSteps.
   RnnResults results;  ///< The backward pass reads only the output.
   View reserve;        ///< Bytes from the forward pass for the backward pass, which leaves them as they are.
 

@@ -28,7 +28,12 @@ Tensor active_steps(const Tensor& lengths, const Tensor& x);
 Tensors recurrent_layer(Cell kind, const Tensor& x, std::span<const RecurrentWeights> directions,
                         const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths);
 
-/// The same for an LSTM with projections, whose output and hidden state have their size.
+/// The same for layers that each take the output of the one before, if the device runs those better together, and
+/// otherwise nothing. There are weights and states for each direction of each layer.
+Tensors stacked_layers(Cell kind, const Tensor& x, std::span<const RecurrentWeights> passes, int layers,
+                       const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths);
+
+/// One layer of an LSTM with projections, whose output and hidden state have their size.
 Tensors projected_lstm_layer(const Tensor& x, std::span<const RecurrentWeights> directions,
                              const Tensor& initial_hidden, const Tensor& initial_cell, const Tensor& lengths);
 

@@ -28,21 +28,25 @@ Described describe(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor) {
   std::int32_t hidden = 0;
   std::int32_t projection = 0;
   std::int32_t layers = 0;
+  std::uint32_t flags = 0;
   check(SPOOL_CUDNN(cudnnGetRNNDescriptor_v8)(descriptor, &algorithm, &cell, &biases, &directions, &input, &type,
                                               nullptr, &math, &features, &hidden, &projection, &layers, nullptr,
-                                              nullptr));
-  if (layers != 1 || projection != hidden || input != CUDNN_LINEAR_INPUT ||
+                                              &flags));
+  if (projection != hidden || input != CUDNN_LINEAR_INPUT ||
       (biases != CUDNN_RNN_NO_BIAS && biases != CUDNN_RNN_DOUBLE_BIAS)) {
-    stop("only single recurrent layers without a projection, and with two biases or none, are simulated");
+    stop("only recurrent layers without a projection, and with two biases or none, are simulated");
   }
   const bool is_persistent = algorithm != CUDNN_RNN_ALGO_STANDARD;
   const DType dtype = dtype_of(type);
   require(dtype != DType::bf16 || chip().architecture >= 80, CUDNN_STATUS_NOT_SUPPORTED_ARCH_MISMATCH);
   require(dtype != DType::f64 || !is_persistent, CUDNN_STATUS_NOT_SUPPORTED);
+  require((flags & CUDNN_RNN_PADDED_IO_ENABLED) == 0 || !is_persistent, CUDNN_STATUS_NOT_SUPPORTED);
   return {{.cell = static_cast<Rnn::Cell>(cell),
            .dtype = dtype,
            .has_biases = biases == CUDNN_RNN_DOUBLE_BIAS,
            .directions = directions == CUDNN_BIDIRECTIONAL ? 2 : 1,
+           .layers = layers,
+           .takes_padding = (flags & CUDNN_RNN_PADDED_IO_ENABLED) != 0,
            .features = features,
            .hidden = hidden,
            .device = handle->device,
@@ -51,7 +55,7 @@ Described describe(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor) {
           is_persistent};
 }
 
-/// Takes the time and the batch from a sequence, or checks that they are the same.
+/// Takes the time and the lengths from a sequence, or checks that they are the same.
 void add_sequence(Rnn& layer, cudnnRNNDataDescriptor_t sequence, std::int64_t wanted_width) {
   cudnnDataType_t type{};
   cudnnRNNDataLayout_t layout{};
@@ -62,7 +66,14 @@ void add_sequence(Rnn& layer, cudnnRNNDataDescriptor_t sequence, std::int64_t wa
   check(SPOOL_CUDNN(cudnnGetRNNDataDescriptor)(sequence, &type, &layout, &time, &batch, &width, 0, nullptr, &padding));
   if (layout == CUDNN_RNN_DATA_LAYOUT_BATCH_MAJOR_UNPACKED) stop("batch-major sequences are not simulated");
   require(dtype_of(type) == layer.dtype && width == wanted_width, CUDNN_STATUS_BAD_PARAM);
-  require(layer.time == 0 || (time == layer.time && batch == layer.batch), CUDNN_STATUS_BAD_PARAM);
+  std::vector<int> lengths(batch);
+  check(SPOOL_CUDNN(cudnnGetRNNDataDescriptor)(sequence, &type, &layout, &time, &batch, &width, batch, lengths.data(),
+                                               &padding));
+  const bool is_packed = layout == CUDNN_RNN_DATA_LAYOUT_SEQ_MAJOR_PACKED;
+  if (is_packed && std::ranges::min(lengths) < time) stop("only packed sequences of full length are simulated");
+  require(is_packed || layer.takes_padding, CUDNN_STATUS_BAD_PARAM);
+  require(layer.time == 0 || (time == layer.time && lengths == layer.lengths), CUDNN_STATUS_BAD_PARAM);
+  layer.lengths = lengths;
   layer.time = time;
   layer.batch = batch;
 }
@@ -91,7 +102,7 @@ void start(const Request& request, const std::function<void(const Rnn&)>& pass) 
   std::array<int, 3> shape{};
   std::array<int, 3> strides{};
   check(SPOOL_CUDNN(cudnnGetTensorNdDescriptor)(request.state, 3, &type, &rank, shape.data(), strides.data()));
-  require(rank == 3 && shape[0] == layer.directions && shape[1] == layer.batch && shape[2] == layer.hidden &&
+  require(rank == 3 && shape[0] == layer.passes() && shape[1] == layer.batch && shape[2] == layer.hidden &&
               request.weight_bytes >= static_cast<std::size_t>(layer.weight_count() * size_of(layer.dtype)) &&
               request.workspace_bytes >= kWorkspaceBytes &&
               request.reserve_bytes.value_or(SIZE_MAX) >= layer.reserve_bytes(),
@@ -99,10 +110,8 @@ void start(const Request& request, const std::function<void(const Rnn&)>& pass) 
   if (described.is_persistent) machine().kernels.insert("cuDNN's persistent RNN");
   const auto run = [layer, request, pass] {
     const std::byte* lengths = bytes_at(request.lengths, layer.batch * sizeof(std::int32_t), layer.device);
-    if (std::count(reinterpret_cast<const std::int32_t*>(lengths),
-                   reinterpret_cast<const std::int32_t*>(lengths) + layer.batch, layer.time) != layer.batch) {
-      stop("only sequences of full length are simulated");
-    }
+    if (!std::equal(layer.lengths.begin(), layer.lengths.end(), reinterpret_cast<const std::int32_t*>(lengths)))
+      stop("the lengths in the device's memory are not those of the sequences' descriptors");
     spoil(request.workspace, request.workspace_bytes, layer.device);
     pass(layer);
   };
@@ -139,20 +148,19 @@ SPOOL_ENTRY cudnnStatus_t cudnnGetRNNTempSpaceSizes(cudnnHandle_t handle, cudnnR
 }
 
 SPOOL_ENTRY cudnnStatus_t cudnnGetRNNWeightParams(cudnnHandle_t handle, cudnnRNNDescriptor_t descriptor,
-                                                  std::int32_t direction, std::size_t /*bytes*/, const void* weights,
+                                                  std::int32_t pass, std::size_t /*bytes*/, const void* weights,
                                                   std::int32_t index, cudnnTensorDescriptor_t /*matrix_shape*/,
                                                   void** matrix, cudnnTensorDescriptor_t /*bias_shape*/, void** bias) {
   return enter_cudnn(__func__, [&] {
     const Rnn layer = describe(handle, descriptor).layer;
-    require(direction >= 0 && direction < layer.directions && index >= 0 && index < 2 * layer.gates(),
-            CUDNN_STATUS_BAD_PARAM);
+    require(pass >= 0 && pass < layer.passes() && index >= 0 && index < 2 * layer.gates(), CUDNN_STATUS_BAD_PARAM);
     const int part = static_cast<int>(index / layer.gates());
     const std::int64_t row = index % layer.gates() * layer.hidden;
     const auto at = [&](std::int64_t offset) {
       return static_cast<std::byte*>(const_cast<void*>(weights)) + offset * size_of(layer.dtype);
     };
-    *matrix = at(layer.matrix_offset(direction, part) + row * (part == 0 ? layer.features : layer.hidden));
-    *bias = layer.has_biases ? at(layer.bias_offset(direction, part) + row) : nullptr;
+    *matrix = at(layer.matrix_offset(pass, part) + row * layer.depth(pass, part));
+    *bias = layer.has_biases ? at(layer.bias_offset(pass, part) + row) : nullptr;
   });
 }
 

@@ -2,7 +2,7 @@
 
 #include "tests/simulator/libraries/arrays.h"
 
-// One recurrent layer, by the equations in cuDNN's documentation.
+// Stacked recurrent layers, by the equations in cuDNN's documentation.
 
 namespace spool::simulator {
 
@@ -23,11 +23,16 @@ struct Rnn {
 
   std::int64_t gates() const;
 
-  // The weights are, for each direction, the input's matrices and then the state's; and then their biases likewise.
+  /// A pass is one direction of one layer, which cuDNN calls a pseudo-layer.
+  int passes() const { return layers * directions; }
+  /// The columns of a part's matrices.
+  std::int64_t depth(int pass, int part) const;
+
+  // The weights are, for each pass, the input's matrices and then the state's; and then their biases likewise.
   // A part is 0 for the input and 1 for the state, and offsets count elements.
-  std::int64_t matrix_offset(int direction, int part) const;
-  std::int64_t bias_offset(int direction, int part) const;
-  std::int64_t weight_count() const { return has_biases ? bias_offset(directions, 0) : matrix_offset(directions, 0); }
+  std::int64_t matrix_offset(int pass, int part) const;
+  std::int64_t bias_offset(int pass, int part) const;
+  std::int64_t weight_count() const { return has_biases ? bias_offset(passes(), 0) : matrix_offset(passes(), 0); }
 
   std::size_t reserve_bytes() const;
 
@@ -42,10 +47,13 @@ struct Rnn {
   DType dtype;
   bool has_biases;
   int directions;
+  int layers;
+  bool takes_padding;
   std::int64_t features;
   std::int64_t hidden;
   std::int64_t time = 0;
   std::int64_t batch = 0;
+  std::vector<int> lengths = {};  ///< The steps past them change no state, and have outputs of zero.
   int device = 0;
   bool is_tf32 = false;
   bool is_defective = false;
