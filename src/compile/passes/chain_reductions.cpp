@@ -51,6 +51,8 @@ void mark_private_outputs(ir::Chain& chain, const Rewriter& list, const std::vec
 }  // namespace
 
 void chain_reductions(Graph& graph) {
+  if (std::ranges::none_of(graph.instructions, [](const Instruction& each) { return each.traits().runs_chains; }))
+    return;
   Rewriter list(graph);
   for (int first = 0; first < list.size(); ++first) {
     const auto* reduction = list.match<ir::Reduction>(first);

@@ -7,6 +7,8 @@
 namespace spool::graph {
 
 void pool_programs(Graph& graph) {
+  if (std::ranges::none_of(graph.instructions, [](const Instruction& each) { return each.traits().runs_chains; }))
+    return;
   Rewriter list(graph);
   for (int position = 0; position < list.size(); ++position) {
     const auto* pooling = list.match<ir::Pooling>(position);
