@@ -15,8 +15,8 @@
 namespace spool {
 
 /// Keeps a device's freed memory for reuse. Small blocks are kept by size class, and the one freed last goes out first,
-/// since it is the most likely to be in cache. Large ones are split and merged, so that they serve any size. Safe to use
-/// from any thread.
+/// since it is the most likely to be in cache. Large ones are split and merged, so that they serve any size. Safe to
+/// use from any thread.
 class Allocator {
  public:
   struct System {
