@@ -43,7 +43,7 @@ TEST_P(Memory, LargeBlocksServeAnySizeAndNeverOverlap) {
   empty_cache(device());
   reset_peak_memory_stats(device());
   const MemoryStats before = memory_stats(device());
-  std::mt19937 random(1);
+  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): the test must repeat.
   std::vector<std::pair<Tensor, int>> held(12);
   for (int step = 0; step < 300; ++step) {
     auto& [block, mark] = held[random() % held.size()];
