@@ -404,7 +404,10 @@ bool convolve_by_winograd(const ir::Convolution& like, Runner& runner) {
     const int64_t per_plane =
         (tiles + per_filter_value) * inputs * outputs + per_image_value * tiles * (inputs + outputs);
     const int64_t cost = per_plane * (tile + 2) * (tile + 2);
-    if (cost < least_cost && tiles >= available_threads()) {
+    // For the weight's gradient, each thread would sum all the transformed filters on its own.
+    const bool multiplies_memory = like.pass == ir::ConvolutionPass::weight && !streams && available_threads() > 4 &&
+                                   inputs * outputs * (tile + 2) * (tile + 2) > (64 << 10);
+    if (cost < least_cost && tiles >= available_threads() && !multiplies_memory) {
       least_cost = cost;
       best_tile = tile;
       best_streams = streams;
